@@ -1,0 +1,6 @@
+"""Find out which PaddlePaddle and MindSpore ops really work on your CPU, GPU or NPU."""
+
+__version__ = "0.1.0"
+
+# Lets a conftest say `pytest_plugins = ["pytest_devcompat"]`.
+pytest_plugins = ["pytest_devcompat.plugin"]

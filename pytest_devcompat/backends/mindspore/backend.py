@@ -1,0 +1,51 @@
+"""The MindSpore backend's record."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_devcompat.backends.mindspore import bind_cross_entropy, bind_parameters, bind_pooling
+from pytest_devcompat.backends.record import Backend, Binding
+from pytest_devcompat.device import Device
+
+
+def environment(device: Device, version: str) -> dict[str, str]:
+    if not device.is_accelerator:
+        return {}
+    # A fallback is logged at INFO level, by the modules that select kernels.
+    return {"DEVICE_ID": str(device.index), "MS_SUBMODULE_LOG_v": "{DEVICE:1,KERNEL:1}", "GLOG_logtostderr": "1"}
+
+
+def fallback_detection(device: Device, mode: str) -> str:
+    if mode == "graph":
+        return "from the kernel selection log"
+    return "unknown: MindSpore should refuse an eager op that has no kernel, and gives no way to check where it ran"
+
+
+def precision_switch(device: Device) -> str:
+    if device.kind == "gpu":
+        return "TF32; see conv_allow_tf32 and matmul_allow_tf32 in mindspore.device_context.gpu.op_precision"
+    if device.kind == "npu":
+        return "float16 or HF32 units; see precision_mode and conv_allow_hf32 in mindspore.device_context.ascend.op_precision"
+    return ""
+
+
+BACKEND = Backend(
+    name="mindspore",
+    distribution="mindspore",
+    bindings=(
+        Binding("cold_start", "mindspore.Tensor.__add__", lambda a: f"x + {a.scalar}"),
+        *bind_pooling.BINDINGS,
+        *bind_cross_entropy.BINDINGS,
+        *bind_parameters.BINDINGS,
+    ),
+    environment=environment,
+    hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},
+    relevant_variables=re.compile(r"MS_(DEV|ENABLE|DISABLE|ALLOC|JIT|FORMAT|ASCEND)\w*"),
+    fallback_log=re.compile(r"Try to use backoff CPU kernel, node: ?(?:\S*/)?([A-Za-z0-9]+)"),
+    helper_kernels=frozenset({"Cast", "FillV2", "OnesLike", "StopGradient", "ZerosLike"}),
+    fallback_detection=fallback_detection,
+    precision_switch=precision_switch,
+    one_device_per_process=True,
+    detach="ops.stop_gradient({})",
+)

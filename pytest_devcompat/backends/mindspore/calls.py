@@ -1,0 +1,81 @@
+"""How MindSpore is called."""
+
+from __future__ import annotations
+
+import contextlib
+import os  # noqa: F401
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import nn, ops  # noqa: F401
+
+TARGETS = {"cpu": "CPU", "gpu": "GPU", "npu": "Ascend"}
+# Ascend would otherwise reserve nearly the whole card.
+MEMORY_CAPS = {"gpu": "1GB", "npu": "2GB"}
+
+
+def select_device(kind: str, index: int | None) -> None:
+    if hasattr(ms, "set_device"):
+        ms.set_device(TARGETS[kind], index)
+    else:
+        ms.set_context(device_target=TARGETS[kind], **({} if index is None else {"device_id": index}))
+
+
+def open_device(kind: str, index: int | None) -> None:
+    select_device(kind, index)
+    # Blocking launches make an error surface in the op that caused it, not in the next one.
+    if hasattr(ms, "set_device"):
+        ms.runtime.launch_blocking()
+        if kind == "cpu":
+            ms.device_context.cpu.op_tuning.threads_num(1)  # its pool spins, and makes tiny ops ten times slower
+        else:
+            ms.runtime.set_memory(init_size="0.5GB", increase_size="0.5GB", max_size=MEMORY_CAPS[kind])
+    else:
+        cap = {} if kind == "cpu" else {"max_device_memory": MEMORY_CAPS[kind]}
+        ms.set_context(mode=ms.PYNATIVE_MODE, pynative_synchronize=True, **cap)
+
+
+def log_fallbacks() -> None:
+    """MindSpore reads its log levels from the environment alone."""
+
+
+def warm_up() -> None:
+    with contextlib.suppress(Exception):  # the cold_start cell reports it
+        (ms.Tensor([1.0]) + 1).asnumpy()
+
+
+def tensor(array: Any, dtype: str, trainable: bool = False) -> Any:
+    if dtype == "bfloat16":
+        return ms.Tensor(np.asarray(array, "float32"), ms.bfloat16)
+    return ms.Tensor(np.asarray(array, dtype))
+
+
+def compiled(function: Any) -> Any:
+    return ms.jit(function)
+
+
+def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
+    upstream = [*upstream, *(tensor(np.zeros(rest.shape), dtype_of(rest)) for rest in outputs[len(upstream) :])]
+    gradient = ops.GradOperation(get_all=True, sens_param=True)(compiled(op) if graph else op)
+    found = gradient(*inputs, upstream[0] if len(upstream) == 1 else tuple(upstream))
+    return [found[position] for position in trainable]
+
+
+def synchronize() -> None:
+    # Older releases have no such call; there, copying the result to the host waits for it.
+    if hasattr(ms, "set_device") and ms.get_context("device_target") != "CPU":
+        ms.runtime.synchronize()
+
+
+def to_numpy(value: Any) -> Any:
+    return np.array((value.float() if dtype_of(value) == "bfloat16" else value).asnumpy())
+
+
+def dtype_of(value: Any) -> str:
+    return str(value.dtype).lower()
+
+
+def device_of(value: Any) -> str | None:
+    """Unknown: MindSpore moves data as its kernels need it, so a tensor's place does not tell where an op ran."""
+    return None

@@ -1,0 +1,60 @@
+"""The Paddle backend's record."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from pytest_devcompat.backends.paddle import bind_cross_entropy, bind_parameters, bind_pooling
+from pytest_devcompat.backends.record import Backend, Binding
+from pytest_devcompat.device import Device
+from pytest_devcompat.matrix.known_defects import release_of
+
+HELPER_KERNELS = """
+assign cast contiguous fill full full_int_array full_like full_with_tensor gaussian uniform
+reshape shape shape64 squeeze transpose unsqueeze
+"""
+
+
+def environment(device: Device, version: str) -> dict[str, str]:
+    if not device.is_accelerator:
+        return {}
+    variables = {
+        f"FLAGS_selected_{device.kind}s": str(device.index),
+        # Paddle's NPU image picks an allocator that would otherwise take 92% of the card at once.
+        "FLAGS_initial_gpu_memory_in_mb": os.environ.get("FLAGS_initial_gpu_memory_in_mb", "256"),  # noqa: SIM112
+        "FLAGS_reallocate_gpu_memory_in_mb": os.environ.get("FLAGS_reallocate_gpu_memory_in_mb", "256"),  # noqa: SIM112
+        "GLOG_minloglevel": "0",
+        "GLOG_logtostderr": "1",
+    }
+    # Later releases can raise the level for the one source file that logs fallbacks.
+    return variables | {"GLOG_v": "3"} if release_of(version) < release_of("3.3") else variables
+
+
+def precision_switch(device: Device) -> str:
+    if device.kind == "gpu":
+        return "TF32; set NVIDIA_TF32_OVERRIDE=0 to turn it off"
+    if device.kind == "npu":
+        return "float16 or HF32 units; Paddle's NPU plugin has no switch for them"
+    return ""
+
+
+BACKEND = Backend(
+    name="paddle",
+    distribution="paddlepaddle",
+    bindings=(
+        Binding("cold_start", "paddle.Tensor.__add__", lambda a: f"x + {a.scalar}"),
+        *bind_pooling.BINDINGS,
+        *bind_cross_entropy.BINDINGS,
+        *bind_parameters.BINDINGS,
+    ),
+    environment=environment,
+    hide_accelerators={"CUSTOM_DEVICE_ROOT": "", "CUDA_VISIBLE_DEVICES": ""},
+    relevant_variables=re.compile(r"FLAGS_\w+|CUSTOM_DEVICE_BLACK_LIST"),
+    fallback_log=re.compile(r"missing \w+ kernel: (\w+)[^\n]*fallback(?:ing)? to CPU"),
+    helper_kernels=frozenset(HELPER_KERNELS.split()),
+    fallback_detection=lambda device, mode: (
+        "from the kernel selection log; host code inside a device kernel is not seen"
+    ),
+    precision_switch=precision_switch,
+)

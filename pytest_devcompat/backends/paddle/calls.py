@@ -1,0 +1,64 @@
+"""How Paddle is called."""
+
+from __future__ import annotations
+
+import contextlib
+import os  # noqa: F401
+from typing import Any
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F  # noqa: F401
+from paddle import nn  # noqa: F401
+
+
+def open_device(kind: str, index: int | None) -> None:
+    # Paddle's handler allocates, so after heap corruption it hangs where the process should die.
+    paddle.disable_signal_handler()
+    # By name: building a Place for an absent device ends the process on 2.6.
+    paddle.set_device(kind if index is None else f"{kind}:{index}")
+
+
+def log_fallbacks() -> None:
+    if hasattr(paddle.base.core, "set_vlog_level"):  # older releases need GLOG_v=3 in the environment
+        paddle.base.core.set_vlog_level({"kernel_factory": 3})
+
+
+def warm_up() -> None:
+    with contextlib.suppress(Exception):  # the cold_start cell reports it
+        (paddle.to_tensor([1.0]) + 1).numpy()
+
+
+def tensor(array: Any, dtype: str, trainable: bool = False) -> Any:
+    # Straight from NumPy, so that no cast or fill kernel is involved. Paddle reads uint16 as bfloat16.
+    if dtype == "bfloat16":
+        array = np.asarray(np.asarray(array, "float32").view("uint32") >> 16, "uint16")
+    else:
+        array = np.asarray(array, dtype)
+    return paddle.to_tensor(array, stop_gradient=not trainable)
+
+
+def compiled(function: Any) -> Any:
+    return paddle.jit.to_static(function, full_graph=True)
+
+
+def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
+    return paddle.grad(outputs[: len(upstream)], [inputs[position] for position in trainable], upstream)
+
+
+def synchronize() -> None:
+    if paddle.get_device() != "cpu":
+        paddle.device.synchronize()
+
+
+def to_numpy(value: Any) -> Any:
+    array = np.array(value.numpy())
+    return np.asarray(array.astype("uint32") << 16, "uint32").view("float32") if array.dtype == "uint16" else array
+
+
+def dtype_of(value: Any) -> str:
+    return str(value.dtype).rpartition(".")[2].lower()
+
+
+def device_of(value: Any) -> str | None:
+    return str(value.place)[len("Place(") : -1]

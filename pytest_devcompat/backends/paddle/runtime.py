@@ -1,0 +1,80 @@
+"""Paddle's devices, versions and flags."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any, Iterator
+
+import numpy as np
+import paddle
+from paddle.framework import core
+
+FLAGS = (
+    "FLAGS_allocator_strategy",
+    "FLAGS_cublas_allow_tf32",
+    "FLAGS_cudnn_allow_tf32",
+    "FLAGS_cudnn_deterministic",
+    "FLAGS_enable_api_kernel_fallback",
+    "FLAGS_enable_pir_api",
+    "FLAGS_use_mkldnn",
+    "FLAGS_use_stride_kernel",
+)
+_ROOT = os.environ.get("CUSTOM_DEVICE_ROOT", "")
+PLUGINS = [name for name in os.listdir(_ROOT) if name.endswith(".so")] if os.path.isdir(_ROOT) else []
+
+
+def describe() -> dict[str, Any]:
+    flags, toolkit = {}, {}
+    for name in FLAGS:
+        with contextlib.suppress(ValueError):  # each build has its own set
+            flags[name] = str(paddle.get_flags(name)[name])
+    if paddle.is_compiled_with_cuda():
+        toolkit = {"cuda": str(paddle.version.cuda()), "cudnn": str(paddle.version.cudnn())}
+    return {"version": paddle.__version__, "toolkit": toolkit, "flags": flags}
+
+
+def accelerators() -> list[dict[str, Any]]:
+    cards: list[dict[str, Any]] = []
+    if paddle.is_compiled_with_cuda():
+        for index in range(paddle.device.cuda.device_count()):
+            cards.append({"kind": "gpu", "index": index, "name": paddle.device.cuda.get_device_name(index)})
+    if paddle.is_compiled_with_xpu():
+        cards += [{"kind": "xpu", "index": index} for index in range(core.get_xpu_device_count())]
+    if paddle.device.get_all_custom_device_type():
+        emulated = any("emulated" in name for name in PLUGINS)
+        for name in paddle.device.get_available_custom_device() or []:
+            kind, _, index = name.partition(":")  # a lone card is listed without its index
+            cards.append({"kind": kind, "index": int(index or 0), "emulated": emulated})
+    return cards
+
+
+def why_absent(kind: str) -> str:
+    if kind == "gpu" and not paddle.is_compiled_with_cuda():
+        return "this is Paddle's CPU build. Install paddlepaddle-gpu in its place"
+    if kind == "gpu":
+        return "Paddle has CUDA but sees no card. Check nvidia-smi"
+    if any(kind in name for name in PLUGINS):
+        return f"Paddle has the {kind} plugin but sees no card. Check the driver, and access to the device nodes"
+    return f"Paddle has no {kind} plugin. Install paddle-custom-{kind}, or set CUSTOM_DEVICE_ROOT to its folder"
+
+
+@contextlib.contextmanager
+def using(kind: str, index: int | None) -> Iterator[None]:
+    before = paddle.get_device()
+    paddle.set_device(kind if index is None else f"{kind}:{index}")
+    try:
+        yield
+    finally:
+        paddle.set_device(before)
+
+
+def touch_device(megabytes: int) -> None:
+    sent = np.zeros(megabytes << 18, "float32")
+    sent[::1024] = 1
+    copy = paddle.to_tensor(sent)
+    paddle.device.synchronize()
+    if copy.place.is_cpu_place():
+        raise RuntimeError("a new tensor was placed on the CPU")
+    if not np.array_equal(copy.numpy(), sent):
+        raise RuntimeError("data copied to the device and back has changed")

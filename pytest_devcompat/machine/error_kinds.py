@@ -1,0 +1,51 @@
+"""Tells what kind of trouble an error message reports, and which part of it is worth showing."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, lru_cache
+from pathlib import Path
+
+from pytest_devcompat.toml_data import read_toml
+
+MACHINE_KINDS = ("out-of-memory", "device-fault", "missing-library", "driver-mismatch", "abi-mismatch")
+LONGEST_MESSAGE = 600
+
+_STACK_DUMP = re.compile(r"\n-{20,}\n- (C\+\+ Call Stack|The Traceback|Framework Unexpected|The Function Call)")
+_NOISE = re.compile(r"\x1b\[[0-9;]*m|-{10,}|\(at [^()]*:\d+\)|-op\d+|\b0x[0-9a-f]{6,}|(?<=devcompat_case)_\d+_\d+")
+
+
+@cache
+def _signatures() -> list[tuple[str, re.Pattern[str]]]:
+    table = read_toml(Path(__file__).with_name("signatures.toml"))
+    return [(kind, re.compile("|".join(patterns), re.IGNORECASE)) for kind, patterns in table.items()]
+
+
+@lru_cache(maxsize=1024)
+def kind_of(message: str) -> str:
+    return next((kind for kind, pattern in _signatures() if pattern.search(message)), "other")
+
+
+def essence(error: str) -> str:
+    """One line, without stack dumps and without the details that change from run to run."""
+    error = _STACK_DUMP.split(error)[0]
+    name = error.partition(":")[0]
+    if "Error Message Summary:" in error:
+        error = f"{name}: {error.rpartition('Error Message Summary:')[2]}"
+    elif "In transformed code" in error or "In user code" in error:
+        error = f"{name}: {re.split(r'(?m)^ *[A-Za-z]+Error: ', error)[-1]}"
+    line = "".join(letter for letter in " ".join(_NOISE.sub("", error).split()) if letter.isprintable())
+    return line if len(line) <= LONGEST_MESSAGE else line[: LONGEST_MESSAGE - 3] + "..."
+
+
+def telling_line(log: str) -> str:
+    """The line of a dead process's output that best says why it died; empty if none does."""
+    lines = [line for line in log.splitlines() if line.strip()]
+    for says_why in (
+        lambda line: kind_of(line) in MACHINE_KINDS,
+        re.compile(r"^\w*(Error|Exception)\b|\bE[A-Z0-9]\d{4}\b|Call .* failed|\(\): |corrupt|needs Python").search,
+    ):
+        for line in reversed(lines):
+            if says_why(line):
+                return essence(line)
+    return ""

@@ -1,0 +1,176 @@
+"""The matrix in a screenful of text, with what matters first."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_devcompat.matrix.records import Cell, Finding, Matrix
+from pytest_devcompat.matrix.verdicts import VERDICTS, is_red
+
+MOST_RED_GROUPS = 4
+MOST_LIMITS = 5
+SLOW_SHAPE_SECONDS = 0.25
+INHERITED = "forward fails first: "
+
+_ON_CPU = {
+    "passes": "fine on CPU",
+    "same": "the same on CPU, so the fault is the framework's",
+    "differs": "fails in another way on CPU",
+    "refused": "the CPU has no kernel to compare with",
+}
+
+Line = tuple[str, str]
+"""Text, and how to show it: red, yellow, green, bold or plain."""
+
+
+@dataclass
+class Group:
+    """The cells that share a finding."""
+
+    cell: Cell
+    finding: Finding
+    cells: list[Cell] = field(default_factory=list)
+
+    def values(self, name: str) -> list[str]:
+        return list(dict.fromkeys(cell[name] for cell in self.cells))  # type: ignore[literal-required]
+
+
+def describe(cell: Cell, finding: Finding, folder: Path, known: Mapping[str, str]) -> list[str]:
+    """One finding, in a few lines."""
+    lines = [f"{cell['api']}, {cell['phase']}: {_statement(finding)}", finding["message"]]
+    if finding["known"]:
+        lines.append(f"known defect {finding['known']}: {known.get(finding['known'], '')}")
+    if finding["workarounds"]:
+        lines.append(f"tried, and right: {'; '.join(finding['workarounds'])}")
+    return [*lines, f"script: {folder / finding['repro']}"]
+
+
+def summarise(
+    matrix: Matrix, folder: Path, titles: Mapping[str, str], fail_on: Collection[str], width: int
+) -> list[Line]:
+    """`titles` are the ops' names in plain words."""
+    pairs = [(cell, finding) for cell in matrix["cells"] for finding in cell["findings"]]
+    red = _grouped((pair for pair in pairs if is_red(*pair, fail_on)), ("target", "op", "phase"))
+    lines: list[Line] = [(f"PROBLEM: {problem}", "red") for problem in matrix["problems"]]
+    if not matrix["complete"]:
+        lines.append(("INCOMPLETE: the run was stopped, and the matrix holds only the cells that had ended", "red"))
+    for group in red[:MOST_RED_GROUPS]:
+        lines += _red_group(matrix, group, folder, titles, width)
+    if more := red[MOST_RED_GROUPS:]:
+        names = dict.fromkeys(
+            f"{group.cell['op']} {group.cell['phase']} ({group.finding['verdict']})" for group in more
+        )
+        lines.append((textwrap.shorten(f"FAILED too: {', '.join(names)}", 2 * width), "red"))
+    if not lines:
+        lines.append(("Nothing that is news about this machine: no cell failed.", "green"))
+    lines += [(_cut(line, width), "yellow") for line in _limits(matrix, [p for p in pairs if not is_red(*p, fail_on)])]
+    lines += [(line, "plain") for line in (*_slow_shapes(matrix), *_counts(matrix), *_known(matrix, pairs, width))]
+    lines += [(f"note: {note}", "plain") for note in matrix["notes"]]
+    return [*lines, (f"matrix: {folder / 'matrix.json'}", "bold")]
+
+
+def _grouped(pairs: Iterable[tuple[Cell, Finding]], fields: Sequence[str]) -> list[Group]:
+    """Worst first. A backward cell that only inherits its forward failure joins that one."""
+    groups: dict[tuple[object, ...], Group] = {}
+    for cell, finding in sorted(pairs, key=lambda pair: pair[1]["message"].startswith(INHERITED)):
+        named = {**cell, "phase": "forward" if finding["message"].startswith(INHERITED) else cell["phase"]}
+        key = (*(named[name] for name in fields), finding["verdict"], finding["symptom"], finding["on_cpu"])
+        groups.setdefault(key, Group(cell, finding)).cells.append(cell)
+    return sorted(groups.values(), key=lambda group: VERDICTS.index(group.finding["verdict"]))
+
+
+def _statement(finding: Finding) -> str:
+    words = " ".join(filter(None, (finding["verdict"], finding["condition"])))
+    return "; ".join(filter(None, (words, _ON_CPU.get(finding["on_cpu"] or ""))))
+
+
+def _red_group(matrix: Matrix, group: Group, folder: Path, titles: Mapping[str, str], width: int) -> Iterator[Line]:
+    cell, finding = group.cell, group.finding
+    op = f"{titles[cell['op']]} ({cell['op']})" if titles.get(cell["op"], cell["op"]) != cell["op"] else cell["op"]
+    yield f"FAILED {op}, {cell['phase']}: {_statement(finding)}", "red"
+    count = f"{len(group.cells)} cell{'s' * (len(group.cells) > 1)}"
+    yield f"  {_name(matrix, cell['target'])}; {count} in {', '.join(group.values('dtype'))}", "plain"
+    yield _cut(f"  {finding['message']}", 2 * width), "plain"
+    for line in describe(cell, finding, folder, matrix["known_defects"])[2:]:
+        yield f"  {line}", "plain"
+
+
+def _limits(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]]) -> Iterator[str]:
+    """What a card does worse than one would hope, without its failing a cell."""
+    on_cards = [
+        (cell, finding)
+        for cell, finding in pairs
+        if finding["on_cpu"]
+        and not finding["known"]
+        and (finding["on_cpu"] != "same" or _is_missing_kernel(cell, finding))
+    ]
+    missing = [pair for pair in on_cards if _is_missing_kernel(*pair)]
+    lines = []
+    for group in _grouped((pair for pair in on_cards if pair not in missing), ("target", "op")):
+        finding, where = group.finding, matrix["targets"][group.cell["target"]]["device"]
+        lines.append(
+            f"{where} {finding['verdict']}: {group.cell['op']} ({', '.join(group.values('dtype'))}): {finding['message']}"
+        )
+    yield from lines[:MOST_LIMITS]
+    if lines[MOST_LIMITS:]:
+        yield f"and {len(lines) - MOST_LIMITS} more such limits, which the matrix lists"
+    kernels: dict[tuple[str, str], dict[str, bool]] = {}
+    for cell, finding in missing:
+        ops = kernels.setdefault((cell["target"], cell["dtype"]), {})
+        ops[cell["op"]] = ops.get(cell["op"], False) or "use float32" in finding["workarounds"]
+    for (target, dtype), ops in list(kernels.items())[:MOST_LIMITS]:
+        cure = " (float32 was tried, and works)" * all(ops.values())
+        yield f"{_name(matrix, target)} has no {dtype} kernel{cure} for: {', '.join(ops)}"
+
+
+def _is_missing_kernel(cell: Cell, finding: Finding) -> bool:
+    """In this dtype: a label dtype that is refused in every float dtype is another matter."""
+    return (
+        finding["symptom"] == "unsupported-dtype"
+        and cell["dtype"] != "float32"
+        and "use float32" in finding["workarounds"]
+    )
+
+
+def _slow_shapes(matrix: Matrix) -> Iterator[str]:
+    for target in matrix["targets"]:
+        timings = [timing for timing in matrix["timings"] if timing["target"] == target and timing["mode"] == "eager"]
+        slowest = max(timings, key=lambda timing: timing["new_shape"] or 0, default=None)
+        if slowest and (slowest["new_shape"] or 0) >= SLOW_SHAPE_SECONDS and not target.endswith("cpu"):
+            cost = f"{slowest['new_shape']:.1f} s ({slowest['op']}), a first call up to {max(t['first_call'] for t in timings):.1f} s"
+            yield f"{_name(matrix, target)}: each new shape costs up to {cost}"
+
+
+def _counts(matrix: Matrix) -> Iterator[str]:
+    by_counts: dict[tuple[str, str], list[str]] = {}
+    for target, record in matrix["targets"].items():
+        counts = Counter(cell["verdict"] for cell in matrix["cells"] if cell["target"] == target)
+        listed = ", ".join(
+            f"{counts[verdict]} {verdict}" for verdict in ("pass", *VERDICTS[:-2], "not-run") if counts[verdict]
+        )
+        by_counts.setdefault((f"{record['framework']} {record['version']}", listed or "no cell"), []).append(target)
+    for (_, listed), targets in by_counts.items():
+        others = "".join(f", {matrix['targets'][target]['device']}" for target in targets[1:])
+        yield f"{_name(matrix, targets[0])}{others}: {listed}"
+
+
+def _known(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]], width: int) -> Iterator[str]:
+    if known := dict.fromkeys(finding["known"] for _, finding in pairs if finding["known"]):
+        listed = f"{len(known)} known framework defect{'s' * (len(known) > 1)}: {', '.join(known)}"
+        yield textwrap.shorten(listed, 3 * width, placeholder=" ...", break_on_hyphens=False)
+    for target, ids in matrix["stale_known_defects"].items():
+        yield f"{_name(matrix, target)} no longer shows: {', '.join(ids)}"
+
+
+def _name(matrix: Matrix, target: str) -> str:
+    record = matrix["targets"][target]
+    return f"{record['framework']} {record['version']} on {'emulated ' * record['emulated']}{record['device']}"
+
+
+def _cut(text: str, width: int) -> str:
+    limit = max(width, 160)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

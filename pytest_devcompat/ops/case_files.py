@@ -1,0 +1,41 @@
+"""Reads and writes drawn cases: one file for each op, one row for each case."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from pytest_devcompat.ops.choices import Case
+
+STORED = Path(__file__).with_name("stored_cases")
+STORED_COUNT = 20
+
+
+def write(folder: Path, op: str, by_variant: Mapping[str, Sequence[Case]]) -> None:
+    names = list(dict.fromkeys(name for cases in by_variant.values() for case in cases for name in case))
+    tables = []
+    for variant, cases in by_variant.items():
+        rows = (json.dumps([case.get(name) for name in names], separators=(",", ":")) for case in cases)
+        tables.append(f"{json.dumps(variant)}:[\n" + ",\n".join(rows) + "]")
+    text = f'{{"choices":{json.dumps(names)},\n"variants":{{\n' + ",\n".join(tables) + "}}\n"
+    (folder / f"{op}.json").write_text(text, encoding="utf-8", newline="\n")
+
+
+@lru_cache(maxsize=32)
+def read(folder: Path, op: str) -> dict[str, list[Case]]:
+    content = json.loads((folder / f"{op}.json").read_bytes())
+    return {
+        variant: [{k: v for k, v in zip(content["choices"], row, strict=True) if v is not None} for row in rows]
+        for variant, rows in content["variants"].items()
+    }
+
+
+def digest(folder: Path, ops: Iterable[str]) -> str:
+    """Equal for two runs exactly when they had the same cases to choose from."""
+    total = hashlib.sha256()
+    for op in ops:
+        total.update(json.dumps([op, read(folder, op)]).encode())
+    return total.hexdigest()[:16]

@@ -1,0 +1,45 @@
+"""The floating-point formats that are probed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class FloatFormat:
+    name: str
+    significand_bits: int
+    smallest_normal: float
+    largest: float
+    storage: str
+    """The NumPy dtype that holds its values."""
+
+    @property
+    def roundoff(self) -> float:
+        return 2.0**-self.significand_bits
+
+    def round(self, values: Array) -> Array:
+        """The nearest values of this format, in its storage dtype."""
+        stored = np.asarray(values).astype(self.storage)
+        if self.name != "bfloat16":
+            return stored
+        bits = stored.reshape(-1).view(np.uint32)
+        nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) & np.uint32(0xFFFF0000)
+        return nearest_even.view(np.float32).reshape(stored.shape)
+
+
+FORMATS = {
+    entry.name: entry
+    for entry in (
+        FloatFormat("float32", 24, 2.0**-126, 3.4028234663852886e38, "float32"),
+        FloatFormat("float16", 11, 2.0**-14, 65504.0, "float16"),
+        FloatFormat("bfloat16", 8, 2.0**-126, 3.3895313892515355e38, "float32"),
+        FloatFormat("float64", 53, 2.0**-1022, 1.7976931348623157e308, "float64"),
+    )
+}

@@ -1,0 +1,134 @@
+"""Makes a pytest test of each cell, and shows its verdict as that test's outcome."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from pytest_devcompat.backends import registry
+from pytest_devcompat.matrix.records import Cell, key_of
+from pytest_devcompat.matrix.summary import describe
+from pytest_devcompat.matrix.verdicts import is_red, status
+from pytest_devcompat.ops import catalogue
+from pytest_devcompat.ops.record import MODES, PHASES
+from pytest_devcompat.probing.plan import Probe, probes_of
+from pytest_devcompat.probing.runner import News, Runner, in_lanes
+from pytest_devcompat.probing.settings import Settings
+from pytest_devcompat.probing.target import Target
+
+FIXTURE = "devcompat_cell"
+MARKER = "devcompat_cells"
+
+
+@dataclass(frozen=True)
+class CellUnderTest:
+    """What a test in the suites is given."""
+
+    probe: Probe
+    phase: str
+    tests: CellTests
+
+    def assert_supported(self) -> None:
+        """Passes, fails, xfails or skips the test, as the cell's verdict calls for."""
+        __tracebackhide__ = True
+        self.tests.show(self.tests.result_of(self))
+
+
+class CellTests:
+    def __init__(self, config: pytest.Config, settings: Settings, targets: Sequence[Target], runner: Runner) -> None:
+        self._config, self._settings, self._targets, self._runner = config, settings, targets, runner
+        self._probes: list[Probe] | None = None
+        self._unstarted: dict[str, list[Probe]] = {}
+        self._lane_of: dict[Probe, str] = {}
+        self._deselected: set[tuple[str, ...]] = set()
+        self._known = {d.id: d.summary for name in registry.NAMES for d in registry.load(name).known_defects}
+        config.addinivalue_line("markers", f"{MARKER}(suite, ops): the built-in cells that a test stands for")
+        suites = {variant.suite or op.suite for op in catalogue.OPS.values() for variant in op.variants}
+        kinds = {target.device.kind for target in targets} - {"cpu", "gpu", "npu"}
+        for name in (*sorted(suites), *registry.NAMES, *MODES, *PHASES, *kinds):
+            config.addinivalue_line("markers", f"{name}: built-in cells, for selecting with -m")
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        marker = metafunc.definition.get_closest_marker(MARKER)
+        if not marker:
+            return
+        if self._probes is None:
+            self._probes = [probe for target in self._targets for probe in probes_of(target, self._settings)]
+        suite, ops = marker.args
+        chosen = [probe for probe in self._probes if probe.suite == suite and fnmatch.fnmatchcase(probe.op.name, ops)]
+        cells = [self._parameter(probe, phase) for probe in chosen for phase in probe.op.phases]
+        # An empty list would make a skipped test; this one is dropped after collection.
+        metafunc.parametrize(FIXTURE, cells or [None])
+
+    def _parameter(self, probe: Probe, phase: str) -> object:
+        target = probe.target
+        marks = (target.device.kind, target.backend.name, probe.suite, probe.mode, phase)
+        return pytest.param(
+            CellUnderTest(probe, phase, self),
+            id="-".join((target.label, str(target.device), *probe.key(phase)[1:])),
+            marks=[getattr(pytest.mark, name) for name in marks],
+        )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        """Once `-k` and `-m` have chosen, puts the cells in the order in which their results will come."""
+        items[:] = [item for item in items if _cell_of(item) or not item.get_closest_marker(MARKER)]
+        yield
+        cells = {item: cell for item in items if (cell := _cell_of(item))}
+        selected = {cell.probe.key(cell.phase) for cell in cells.values()}
+        probes = {cell.probe for cell in cells.values()}
+        self._deselected = {probe.key(phase) for probe in probes for phase in probe.op.phases} - selected
+        self._unstarted = in_lanes(self._settings, [probe for probe in self._probes or () if probe in probes])
+        self._lane_of = {probe: name for name, lane in self._unstarted.items() for probe in lane}
+        places = {probe: place for place, probe in enumerate(self._lane_of)}
+        items.sort(key=lambda item: places[cells[item].probe] if item in cells else len(places))
+
+    def result_of(self, cell: CellUnderTest) -> Cell:
+        # One of xdist's workers is given whole lanes, and does not know which will come next.
+        names = [self._lane_of[cell.probe]] if hasattr(self._config, "workerinput") else list(self._unstarted)
+        if lanes := [self._unstarted.pop(name) for name in names if name in self._unstarted]:
+            self._runner.start(lanes)
+        return self._runner.wait_for(cell.probe.key(cell.phase))
+
+    def show(self, cell: Cell) -> None:
+        __tracebackhide__ = True
+        fail_on = self._settings.fail_on
+        outcome = status(cell, fail_on)
+        if outcome == "skipped":
+            pytest.skip(str(cell["reason"]))
+        elif outcome == "failed":
+            red = [finding for finding in cell["findings"] if is_red(cell, finding, fail_on)]
+            lines = [
+                line for finding in red for line in describe(cell, finding, shown(self._settings.report), self._known)
+            ]
+            pytest.fail("\n  ".join(lines) or f"not run: {cell['reason']}", pytrace=False)
+        elif outcome == "xfailed":
+            finding = cell["findings"][0]
+            known = f" (known: {finding['known']})" if finding["known"] else ""
+            raise pytest.xfail.Exception(f"{finding['verdict']}{known}: {finding['message']}", pytrace=False)
+
+    def take_news(self) -> News:
+        """What the lanes have found since the last call, without the phases that the user deselected."""
+        news = self._runner.take_news()
+        return [(kind, v) for kind, v in news if kind != "cell" or key_of(v) not in self._deselected]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "call" and _cell_of(item):
+            report.devcompat_news = self.take_news()  # type: ignore[attr-defined]
+        return report
+
+
+def _cell_of(item: pytest.Item) -> CellUnderTest | None:
+    callspec = getattr(item, "callspec", None)
+    return callspec.params.get(FIXTURE) if callspec else None
+
+
+def shown(folder: Path) -> Path:
+    """From the current folder, if it is inside that."""
+    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder

@@ -1,0 +1,49 @@
+"""The framework in pytest's own process, for a user's tests."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pytest
+
+from pytest_devcompat.backends import registry
+from pytest_devcompat.device import Device
+from pytest_devcompat.ops.dtypes import FORMATS
+from pytest_devcompat.plugin.user_tests import frameworks_here
+
+
+class InProcessBackend:
+    def __init__(self, name: str, device: Device) -> None:
+        self.name, self.device = name, device
+        self._calls = importlib.import_module(f"{registry.load(name).package}.calls")
+
+    def tensor(self, values: Any, dtype: Any = None, trainable: bool = False) -> Any:
+        """A tensor on the device. An array keeps its dtype, and Python floats become float32."""
+        array = np.asarray(values)
+        if dtype is None:
+            dtype = "float32" if array.dtype == "float64" and not isinstance(values, np.ndarray) else array.dtype
+        name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+        return self._calls.tensor(FORMATS[name].round(array) if name in FORMATS else array, name, trainable)
+
+    def numpy(self, tensor: Any) -> Any:
+        """A copy on the host; bfloat16 comes back as float32."""
+        return self._calls.to_numpy(tensor)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} on {self.device}>"
+
+
+@contextlib.contextmanager
+def opened(name: str, device: Device, config: pytest.Config) -> Iterator[InProcessBackend]:
+    # MindSpore must be imported before Paddle, or it misses a oneDNN symbol.
+    for earlier in sorted(frameworks_here(config)):
+        if earlier < name:
+            with contextlib.suppress(Exception):  # its own tests will report it
+                importlib.import_module(earlier)
+    backend = InProcessBackend(name, device)
+    with importlib.import_module(f"{registry.load(name).package}.runtime").using(device.kind, device.index):
+        yield backend

@@ -1,0 +1,48 @@
+"""The options and their ini keys."""
+
+from __future__ import annotations
+
+import pytest
+
+OPTIONS = {
+    "device": ("DEVICES", "cpu, gpu, npu or npu:N, as a comma list, or all. Also written --device. Default: all"),
+    "framework": ("NAMES", "paddle, mindspore. Default: every one installed"),
+    "python": ("PATH", "probe this interpreter's frameworks in place of the current one's. May be repeated"),
+    "op": ("GLOBS", "ops to probe, by PyTorch's functional names"),
+    "dtype": ("NAMES", "float16, bfloat16, float32, float64"),
+    "mode": ("NAMES", "eager, graph. Naming a mode runs it in every selected cell"),
+    "level": ("LEVEL", "how much to search: smoke, default or deep"),
+    "seed": ("N", "a number, or random. Default: 0, the stored cases"),
+    "timeout": ("SECONDS", "for one case. Default: 60 on the CPU, 300 on an accelerator"),
+    "budget": ("TIME", "for one device, as in 90s, 15m, 2h or none. Default: 15m on an accelerator"),
+    "report": ("DIR", "where matrix.json and the scripts go. Default: devcompat-report"),
+    "fail_on": ("VERDICTS", "the verdicts that turn the run red; add known to include known defects"),
+    "known_defects": ("on|off", "off reports the known framework defects as news. Default: on"),
+    "share_card": ("on|off", "on lets each framework have a process on a card at the same time. Default: off"),
+}
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("devcompat", "device compatibility probes")
+    group.addoption("--devcompat", action="store_true", help="run the built-in suites, and only what else is named")
+    for name, (metavar, text) in OPTIONS.items():
+        group.addoption(flag(name), action="append", metavar=metavar, help=text)
+        parser.addini(f"devcompat_{name}", f"default for {flag(name)}", type="linelist")
+    parser.addini("devcompat_markers", "let cpu, gpu and npu marks skip any test", type="bool", default=False)
+
+
+def flag(name: str) -> str:
+    return f"--devcompat-{name.replace('_', '-')}"
+
+
+def any_given(config: pytest.Config) -> bool:
+    return config.getoption("devcompat") or any(config.getoption(f"devcompat_{name}") for name in OPTIONS)
+
+
+def claim_short_device_option(parser: pytest.Parser, args: list[str]) -> None:
+    """Registering `--device` would crash pytest wherever a conftest or another plugin has its own."""
+    options_end = args.index("--") if "--" in args else len(args)
+    places = [place for place in range(options_end) if args[place].partition("=")[0] == "--device"]
+    if places and any(arg.partition("=")[0] == "--device" for arg in parser.parse_known_and_unknown_args(args)[1]):
+        for place in places:
+            args[place] = flag("device") + args[place].removeprefix("--device")

@@ -1,0 +1,79 @@
+"""Everything that a lane uses to probe one target."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_devcompat.matrix.known_defects import KnownDefect
+from pytest_devcompat.ops.choices import Case
+from pytest_devcompat.probing.budget import Budget
+from pytest_devcompat.probing.outcome import Outcome
+from pytest_devcompat.probing.settings import Settings
+from pytest_devcompat.probing.station import Station
+from pytest_devcompat.probing.trial import Trial
+
+
+@dataclass
+class Precedent:
+    """What the first cell with a failure taught, so that its siblings need not pay for it again."""
+
+    blame: str = ""
+    smallest: Case | None = None
+    condition: Any = None
+
+
+@dataclass
+class Bench:
+    settings: Settings
+    station: Station
+    cpu_station: Station | None
+    """For an accelerator: the same framework on the CPU."""
+    budget: Budget
+    defects: list[KnownDefect]
+    precedents: dict[tuple[Any, ...], Precedent] = field(default_factory=dict)
+    accepted_dtypes: set[tuple[Any, ...]] = field(default_factory=set)
+    """Each API with the input dtypes that it has taken at least once."""
+    known_but_passed: Counter[str] = field(default_factory=Counter)
+    """How many cases inside each known defect's condition showed no fault."""
+
+    def known_defect(
+        self, trial: Trial, phase: str, outcome: Outcome, with_history: bool = False
+    ) -> KnownDefect | None:
+        for defect in self.defects:
+            if (
+                defect.needs_history == with_history
+                and defect.explains(outcome.verdict, outcome.message)
+                and defect.covers(trial.probe.binding.api, {**trial.values, "phase": phase})
+            ):
+                return defect
+        return None
+
+    def known_hazard(self, trial: Trial) -> KnownDefect | None:
+        """A known defect by which this case may damage the process, and with it the cases that follow."""
+        hazards = (defect for defect in self.defects if "crash" in defect.verdicts)
+        return next((defect for defect in hazards if defect.covers(trial.probe.binding.api, trial.values)), None)
+
+    def is_hazardous(self, trial: Trial) -> bool:
+        return bool(trial.call.invalid or self.known_hazard(trial))
+
+    def stop(self) -> None:
+        self.station.stop()
+        if self.cpu_station:
+            self.cpu_station.stop()
+
+
+class Effort:
+    """A cap on one piece of work: so many runs, so many framework starts, and a share of the time left."""
+
+    def __init__(self, bench: Bench, runs: int, starts: int) -> None:
+        self._station = bench.station
+        self._last_run, self._last_start = self._station.runs + runs, self._station.starts + starts
+        self._end = time.monotonic() + bench.budget.for_finding()
+
+    @property
+    def remains(self) -> bool:
+        station = self._station
+        return station.runs < self._last_run and station.starts < self._last_start and time.monotonic() < self._end

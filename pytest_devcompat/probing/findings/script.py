@@ -1,0 +1,193 @@
+"""Writes a finding as a script that needs only the framework and NumPy."""
+
+from __future__ import annotations
+
+import inspect
+import pprint
+import re
+import textwrap
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pytest_devcompat.device import Device
+from pytest_devcompat.matrix.privacy import scrub
+from pytest_devcompat.ops.bounded import Bounded
+from pytest_devcompat.ops.dtypes import FORMATS, Array
+from pytest_devcompat.probing.accuracy import tolerance
+from pytest_devcompat.probing.findings.suspect import Suspect
+from pytest_devcompat.probing.trial import Trial
+from pytest_devcompat.probing.workers.launcher import THREAD_LIMITS
+from pytest_devcompat.worker import compare, heap, script_parts
+
+_HEAD = '''\
+"""{api}, {dtype}, {mode} mode, {phase}, on {device}: {verdict}.
+
+Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it is gone, and 2 if it cannot run.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from math import inf, nan
+
+SEEN = {message!a}
+'''
+_MAIN = """\
+def main():
+    os.chdir(sys.argv[2])
+    {opening}
+    open("started", "w").close()
+    try:
+{steps}
+    except Exception as error:
+        print(f"observed: {{type(error).__name__}}: {{error}}")
+        print("expected: {expectation}")
+        return {raising_is_the_defect}
+    return False
+
+
+# The framework's own shutdown is skipped: it can take long, and fail for reasons of its own.
+os._exit(10 if main() else 0)
+"""
+
+
+def script_text(suspect: Suspect, device: Device, timeout: float) -> str:
+    probe = suspect.guilty_trial.probe
+    head = _HEAD.format(
+        api=probe.binding.api,
+        dtype=probe.dtype,
+        mode=probe.mode,
+        phase=suspect.phase,
+        device=device,
+        verdict=suspect.outcome.verdict,
+        message=scrub(suspect.outcome.message),
+    )
+    earlier = {id(trial): trial for trial in suspect.history}
+    names = {key: f"earlier_{number}" for number, key in enumerate(earlier, 1)}
+    checks_values = not (suspect.outcome.costs_worker or suspect.trial.call.invalid)
+    judged_phase = suspect.phase if suspect.blame != "victim" or not checks_values else suspect.seen_phase
+    parts = [
+        head,
+        *(
+            _case_code(trial, names[key], suspect.phase if not checks_values else "backward")
+            for key, trial in earlier.items()
+        ),
+        _case_code(suspect.trial, "case", judged_phase),
+        _expected_code(suspect.trial, judged_phase, device) if checks_values else "",
+        _source_of(script_parts.supervise),
+        _supervising(suspect, device, timeout),
+        _calls_code(probe.target.backend.folder / "calls.py"),
+        *map(_source_of, (compare.mismatches, script_parts.is_off) if checks_values else (heap.stir_heap,)),
+        _main_code(suspect, device, [names[id(trial)] for trial in suspect.history], checks_values),
+    ]
+    return "\n\n\n".join(part.strip() for part in parts if part) + "\n"
+
+
+def _case_code(trial: Trial, name: str, phase: str) -> str:
+    maker = "make_op" if name == "case" else f"make_{name}"
+    inputs = ", ".join(trial.arrays)
+    gradients = trial.is_gradient_phase(phase)
+    # Forward alone can take another path when its input needs a gradient.
+    trainable = trial.call.trainable if gradients or not trial.compiles else ()
+    lines = [
+        f"{input_name} = tensor({_literal(array)}, {dtype!r}{', trainable=True' * (input_name in trainable)})"
+        for (input_name, array), dtype in zip(trial.arrays.items(), trial.dtypes, strict=True)
+    ]
+    lines += [
+        f"op = {maker}({inputs})",
+        f"results = {'compiled(op)' if trial.compiles else 'op'}({inputs})",
+        "results = list(results) if isinstance(results, (list, tuple)) else [results]",
+    ]
+    if gradients:
+        upstream = (f"tensor({_literal(a)}, dtype_of(results[{i}]))" for i, a in enumerate(trial.expectation.upstream))
+        lines.append(f"upstream = [{', '.join(upstream)}]")
+        lines.append(f"results = backward(op, [{inputs}], results, {trial.trainable}, upstream, {trial.compiles})")
+    lines += ["synchronize()", "return [(to_numpy(r), dtype_of(r), device_of(r)) for r in results]"]
+    return f"{trial.source(maker)}\n\ndef {name}():\n" + textwrap.indent("\n".join(lines), "    ")
+
+
+def _literal(array: Array) -> str:
+    return f"np.reshape({_wrapped(np.ravel(array).tolist())}, {np.shape(array)})"
+
+
+def _wrapped(values: Any) -> str:
+    return "\n    ".join(textwrap.wrap(repr(values), 100, break_on_hyphens=False, break_long_words=False))
+
+
+def _expected_code(trial: Trial, phase: str, device: Device) -> str:
+    def entry(value: Bounded, dtype: str | None) -> dict[str, Any]:
+        number_format = FORMATS[dtype or "float64"]
+        return {
+            "values": np.ravel(value.value).tolist(),
+            "tolerance": np.ravel(tolerance(value, number_format)).tolist(),
+            "shape": value.shape,
+            "dtype": dtype or "int",
+            "device": str(device),
+            "largest": number_format.largest,
+            "nan": value.may_be_nan,
+        }
+
+    entries = "".join(
+        f"    {name!r}: {_wrapped(entry(value, dtype))},\n" for name, value, dtype in trial.expected(phase)
+    )
+    return f"EXPECTED = {{\n{entries}}}"
+
+
+def _supervising(suspect: Suspect, device: Device, timeout: float) -> str:
+    target = suspect.trial.probe.target
+    backend, pattern = target.backend, ""
+    variables = (
+        backend.environment(device, target.record["version"]) if device.is_accelerator else backend.hide_accelerators
+    )
+    if suspect.outcome.symptom == "kernel":
+        kernels = suspect.outcome.detail.replace(", ", "|")
+        pattern = rf"^(?=.*\b(?:{kernels})\b).*{backend.fallback_log.pattern}"
+    environment = pprint.pformat({**THREAD_LIMITS, **variables}, width=100).replace("\n", "\n    ")
+    seconds = timeout * (1 if suspect.outcome.verdict == "timeout" else 2)
+    return (
+        f'if "--child" not in sys.argv:\n    environment = {environment}\n'
+        f"    sys.exit(supervise(environment, {seconds:g}, {pattern!r}))"
+    )
+
+
+def _main_code(suspect: Suspect, device: Device, earlier: list[str], checks_values: bool) -> str:
+    first = (*suspect.history, suspect.trial)[0]
+    opening = ["log_fallbacks()"] * device.is_accelerator + [f"open_device({device.kind!r}, {device.index})"]
+    opening += ["warm_up()"] * (not first.probe.op.needs_cold_process)
+    invalid = suspect.trial.call.invalid
+    if checks_values:
+        step = (
+            "if sum(is_off(name, *result, EXPECTED[name]) for name, result in zip(EXPECTED, case())):\n    return True"
+        )
+    elif suspect.outcome.verdict == "unchecked":
+        step = f'print("observed:", case()[0][0])\nprint("expected: an error, for {invalid}")\nreturn True'
+    else:
+        step = "case()\nstir_heap()\nto_numpy(tensor([1.0], 'float32') + 1)"
+    if suspect.repeats > 1:
+        step = f"for _ in range({suspect.repeats * 3}):\n{textwrap.indent(step, '    ')}"
+    before = "".join(f"with contextlib.suppress(Exception):\n    {name}()\n" for name in earlier)
+    return _MAIN.format(
+        opening="\n    ".join(opening),
+        steps=textwrap.indent(before + step, " " * 8),
+        expectation=f"an error, for {invalid}" if invalid else "a result",
+        raising_is_the_defect=not invalid,
+    )
+
+
+@cache
+def _source_of(function: Callable[..., Any]) -> str:
+    return inspect.getsource(function)
+
+
+@cache
+def _calls_code(path: Path) -> str:
+    return re.sub(r"  # noqa.*", "", path.read_text(encoding="utf-8").partition("import annotations\n")[2])

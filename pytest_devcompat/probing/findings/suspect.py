@@ -1,0 +1,67 @@
+"""A failure that has been seen, on its way to being a finding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_devcompat.matrix.known_defects import KnownDefect
+from pytest_devcompat.probing.bench import Bench, Precedent
+from pytest_devcompat.probing.outcome import Outcome, Outcomes, outcome_in
+from pytest_devcompat.probing.trial import Trial
+
+
+@dataclass(eq=False)
+class Suspect:
+    trial: Trial
+    phase: str
+    outcome: Outcome
+    known: KnownDefect | None
+    cases: int = 1
+    blame: str = "unconfirmed"
+    """One of the values that `schema.json` lists."""
+    history: list[Trial] = field(default_factory=list)
+    """What must run before the trial. For a victim, the first of these is the culprit."""
+    repeats: int = 1
+    """How often the trial is run to see an intermittent failure."""
+    relative_errors: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.seen_phase = self.phase
+        """`phase` becomes the one that did the damage, where that is another."""
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Equal for the cases, and the cells, of one failure."""
+        probe = self.trial.probe
+        return probe.binding.api, probe.mode, self.phase, self.outcome.signature, self.known
+
+    @property
+    def guilty_trial(self) -> Trial:
+        return self.history[0] if self.blame == "victim" else self.trial
+
+    @property
+    def stands_alone(self) -> bool:
+        return self.blame in ("alone", "repeated")
+
+    @property
+    def needs_new_worker(self) -> bool:
+        """Whether each showing of it costs a start of the framework."""
+        return self.outcome.costs_worker or self.trial.probe.op.needs_cold_process
+
+    def precedent(self, bench: Bench) -> Precedent:
+        return bench.precedents.setdefault(self.key, Precedent())
+
+    def shown_by(self, outcomes: Outcomes) -> Outcome | None:
+        """The outcome that is this failure again, if there is one. A death can come late, so its phase may vary."""
+        outcome = outcome_in(outcomes, "backward") if self.outcome.verdict == "crash" else outcomes.get(self.phase)
+        return outcome if outcome and outcome.signature == self.outcome.signature else None
+
+    def attempt(self, bench: Bench, trial: Trial) -> Outcomes:
+        """Runs a relative of the failing case, in the way that would show this failure."""
+        if self.needs_new_worker:
+            bench.station.restart(cold=trial.probe.op.needs_cold_process)
+        outcomes = bench.station.run(trial, check=self.outcome.costs_worker, backward=self.phase == "backward")
+        if self.outcome.costs_worker:
+            bench.station.stop()
+        return outcomes

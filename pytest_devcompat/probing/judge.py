@@ -1,0 +1,79 @@
+"""Turns a worker's reply into an outcome."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from pytest_devcompat.backends.record import Backend
+from pytest_devcompat.device import Device
+from pytest_devcompat.machine.error_kinds import essence, kind_of
+from pytest_devcompat.matrix.verdicts import VERDICTS
+from pytest_devcompat.ops.dtypes import FORMATS, Array
+from pytest_devcompat.probing.accuracy import judge_values
+from pytest_devcompat.probing.outcome import Outcome, OwnFault
+from pytest_devcompat.probing.trial import Trial
+
+_GRADIENT_KERNEL = re.compile(r"_grad$|Grad")
+
+
+def judge(trial: Trial, phase: str, reply: dict[str, Any], arrays: Sequence[Array]) -> Outcome:
+    """An exception is judged as on valid input: only a control can tell whether it refuses the invalid part."""
+    if "error" in reply:
+        if reply["ours"]:
+            raise OwnFault(f"the binding of {trial.probe.binding.api} is broken: {essence(reply['error'])}")
+        return _judge_error(reply["error"])
+    if trial.call.invalid:
+        return Outcome("unchecked", "accepted", f"{trial.call.invalid} was accepted in silence")
+    expected = trial.expected(phase)
+    if len(arrays) != len(expected):
+        return Outcome("wrong", "shape", f"{len(arrays)} results came back, expected {len(expected)}")
+    outcomes = []
+    for (name, value, dtype), array, observed_dtype in zip(expected, arrays, reply["dtypes"], strict=True):
+        if array.shape != value.shape:
+            return Outcome("wrong", "shape", f"{name} has shape {array.shape}, expected {value.shape}")
+        outcome = judge_values(name, array, value, FORMATS[dtype or "float64"])
+        if outcome.verdict != "wrong" and (observed_dtype != dtype if dtype else "int" not in observed_dtype):
+            outcome = Outcome("wrong", "dtype", f"{name} has dtype {observed_dtype}, expected {dtype or 'an integer'}")
+        outcomes.append(outcome)
+    return min(outcomes, key=lambda outcome: (VERDICTS.index(outcome.verdict), -outcome.error_over_bound))
+
+
+@lru_cache(maxsize=1024)
+def _judge_error(error: str) -> Outcome:
+    message = essence(error)
+    kind = kind_of(message)
+    verdict = "unsupported" if kind.startswith("unsupported") else "error"
+    # Sizes and values differ from case to case of one failure.
+    detail = re.sub(r"[\[(][-\d\s,]*[\])]|(?<![A-Za-z\d])-?\d+", "#", message)[:120]
+    return Outcome(verdict, kind, message, detail, raised=True)
+
+
+def fallback_kernels(backend: Backend, log: str) -> list[str]:
+    """The kernels that ran on the CPU, helpers apart."""
+    kernels = set(backend.fallback_log.findall(log))
+    return sorted(kernel for kernel in kernels if _GRADIENT_KERNEL.sub("", kernel) not in backend.helper_kernels)
+
+
+def kernels_by_phase(forward: Sequence[str], backward: Sequence[str]) -> dict[str, list[str]]:
+    """A graph compiler picks the gradient kernels during forward, and a backward pass may run forward again."""
+    own = [kernel for kernel in forward if not _GRADIENT_KERNEL.search(kernel)]
+    return {"forward": own, "backward": sorted({*forward, *backward} - set(own))}
+
+
+def with_placement(outcome: Outcome, device: Device, kernels: Sequence[str], places: Sequence[str | None]) -> Outcome:
+    """A right result is a pass only if it was computed on the device, and is there."""
+    if outcome.verdict != "pass":
+        return outcome
+    elsewhere = next((place for place in places if place not in (None, str(device))), None)
+    if elsewhere and elsewhere != "cpu" and "pinned" not in elsewhere:
+        return Outcome("wrong", "placement", f"the result is on {elsewhere}, expected {device}")
+    if kernels:
+        names = ", ".join(kernels)
+        return replace(outcome, verdict="fallback", symptom="kernel", message=f"{names} ran on the CPU", detail=names)
+    if elsewhere:
+        return replace(outcome, verdict="fallback", symptom="placement", message="the result is in host memory")
+    return outcome

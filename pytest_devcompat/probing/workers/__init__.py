@@ -1,0 +1,1 @@
+"""Starts, feeds, watches and ends the processes in which frameworks run."""

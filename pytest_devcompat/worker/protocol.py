@@ -1,0 +1,47 @@
+"""What a backend's two worker-side modules provide. For type checking only."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, ContextManager, Protocol, Sequence
+
+
+class Calls(Protocol):
+    """`calls.py`: copied whole into every script, so that a script does exactly what the worker did."""
+
+    def open_device(self, kind: str, index: int | None) -> None: ...
+    def log_fallbacks(self) -> None: ...
+    def warm_up(self) -> None: ...
+    def tensor(self, array: Any, dtype: str, trainable: bool = False) -> Any: ...
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]: ...
+    def backward(
+        self,
+        op: Callable[..., Any],
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        trainable: Sequence[int],
+        upstream: Sequence[Any],
+        graph: bool,
+    ) -> list[Any]: ...
+    def synchronize(self) -> None: ...
+    def to_numpy(self, value: Any) -> Any: ...
+    def dtype_of(self, value: Any) -> str: ...
+    def device_of(self, value: Any) -> str | None: ...
+
+
+class Runtime(Protocol):
+    """`runtime.py`: what the worker needs beyond running a case."""
+
+    def describe(self) -> dict[str, Any]:
+        """`version`, `toolkit` and `flags`. Must not open a device or run an op."""
+
+    def accelerators(self) -> list[dict[str, Any]]:
+        """`kind`, `index` and, where known, `name` and `emulated` of each card."""
+
+    def why_absent(self, kind: str) -> str:
+        """Why there is no card of this kind, and what to do about it."""
+
+    def using(self, kind: str, index: int | None) -> ContextManager[None]:
+        """Selects a device for a user's own test, and changes no other setting."""
+
+    def touch_device(self, megabytes: int) -> None:
+        """Raises unless this much can be copied to the device and back."""

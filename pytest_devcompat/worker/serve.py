@@ -1,0 +1,139 @@
+"""A worker's main loop: answers requests until pytest closes the channel."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import faulthandler
+import gc
+import importlib
+import importlib.util
+import os
+import platform
+import socket
+import sys
+import traceback
+from typing import IO, TYPE_CHECKING, Any, cast
+
+from pytest_devcompat.worker import wire
+from pytest_devcompat.worker.execute import describe_error, run_case
+from pytest_devcompat.worker.heap import stir_heap
+
+if TYPE_CHECKING:
+    from pytest_devcompat.worker.protocol import Calls, Runtime
+
+
+class Server:
+    """Each public method is a request, and returns the reply."""
+
+    calls: Calls
+    runtime: Runtime
+
+    def __init__(self, requests: int, replies: int) -> None:
+        self._connect(requests, replies)
+
+    def _connect(self, requests: int, replies: int) -> None:
+        self.requests: IO[bytes] = os.fdopen(requests, "rb")
+        self.replies: IO[bytes] = os.fdopen(replies, "wb")
+        self.replies.write(wire.GREETING)
+        self.replies.flush()
+
+    def _disconnect(self) -> None:
+        """For forked children: one that held the channel open would make our death look like a hang."""
+        with contextlib.suppress(ValueError, OSError):
+            os.close(self.requests.fileno())
+            os.close(self.replies.fileno())
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                request, arrays = wire.receive(self.requests)
+            except EOFError:
+                os._exit(0)  # a framework's own shutdown can take seconds, or hang
+            action = request.pop("do")
+            if action == "run":
+                for header, results in run_case(self.calls, request, arrays):
+                    wire.send(self.replies, header, results)
+                continue
+            try:
+                reply = getattr(self, action)(**request)
+            except Exception as error:
+                traceback.print_exc()
+                reply = describe_error(error)
+            wire.send(self.replies, reply)
+
+    def installed(self, modules: list[str]) -> dict[str, Any]:
+        return {"modules": [name for name in modules if importlib.util.find_spec(name)]}
+
+    def load(self, backend: str) -> dict[str, Any]:
+        self.calls = cast("Calls", importlib.import_module(backend + ".calls"))
+        self.runtime = cast("Runtime", importlib.import_module(backend + ".runtime"))
+        # Only now, so that relative paths in the environment mean what they meant to the user.
+        os.chdir(sys.argv[1])
+        # The framework's objects live for good; scanning them slows every case and dirties forked pages.
+        gc.freeze()
+        return {
+            "python": platform.python_version(),
+            "numpy": sys.modules["numpy"].__version__,
+            **self.runtime.describe(),
+        }
+
+    def discover(self, kinds: list[str]) -> dict[str, Any]:
+        cards = self.runtime.accelerators()
+        absent = {kind: self.runtime.why_absent(kind) for kind in set(kinds) - {card["kind"] for card in cards}}
+        return {"cards": cards, "absent": absent}
+
+    def open(self, kind: str, index: int | None, cold: bool) -> dict[str, Any]:
+        if kind != "cpu":
+            self.calls.log_fallbacks()
+        self.calls.open_device(kind, index)
+        if not cold:
+            self.calls.warm_up()
+        return {}
+
+    def check(self, megabytes: int) -> dict[str, Any]:
+        stir_heap()
+        if megabytes:
+            self.runtime.touch_device(megabytes)
+        return {}
+
+    def fork(self, mailbox: int, folder: str) -> dict[str, Any]:
+        """Forks a worker on the channel and log that wait in the mailbox. Only before a device is opened."""
+        descriptors = array.array("i")
+        with socket.socket(fileno=os.dup(mailbox)) as box:
+            descriptors.frombytes(box.recvmsg(1, socket.CMSG_SPACE(3 * descriptors.itemsize))[1][0][2])
+        requests, replies, log = descriptors
+        pid = os.fork()
+        if pid:
+            for descriptor in descriptors:
+                os.close(descriptor)
+            return {"pid": pid}
+        os.setsid()
+        os.chdir(folder)
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        # Kept, because collecting them would close descriptors whose numbers are in use again.
+        self._parent_channel = self.requests, self.replies
+        self._connect(requests, replies)
+        self._serve()
+        raise AssertionError("a worker ends inside its loop")
+
+    def reap(self, pid: int) -> dict[str, Any]:
+        status = os.waitpid(pid, 0)[1]
+        return {"status": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)}
+
+
+def main() -> None:
+    # Native code writes to stdout, so the channel moves to private descriptors and stdout joins the log.
+    server = Server(os.dup(0), os.dup(1))
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    faulthandler.enable()
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here, and a core takes gigabytes
+        os.register_at_fork(after_in_child=server._disconnect)
+    server._serve()

@@ -1,0 +1,1 @@
+"""The built-in probes. Each test stands for the cells that its marker names: one pytest test for each cell."""

@@ -1,4 +1,7 @@
-"""Find out which PaddlePaddle and MindSpore ops really work on your CPU, GPU or NPU."""
+"""Find out which PaddlePaddle and MindSpore ops really work on your CPU, GPU or NPU.
+
+PYTEST_DONT_REWRITE
+"""
 
 __version__ = "0.1.0"
 

@@ -26,7 +26,8 @@ class FloatFormat:
 
     def round(self, values: Array) -> Array:
         """The nearest values of this format, in its storage dtype."""
-        stored = np.asarray(values).astype(self.storage)
+        with np.errstate(over="ignore"):
+            stored = np.asarray(values).astype(self.storage)
         if self.name != "bfloat16":
             return stored
         bits = stored.reshape(-1).view(np.uint32)

@@ -45,7 +45,14 @@ def _call(c: Choices, fill: Fill, a: Attributes, is_max: bool, facts: dict[str, 
         # No NaN for max: IEEE 754 has one maximum that spreads it and one that skips it.
         special = fill.random.choice([np.inf, -np.inf] if is_max else [np.inf, -np.inf, np.nan], shape)
         x = fill.rounded(np.where(fill.mask(shape, 0.1), special, x))
+    if is_max:
+        facts["window_all_minus_infinity"] = values == "nonfinite" and _has_window_of_minus_infinity(a, x)
     return Call({"x": x}, a, strided=["x"] if c.flag("strided") else [], facts=facts)
+
+
+def _has_window_of_minus_infinity(a: Attributes, x: Array) -> bool:
+    lowest = (x.take(_window_positions(a, x.shape)) == -np.inf) | ~a.windows.inside
+    return bool((lowest.all(-1) & a.windows.inside.any(-1)).any())
 
 
 def build_sliding(c: Choices, fill: Fill, rank: int, is_max: bool) -> Call:
@@ -75,6 +82,7 @@ def build_sliding(c: Choices, fill: Fill, rank: int, is_max: bool) -> Call:
         "window_beyond_input": not found.inside.any(axis=1).all(),
         "window_overhangs_padding": not found.inside_padding.all(),
         "window_crosses_border": not found.inside.all(),
+        "room_for_one_window": a.sizes[-1] - a.kernel[-1] < a.stride[-1],
     }
     return _call(c, fill, a, is_max, facts)
 
@@ -89,9 +97,10 @@ def build_adaptive(c: Choices, fill: Fill, rank: int, is_max: bool) -> Call:
     return _call(c, fill, a, is_max, {"uneven_windows": any(size % count for size, count in pairs)})
 
 
-def _window_positions(a: Attributes, x: Bounded) -> Array:
-    """Positions in x, by batch, channel, window and place in the window."""
-    planes = np.moveaxis(x.positions(), -1, 1) if a.channels_last else x.positions()
+def _window_positions(a: Attributes, shape: tuple[int, ...]) -> Array:
+    """Flat positions in the input, by batch, channel, window and place in the window."""
+    positions = np.arange(math.prod(shape)).reshape(shape)
+    planes = np.moveaxis(positions, -1, 1) if a.channels_last else positions
     return planes.reshape(a.batch, a.channels, math.prod(a.sizes))[:, :, a.windows.positions]
 
 
@@ -102,14 +111,14 @@ def _laid_out(a: Attributes, pooled: Bounded) -> Bounded:
 
 def average_pool(a: Attributes, x: Bounded) -> Bounded:
     inside = a.windows.inside
-    total = x.take(_window_positions(a, x)).where(inside).sum(-1)
+    total = x.take(_window_positions(a, x.shape)).where(inside).sum(-1)
     counted = (a.windows.inside_padding if a.count_include_pad else inside).sum(-1)
     average = total / (a.divisor or np.maximum(counted, 1))
     return _laid_out(a, average.allowing(ANY_FINITE * ~inside.any(-1)))
 
 
 def max_pool(a: Attributes, x: Bounded) -> Bounded | tuple[Bounded, Bounded]:
-    inside, positions = a.windows.inside, _window_positions(a, x)
+    inside, positions = a.windows.inside, _window_positions(a, x.shape)
     # Padding must lose even to an input of -inf.
     values = np.where(inside, np.nan_to_num(x.value.take(positions), neginf=-1e300, posinf=1e300), -np.inf)
     best = values.argmax(-1)[..., None]

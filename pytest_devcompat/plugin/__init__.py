@@ -1,4 +1,7 @@
-"""The hooks that every pytest run pays for. They import the rest only when it is asked for."""
+"""The hooks that every pytest run pays for. They import the rest only when it is asked for.
+
+PYTEST_DONT_REWRITE
+"""
 
 from __future__ import annotations
 

@@ -42,9 +42,9 @@ def configure(config: pytest.Config) -> None:
     paths_named = config.args_source == pytest.Config.ArgsSource.ARGS
     implied = config.getoption("devcompat_device") and not paths_named and not _is_project(config.invocation_params.dir)
     if config.getoption("devcompat") or implied:
-        # By file, so that a project's own `python_files` cannot hide them.
-        files = sorted(map(str, shipped_suites().glob("test_*.py")))
-        config.args[:] = [*files, *(config.args if paths_named else ())]
+        config.args[:] = [str(shipped_suites()), *(config.args if paths_named else ())]
+        # A project's own `python_files` would hide them.
+        config.addinivalue_line("python_files", "pytest_devcompat/suites/test_*.py")
         _start(config)
     elif _names_suites(config, shipped_suites(), or_a_parent=False):
         _start(config)

@@ -46,7 +46,9 @@ def judge_values(name: str, observed: Array, expected: Bounded, dtype: FloatForm
         return Outcome(error_over_bound=largest_excess)
     for coarser in (FORMATS[name] for name in COARSER.get(dtype.name, ())):
         if _right_in(coarser, observed, expected):
-            message = f"right only to {coarser.name} precision: {_worst_element(name, observed, expected, off, excess)}"
+            times = f"{largest_excess:.0f}" if 10 <= largest_excess < 1e5 else f"{largest_excess:.2g}"
+            message = f"off by {times} times {dtype.name}'s bound, within {coarser.name}'s: "
+            message += _worst_element(name, observed, expected, off, excess)
             sample = _relative_errors(observed, expected, off)
             return Outcome("imprecise", "precision", message, coarser.name, largest_excess, sample)
     nonfinite = off & ~(np.isfinite(observed) & np.isfinite(expected.value))

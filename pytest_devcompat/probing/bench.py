@@ -15,6 +15,8 @@ from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.station import Station
 from pytest_devcompat.probing.trial import Trial
 
+FORKS_FOR_A_START = 5
+
 
 @dataclass
 class Precedent:
@@ -70,6 +72,7 @@ class Effort:
 
     def __init__(self, bench: Bench, runs: int, starts: int) -> None:
         self._station = bench.station
+        starts *= FORKS_FOR_A_START if self._station.restarts_cheaply and starts > 1 else 1
         self._last_run, self._last_start = self._station.runs + runs, self._station.starts + starts
         self._end = time.monotonic() + bench.budget.for_finding()
 

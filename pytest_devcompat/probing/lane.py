@@ -93,7 +93,7 @@ class Lane:
         for suspect in tally.suspects:
             finding = work_out(bench, suspect, tally.seen)
             guilty = suspect.guilty_trial.probe
-            if guilty.key("") == probe.key("") or guilty.key(suspect.phase) not in self._cells:
+            if guilty is probe:
                 _add(cells, suspect, finding)
             else:
                 amended = {phase: dict(self._cells[guilty.key(phase)]) for phase in guilty.op.phases}

@@ -28,6 +28,8 @@ class Probe:
     mode: str
     impossible: str = ""
     """Why it cannot be run."""
+    planned: bool = True
+    """False for one that is made up to try a workaround."""
 
     @property
     def variant_name(self) -> str:

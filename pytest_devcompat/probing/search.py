@@ -108,13 +108,12 @@ class Search:
             self._follow_up(suspect, earlier)
 
     def _follow_up(self, suspect: Suspect, earlier: list[Any]) -> None:
-        sample = suspect.outcome.relative_errors if suspect.trial.case["data"] == "reals" else ()
         same = self._by_key.get(key := suspect.key)
         if same and same.blame != "history":
             same.cases += 1
-            same.relative_errors += sample
+            same.note_errors(suspect.trial, suspect.outcome)
             return
-        suspect.relative_errors += sample
+        suspect.note_errors(suspect.trial, suspect.outcome)
         self._tally.suspects.append(suspect)
         self._by_key[key] = suspect
         assign_blame(self._bench, suspect, earlier)
@@ -126,6 +125,9 @@ class Search:
             same.cases += 1
             self._withdraw(suspect, key)
             self._by_key[key] = same
+        elif suspect.blame == "victim" and not _belongs_to_its_cell(suspect.guilty_trial):
+            self._note(f"one case was run again, after a variation of {suspect.guilty_trial.probe.op.name} did damage")
+            self._withdraw(suspect, key)
         elif suspect.guilty_trial.probe is not self._probe:
             del self._by_key[key]
         elif suspect.outcome.costs_worker or suspect.blame == "victim":
@@ -152,3 +154,8 @@ class Search:
     def _note(self, note: str, once: str = "") -> None:
         if not (once and any(earlier.startswith(once) for earlier in self._tally.notes)):
             self._tally.notes[note] = None
+
+
+def _belongs_to_its_cell(trial: Trial) -> bool:
+    """Not so for a variation that was tried while another finding was being worked out."""
+    return trial.probe.planned and trial.edited({}, trial.probe.variant.pins).case == trial.case

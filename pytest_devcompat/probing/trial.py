@@ -35,7 +35,7 @@ class Trial:
 
     def moved(self, **probe_fields: Any) -> Trial:
         """The same case in another dtype, mode or API."""
-        return Trial(replace(self.probe, **probe_fields), self.case, self.pins)
+        return Trial(replace(self.probe, planned=False, **probe_fields), self.case, self.pins)
 
     def repaired(self) -> Trial:
         """The valid twin of an invalid case."""

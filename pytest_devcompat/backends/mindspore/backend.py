@@ -26,7 +26,7 @@ def precision_switch(device: Device) -> str:
     if device.kind == "gpu":
         return "TF32; see conv_allow_tf32 and matmul_allow_tf32 in mindspore.device_context.gpu.op_precision"
     if device.kind == "npu":
-        return "float16 or HF32 units; see precision_mode and conv_allow_hf32 in mindspore.device_context.ascend.op_precision"
+        return "float16 or HF32; see precision_mode and conv_allow_hf32 in mindspore.device_context.ascend.op_precision"
     return ""
 
 

@@ -29,7 +29,7 @@ save("model.ckpt", **{saved_parameters(a)})
 {cut}model = model_like(weight=weight, bias=bias)
 state = ms.load_checkpoint("model.ckpt")
 not_loaded, _ = ms.load_param_into_net(model, state)
-{REPORT_SKIPPED * (a.damage != "cut_file")}return model.weight.value(), model.bias.value()"""
+{REPORT_SKIPPED * (a.damage != "cut_file")}return model.weight, model.bias"""
     return Code(body, MODEL)
 
 

@@ -43,7 +43,9 @@ def _layer(constructor: str) -> Code:
 
 def _pad_mode_layer(kind: str, a: Attributes) -> Code:
     layout = ", data_format='NHWC'" if a.channels_last else ""
-    return _layer(f"{kind}Pool{a.rank}d({_window(a)}, pad_mode={'same' if a.same else 'valid'!r}{layout})")
+    # Only the 3d layer counts same-padding, unless it is told not to.
+    counting = ", count_include_pad=False" * (kind == "Avg" and a.rank == 3 and a.same)
+    return _layer(f"{kind}Pool{a.rank}d({_window(a)}, pad_mode={'same' if a.same else 'valid'!r}{layout}{counting})")
 
 
 def adaptive(name: str, a: Attributes) -> str:

@@ -83,12 +83,16 @@ def _blame_circumstances(bench: Bench, suspect: Suspect, earlier: Sequence[Step]
         suspect.blame, suspect.history = "history", _cut_down(bench, suspect, history)
     else:
         suspect.blame = "seen-once"
-    # A process that dies or is left unusable was damaged. A wrong value may be only stale state.
-    if (suspect.blame == "history" and suspect.outcome.costs_worker) or (suspect.blame == "history" and outcome_in(replay(bench, suspect.history), "backward").costs_worker):
+    if suspect.blame == "history" and _history_does_damage(bench, suspect):
         suspect.blame = "victim"
     if suspect.blame == "history":
         suspect.known = bench.known_defect(suspect.trial, suspect.phase, suspect.outcome, with_history=True)
     bench.station.stop()
+
+
+def _history_does_damage(bench: Bench, suspect: Suspect) -> bool:
+    """A process that dies or is left unusable was damaged. A wrong value alone may be only stale state."""
+    return suspect.outcome.costs_worker or outcome_in(replay(bench, suspect.history), "backward").costs_worker
 
 
 def _cut_down(bench: Bench, suspect: Suspect, history: list[Trial]) -> list[Trial]:

@@ -18,8 +18,6 @@ from pytest_devcompat.probing.trial import UNPINNED, Trial
 CONDITION_RUNS = 120
 CONDITION_STARTS = 8
 CASES_OF_EACH_VARIANT = 4
-FEWEST_OF_A_SIDE = 3
-"""With fewer failing or passing cases than this, any condition is a guess."""
 
 Seen = Sequence[tuple[Trial, Outcomes]]
 
@@ -44,7 +42,7 @@ class _Evidence:
         failing, tried = len(self.failing), len(self.failing) + len(self.passing)
         if not self.passing:
             return "in every case tried"
-        if not terms or min(failing, len(self.passing)) < FEWEST_OF_A_SIDE:
+        if not terms:
             return f"in {failing} of {tried} cases tried"
         exceptions = sum(all_hold(terms, values) for values in self.passing)
         statement = "when " + " and ".join(map(str, terms))

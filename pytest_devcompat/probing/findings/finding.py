@@ -8,6 +8,7 @@ from dataclasses import replace
 from pytest_devcompat.matrix.folder import write_script
 from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.records import Finding
+from pytest_devcompat.ops.dtypes import FORMATS
 from pytest_devcompat.probing.accuracy import bias
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import OutOfTime
@@ -17,6 +18,10 @@ from pytest_devcompat.probing.findings.script import script_text
 from pytest_devcompat.probing.findings.shrink import shrink
 from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.findings.workarounds import find_workarounds
+
+MOST_CASES = 0.9
+HALF_PRECISION_EXCESS = 30
+"""An error of this many bounds is more than a sloppy float32 function makes."""
 
 _CIRCUMSTANCES = {
     "history": "only after other cases in the same process",
@@ -38,14 +43,16 @@ def work_out(bench: Bench, suspect: Suspect, seen: Seen) -> Finding:
         with contextlib.suppress(OutOfTime):
             shrink(bench, suspect)
             if not suspect.trial.probe.op.needs_cold_process:
-                condition = None if suspect.known else find_condition(bench, suspect, seen)
+                # Whether rounding shows depends on the values, more than on any choice.
+                if not suspect.known and suspect.outcome.verdict != "imprecise":
+                    condition = find_condition(bench, suspect, seen)
                 workarounds = find_workarounds(bench, suspect, list(dict.fromkeys([suspect.trial, original])), is_first)
     if bench.cpu_station:
         cpu = "same" if suspect.known else on_cpu(bench.cpu_station, suspect, suspect.trial)
         moves_work = cpu == "passes" and suspect.outcome.verdict != "fallback" and not original.call.invalid
         if moves_work and (suspect.trial is original or on_cpu(bench.cpu_station, suspect, original) == "passes"):
             workarounds.append("run this op on the CPU")
-    _explain_precision(bench, suspect)
+    _explain_precision(bench, suspect, len(seen))
     probe, outcome = suspect.guilty_trial.probe, suspect.outcome
     text = script_text(suspect, bench.station.device, bench.station.timeout)
     return Finding(
@@ -69,13 +76,15 @@ def work_out(bench: Bench, suspect: Suspect, seen: Seen) -> Finding:
     )
 
 
-def _explain_precision(bench: Bench, suspect: Suspect) -> None:
+def _explain_precision(bench: Bench, suspect: Suspect, cases: int) -> None:
     outcome = suspect.outcome
     if outcome.verdict != "imprecise":
         return
     factor = bias(suspect.relative_errors) if suspect.cases > 1 else None
-    if factor is not None:
-        message = f"values are off by a steady {factor:+.3%}: {outcome.message.partition(': ')[2]}"
-        suspect.outcome = replace(outcome, verdict="wrong", symptom="bias", message=message)
-    elif switch := suspect.trial.probe.target.backend.precision_switch(bench.station.device):
-        suspect.outcome = replace(outcome, message=f"{outcome.message}. Likely cause: {switch}")
+    # A constant that was merely rounded, such as 1/9, is off by less than this, and only in some cases.
+    if factor and (abs(factor) > FORMATS[outcome.detail].roundoff or suspect.cases >= MOST_CASES * cases):
+        message = f"values are off by a steady {100 * factor:+.2g}%: {outcome.message.partition(': ')[2]}"
+        suspect.outcome, suspect.known = replace(outcome, verdict="wrong", symptom="bias", message=message), None
+    elif outcome.detail != "float32" and suspect.largest_error >= HALF_PRECISION_EXCESS:
+        switch = suspect.trial.probe.target.backend.precision_switch(bench.station.device)
+        suspect.outcome = replace(outcome, message=outcome.message + f". Likely cause: {switch}" * bool(switch))

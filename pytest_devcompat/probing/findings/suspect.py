@@ -25,6 +25,8 @@ class Suspect:
     repeats: int = 1
     """How often the trial is run to see an intermittent failure."""
     relative_errors: list[float] = field(default_factory=list)
+    largest_error: float = 0
+    """Over the bound, in any of its cases."""
 
     def __post_init__(self) -> None:
         self.seen_phase = self.phase
@@ -48,6 +50,11 @@ class Suspect:
     def needs_new_worker(self) -> bool:
         """Whether each showing of it costs a start of the framework."""
         return self.outcome.costs_worker or self.trial.probe.op.needs_cold_process
+
+    def note_errors(self, trial: Trial, outcome: Outcome) -> None:
+        self.largest_error = max(self.largest_error, outcome.error_over_bound)
+        if trial.case["data"] == "reals":
+            self.relative_errors += outcome.relative_errors
 
     def precedent(self, bench: Bench) -> Precedent:
         return bench.precedents.setdefault(self.key, Precedent())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,8 @@ from typing import Any
 Values = Mapping[str, Any]
 
 MOST_TERMS = 3
-FEWEST_EXPLAINED = 3
-"""A term that accounts for fewer passing cases may be chance."""
+CHANCE = 0.002
+"""A term is taken only if luck would split the cases so well less often than this."""
 
 _OPERATORS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge, "<=": operator.le, ">": operator.gt}
 _NO_CAUSE = ("seed", "dtype", "mode")
@@ -37,7 +38,8 @@ class Term:
             return f"{self.name} is {str(self.value).lower()}"
         if self.relation == "%":
             return f"{self.name} is not a multiple of {self.value}"
-        plain = f"{self.name} {self.relation} {self.other_name or self.value}"
+        value = f"{self.value:g}" if isinstance(self.value, float) else self.value
+        plain = f"{self.name} {self.relation} {self.other_name or value}"
         family = self.name.rpartition("_")[0]
         if self.relation == "!=" and family and family == self.other_name.rpartition("_")[0]:
             return f"the {family}s differ ({plain})"
@@ -55,7 +57,8 @@ def separate(failing: Sequence[Values], passing: Sequence[Values]) -> list[Term]
     while passing and candidates and len(terms) < MOST_TERMS:
         best = min(candidates, key=lambda term: sum(map(term.holds, passing)))
         unexplained = [values for values in passing if best.holds(values)]
-        if unexplained and len(passing) - len(unexplained) < FEWEST_EXPLAINED:
+        size = len(failing)
+        if math.comb(size + len(unexplained), size) > CHANCE * math.comb(size + len(passing), size):
             break
         terms.append(best)
         passing = unexplained
@@ -79,5 +82,5 @@ def _candidates(failing: Sequence[Values], passing: Sequence[Values]) -> Iterato
     for name in names:
         if isinstance(failing[0][name], str):
             yield from (Term(name, "!=", value) for value in dict.fromkeys(v[name] for v in passing if name in v))
-    for name in numbers:
+    for name in (name for name in numbers if type(failing[0][name]) is int):
         yield from (Term(name, "%", width) for width in (2, 4, 8, 16))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import textwrap
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -112,9 +113,8 @@ def _limits(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]]) -> Iterator[s
     lines = []
     for group in _grouped((pair for pair in on_cards if pair not in missing), ("target", "op")):
         finding, where = group.finding, matrix["targets"][group.cell["target"]]["device"]
-        lines.append(
-            f"{where} {finding['verdict']}: {group.cell['op']} ({', '.join(group.values('dtype'))}): {finding['message']}"
-        )
+        dtypes = ", ".join(group.values("dtype"))
+        lines.append(f"{where} {finding['verdict']}: {group.cell['op']} ({dtypes}): {finding['message']}")
     yield from lines[:MOST_LIMITS]
     if lines[MOST_LIMITS:]:
         yield f"and {len(lines) - MOST_LIMITS} more such limits, which the matrix lists"
@@ -137,12 +137,15 @@ def _is_missing_kernel(cell: Cell, finding: Finding) -> bool:
 
 
 def _slow_shapes(matrix: Matrix) -> Iterator[str]:
-    for target in matrix["targets"]:
+    for target, record in matrix["targets"].items():
         timings = [timing for timing in matrix["timings"] if timing["target"] == target and timing["mode"] == "eager"]
-        slowest = max(timings, key=lambda timing: timing["new_shape"] or 0, default=None)
-        if slowest and (slowest["new_shape"] or 0) >= SLOW_SHAPE_SECONDS and not target.endswith("cpu"):
-            cost = f"{slowest['new_shape']:.1f} s ({slowest['op']}), a first call up to {max(t['first_call'] for t in timings):.1f} s"
-            yield f"{_name(matrix, target)}: each new shape costs up to {cost}"
+        shapes = [timing["new_shape"] for timing in timings if timing["new_shape"]]
+        if record["device"] != "cpu" and shapes and statistics.median(shapes) >= SLOW_SHAPE_SECONDS:
+            first = max(timings, key=lambda timing: timing["first_call"])
+            yield (
+                f"{_name(matrix, target)}: a new shape typically costs {statistics.median(shapes):.1f} s, "
+                f"and a first call up to {first['first_call']:.1f} s ({first['op']})"
+            )
 
 
 def _counts(matrix: Matrix) -> Iterator[str]:
@@ -161,7 +164,7 @@ def _counts(matrix: Matrix) -> Iterator[str]:
 def _known(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]], width: int) -> Iterator[str]:
     if known := dict.fromkeys(finding["known"] for _, finding in pairs if finding["known"]):
         listed = f"{len(known)} known framework defect{'s' * (len(known) > 1)}: {', '.join(known)}"
-        yield textwrap.shorten(listed, 3 * width, placeholder=" ...", break_on_hyphens=False)
+        yield textwrap.shorten(listed, 2 * width, placeholder=" ...", break_on_hyphens=False)
     for target, ids in matrix["stale_known_defects"].items():
         yield f"{_name(matrix, target)} no longer shows: {', '.join(ids)}"
 

@@ -23,6 +23,7 @@ class Precedent:
     """What the first cell with a failure taught, so that its siblings need not pay for it again."""
 
     blame: str = ""
+    history: list[Trial] = field(default_factory=list)
     smallest: Case | None = None
     condition: Any = None
 

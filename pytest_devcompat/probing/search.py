@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,15 +42,14 @@ class Search:
 
     def run(self, cases: Sequence[Case], seconds: float) -> Tally:
         """Takes no further case after `seconds`, which leave out the first case and the work on failures."""
-        trials = self._trials(cases)
         if self._probe.op.needs_cold_process:
             self._station.restart(cold=True)
         try:
-            for number, trial in enumerate(trials):
+            for number, trial in enumerate(self._trials(cases)):
                 if number >= FEWEST_CASES and seconds < 0:
                     raise OutOfTime
                 started = time.monotonic()
-                trial, outcomes = self._run(trial, is_last=number == len(trials) - 1)
+                trial, outcomes = self._run(trial, is_last=number == len(cases) - 1)
                 seconds -= (time.monotonic() - started) * bool(number)
                 self._count(trial, outcomes)
                 if self._finished or self._dtype_is_refused():
@@ -59,16 +57,22 @@ class Search:
         except OutOfTime:
             if not self._tally.seen:
                 raise
-            self._note(f"the time budget allowed {len(self._tally.seen)} of {len(trials)} cases")
+            self._note(f"the time budget allowed {len(self._tally.seen)} of {len(cases)} cases")
         return self._tally
 
-    def _trials(self, cases: Sequence[Case]) -> list[Trial]:
+    def _trials(self, cases: Sequence[Case]) -> Iterator[Trial]:
         """Those that may damage the process come last, so that they cannot colour the others."""
-        trials = []
+        hazardous = []
         for case in cases:
-            with contextlib.suppress(Inapplicable):
-                trials.append(Trial(self._probe, case))
-        return sorted(trials, key=self._bench.is_hazardous)
+            try:
+                trial = Trial(self._probe, case)
+            except Inapplicable:
+                continue
+            if self._bench.is_hazardous(trial):
+                hazardous.append(trial)
+            else:
+                yield trial
+        yield from hazardous
 
     def _run(self, trial: Trial, is_last: bool) -> tuple[Trial, Outcomes]:
         outcomes = self._station.run(trial, check=is_last or self._bench.is_hazardous(trial))
@@ -146,7 +150,7 @@ class Search:
     def _dtype_is_refused(self) -> bool:
         seen = self._tally.seen
         return len(seen) == REFUSALS_OF_A_DTYPE and all(
-            next(iter(outcomes.values())).symptom == "unsupported-dtype"
+            next(iter(outcomes.values())).symptom in ("unsupported-dtype", "unsupported-op")
             and (self._probe.binding.api, trial.dtypes) not in self._bench.accepted_dtypes
             for trial, outcomes in seen
         )

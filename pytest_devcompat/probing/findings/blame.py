@@ -34,8 +34,15 @@ def assign_blame(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> Non
         suspect.blame = "intermittent" if precedent.blame == "intermittent" else "repeated"
     elif suspect.shown_by(replay(bench, [suspect.trial])):
         suspect.blame = "alone"
+    elif precedent.history and suspect.shown_by(replay(bench, [*precedent.history, suspect.trial])):
+        suspect.blame, suspect.history = "history", precedent.history
     else:
         _blame_circumstances(bench, suspect, earlier)
+    if suspect.blame == "history":
+        precedent.history = suspect.history
+        suspect.known = bench.known_defect(suspect.trial, suspect.phase, suspect.outcome, with_history=True)
+    if suspect.blame in ("history", "victim"):
+        bench.station.stop()
     if suspect.blame == "intermittent":
         suspect.repeats = REPEATS
     if suspect.blame in ("alone", "victim"):
@@ -85,9 +92,6 @@ def _blame_circumstances(bench: Bench, suspect: Suspect, earlier: Sequence[Step]
         suspect.blame = "seen-once"
     if suspect.blame == "history" and _history_does_damage(bench, suspect):
         suspect.blame = "victim"
-    if suspect.blame == "history":
-        suspect.known = bench.known_defect(suspect.trial, suspect.phase, suspect.outcome, with_history=True)
-    bench.station.stop()
 
 
 def _history_does_damage(bench: Bench, suspect: Suspect) -> bool:

@@ -7,8 +7,9 @@ from pytest_devcompat.ops.record import Attributes
 
 def saved_parameters(a: Attributes) -> str:
     """A dict of what the checkpoint holds, damaged as the case asks."""
+    taller = "tensor(np.ones((weight.shape[0] + 1, weight.shape[1])), dtype_of(weight))"
     return {
-        "wrong_shape": '{"weight": tensor(np.ones((weight.shape[0] + 1, weight.shape[1])), dtype_of(weight)), "bias": bias}',
+        "wrong_shape": f'{{"weight": {taller}, "bias": bias}}',
         "renamed_keys": '{"weight": weight, "offset": bias}',
         "nothing_matched": '{"kernel": weight, "offset": bias}',
     }.get(a.damage, '{"weight": weight, "bias": bias}')

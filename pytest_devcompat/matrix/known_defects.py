@@ -31,6 +31,8 @@ class KnownDefect:
     since: str = ""
     fixed_in: str = ""
     needs_history: bool = False
+    intermittent: bool = False
+    """A run without it is no sign that it is gone."""
 
     def affects(self, version: str) -> bool:
         release = release_of(version)

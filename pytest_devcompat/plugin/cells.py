@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from pytest_devcompat.backends import registry
-from pytest_devcompat.matrix.records import Cell, key_of
+from pytest_devcompat.matrix.records import Cell, CellKey, key_of
 from pytest_devcompat.matrix.summary import describe
 from pytest_devcompat.matrix.verdicts import is_red, status
 from pytest_devcompat.ops import catalogue
@@ -44,7 +44,7 @@ class CellTests:
         self._probes: list[Probe] | None = None
         self._unstarted: dict[str, list[Probe]] = {}
         self._lane_of: dict[Probe, str] = {}
-        self._deselected: set[tuple[str, ...]] = set()
+        self._deselected: set[CellKey] = set()
         self._known = {d.id: d.summary for name in registry.NAMES for d in registry.load(name).known_defects}
         config.addinivalue_line("markers", f"{MARKER}(suite, ops): the built-in cells that a test stands for")
         suites = {variant.suite or op.suite for op in catalogue.OPS.values() for variant in op.variants}

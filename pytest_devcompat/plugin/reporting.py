@@ -67,7 +67,7 @@ class Reporting:
         if not hasattr(report, "devcompat_news"):
             return
         self._recorder.take(report.devcompat_news)
-        report.devcompat_news = []
+        report.devcompat_news.clear()  # pytest keeps every report
         self._progress.update(len(self._recorder.cells), report.failed)
         if time.monotonic() - self._last_save > SAVE_INTERVAL:
             self._save(self._recorder.matrix(complete=False))

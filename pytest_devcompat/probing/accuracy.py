@@ -13,7 +13,7 @@ from pytest_devcompat.worker.compare import mismatches
 
 SAFETY = 4
 """A kernel may order and fuse its arithmetic otherwise than the reference does."""
-COARSER = {"float64": ("float32", "float16", "bfloat16"), "float32": ("float16", "bfloat16"), "float16": ("bfloat16",)}
+COARSER = {"float64": ("float32", "float16", "bfloat16"), "float32": ("float16", "bfloat16")}
 BIAS_SAMPLES = 6
 
 
@@ -67,10 +67,13 @@ def bias(relative_errors: Sequence[float]) -> float | None:
 
 
 def _right_in(coarser: FloatFormat, observed: Array, expected: Bounded) -> bool:
-    # Bfloat16's bound is so wide that it would excuse real faults, so it needs the result to be on its grid.
-    if coarser.name == "bfloat16" and not np.array_equal(coarser.round(observed), observed, equal_nan=True):
-        return False
-    return not mismatches(observed, expected.value, tolerance(expected, coarser), np.inf, expected.may_be_nan).any()
+    bound = tolerance(expected, coarser)
+    if coarser.name == "bfloat16":
+        # Its bound is so wide that it would excuse real faults: the result must lie on its grid, and well inside.
+        if not np.array_equal(coarser.round(observed), observed, equal_nan=True):
+            return False
+        bound = bound / SAFETY
+    return not mismatches(observed, expected.value, bound, np.inf, expected.may_be_nan).any()
 
 
 def _relative_errors(observed: Array, expected: Bounded, off: Array) -> tuple[float, ...]:

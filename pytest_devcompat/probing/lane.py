@@ -86,7 +86,7 @@ class Lane:
     def _probe(self, bench: Bench, probe: Probe, seconds: float) -> list[Cell]:
         cases = case_files.read(self._cases, probe.op.name)[probe.variant.name][: probe.case_count]
         tally = Search(bench, probe).run(cases, seconds)
-        exposed = any(bench.is_hazardous(trial) and not next(iter(o.values())).raised for trial, o in tally.seen)
+        exposed = _may_be_damaged(bench, tally)
         if exposed and any(not suspect.trial.call.invalid for suspect in tally.suspects):
             bench.station.stop()
         cells = {phase: _cell(probe, phase, tally) for phase in probe.op.phases}
@@ -135,6 +135,12 @@ class Lane:
                 target=probe.target.id, op=probe.op.name, mode=probe.mode, first_call=first_call, new_shape=new_shape
             )
             self._publish("timing", timing)
+
+
+def _may_be_damaged(bench: Bench, tally: Tally) -> bool:
+    """A card has other kernels than the CPU, so the CPU's known hazards are no reason for a slow restart."""
+    taken = (trial for trial, outcomes in tally.seen if not next(iter(outcomes.values())).raised)
+    return any(trial.call.invalid if bench.cpu_station else bench.is_hazardous(trial) for trial in taken)
 
 
 def _cell(probe: Probe, phase: str, tally: Tally) -> Cell:

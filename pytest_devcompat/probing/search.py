@@ -144,7 +144,8 @@ class Search:
 
     def _count_unmet_defects(self, trial: Trial) -> None:
         for defect in self._bench.defects:
-            if not (defect.needs_history or trial.is_empty) and defect.covers(self._probe.binding.api, trial.values):
+            reliable = not (defect.needs_history or defect.intermittent or trial.is_empty)
+            if reliable and defect.covers(self._probe.binding.api, trial.values):
                 self._bench.known_but_passed[defect.id] += 1
 
     def _dtype_is_refused(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pytest_devcompat.device import CPU, Device, reject_misspelt
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.machine import cards
+from pytest_devcompat.machine.cards import Survey, survey, visibility_hint
 from pytest_devcompat.probing.discovery.installs import Install, find_installs, inspect_installs
 from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.workers.launcher import Launchers
@@ -19,7 +19,7 @@ class Inventory:
     cpu: bool
     cards: dict[Device, list[int]] = field(default_factory=dict)
     """For each request, the cards that may serve it, in order."""
-    surveys: dict[str, cards.Survey] = field(default_factory=dict)
+    surveys: dict[str, Survey] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """The run goes on without what these name, and ends red."""
     notes: list[str] = field(default_factory=list)
@@ -55,7 +55,7 @@ def _require(inventory: Inventory, device: Device, every_framework: bool) -> Non
     lacking = {str(i): reason for i in inventory.installs if (reason := _why_lacking(i, device))}
     reasons = " ".join(f"{name}: {reason.rstrip('.')}." for name, reason in lacking.items())
     if lacking and (every_framework or all(_why_lacking(install, device) for install in inventory.installs)):
-        raise SetupError(f"there is no device {device}. {reasons}{cards.visibility_hint(device.kind)}")
+        raise SetupError(f"there is no device {device}. {reasons}{visibility_hint(device.kind)}")
     if lacking:
         inventory.notes.append(f"not probed on {device}: {reasons}")
 
@@ -70,15 +70,15 @@ def _why_lacking(install: Install, device: Device) -> str:
 
 
 def _choose(inventory: Inventory, device: Device, required: bool) -> None:
-    survey = inventory.surveys[device.kind] = inventory.surveys.get(device.kind) or cards.survey(device.kind)
+    usage = inventory.surveys[device.kind] = inventory.surveys.get(device.kind) or survey(device.kind)
     if device.index is not None:
         inventory.cards[device] = [device.index]
-        if busy := survey.card(device.index).busy:
+        if busy := usage.card(device.index).busy:
             inventory.notes.append(f"{device} is busy ({busy}), and is probed because it was named")
         return
     indices = sorted({card["index"] for install in inventory.installs for card in install.cards_of(device.kind)})
-    in_use = [f"{device.kind}:{i} ({survey.card(i).busy})" for i in indices if survey.card(i).busy]
-    inventory.cards[device] = [index for index in indices if not survey.card(index).busy]
+    in_use = [f"{device.kind}:{i} ({usage.card(i).busy})" for i in indices if usage.card(i).busy]
+    inventory.cards[device] = [index for index in indices if not usage.card(index).busy]
     if required and not inventory.cards[device]:
         advice = f"Wait, or name one, as in --device={device.kind}:{indices[0]}, to probe it all the same."
         raise SetupError(f"every {device.kind} is busy: {', '.join(in_use)}. {advice}")

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pytest_devcompat.matrix.known_defects import KnownDefect
 from pytest_devcompat.probing.bench import Bench, Effort
+from pytest_devcompat.probing.findings.cpu_replay import on_cpu
 from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.outcome import Outcomes, outcome_in
 from pytest_devcompat.probing.station import Step
@@ -24,6 +26,7 @@ _PLAIN_TO_SEE = ("unsupported-dtype", "kernel", "placement", "accepted")
 def assign_blame(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> None:
     """`earlier` is what the worker had run before the failing case."""
     precedent = suspect.precedent(bench)
+    _accept_known(bench, suspect, suspect.listed)
     if suspect.outcome.verdict == "timeout" and bench.budget.left < HANG_BUDGET_MULTIPLE * bench.station.timeout:
         return
     if suspect.trial.probe.op.needs_cold_process and bench.cpu_station:
@@ -40,7 +43,9 @@ def assign_blame(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> Non
         _blame_circumstances(bench, suspect, earlier)
     if suspect.blame == "history":
         precedent.history = suspect.history
-        suspect.known = bench.known_defect(suspect.trial, suspect.phase, suspect.outcome, with_history=True)
+        _accept_known(
+            bench, suspect, bench.known_defect(suspect.trial, suspect.phase, suspect.outcome, with_history=True)
+        )
     if suspect.blame in ("history", "victim"):
         bench.station.stop()
     if suspect.blame == "intermittent":
@@ -61,11 +66,18 @@ def replay(bench: Bench, trials: Sequence[Trial], backward: bool = True) -> Outc
     return outcomes
 
 
+def _accept_known(bench: Bench, suspect: Suspect, defect: KnownDefect | None) -> None:
+    """The list was made on the CPU, so on a card an entry counts only if the CPU shows the same symptom."""
+    differs = defect and bench.cpu_station and on_cpu(bench.cpu_station, suspect, suspect.trial) != "same"
+    suspect.known = None if differs else defect
+
+
 def _may_skip_new_worker(bench: Bench, suspect: Suspect) -> bool:
     """A new worker can cost half a minute on a card, so one confirmation serves the cells that share a failure."""
     if suspect.needs_new_worker:
         return False
-    confirmed = suspect.precedent(bench).blame in ("alone", "intermittent")
+    shown_on_cpu = bool(suspect.known and bench.cpu_station)
+    confirmed = shown_on_cpu or suspect.precedent(bench).blame in ("alone", "intermittent")
     worth_it = bench.station.restarts_cheaply and not suspect.known and suspect.outcome.verdict != "unsupported"
     return suspect.outcome.symptom in _PLAIN_TO_SEE or (confirmed and not worth_it)
 
@@ -125,5 +137,6 @@ def _find_damaging_phase(bench: Bench, suspect: Suspect) -> None:
     elif suspect.blame == "victim":
         suspect.phase = suspect.guilty_trial.probe.op.phases[-1]
     if suspect.outcome.costs_worker or suspect.blame == "victim":
-        suspect.known = bench.known_defect(suspect.guilty_trial, suspect.phase, suspect.outcome)
+        suspect.listed = bench.known_defect(suspect.guilty_trial, suspect.phase, suspect.outcome)
+        _accept_known(bench, suspect, suspect.listed)
         bench.station.stop()

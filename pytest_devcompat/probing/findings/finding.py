@@ -35,9 +35,6 @@ def work_out(bench: Bench, suspect: Suspect, seen: Seen) -> Finding:
     """When time runs out, the finding is recorded as far as it has been worked out."""
     original, is_first = suspect.trial, suspect.precedent(bench).smallest is None
     condition, workarounds, cpu = _CIRCUMSTANCES.get(suspect.blame), [], None
-    if bench.cpu_station and suspect.known and on_cpu(bench.cpu_station, suspect, original) != "same":
-        bench = replace(bench, defects=[defect for defect in bench.defects if defect is not suspect.known])
-        suspect.known = None
     # Each further look at a hang would cost a whole timeout.
     if suspect.stands_alone and suspect.outcome.verdict != "timeout":
         with contextlib.suppress(OutOfTime):

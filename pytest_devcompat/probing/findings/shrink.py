@@ -28,7 +28,7 @@ def shrink(bench: Bench, suspect: Suspect) -> None:
             pass
     # The worker that shrank it has run many other cases, and the script will not.
     unproven = suspect.trial is not original[0] and suspect.blame == "alone" and not suspect.needs_new_worker
-    if unproven and not suspect.shown_by(replay(bench, [suspect.trial])):
+    if unproven and bench.station.restarts_cheaply and not suspect.shown_by(replay(bench, [suspect.trial])):
         suspect.trial, suspect.outcome = original
     precedent.smallest = precedent.smallest or suspect.trial.case
 
@@ -55,7 +55,7 @@ class _Shrinker:
             self._tried.append(trial.case)
             outcome = suspect.shown_by(suspect.attempt(bench, trial))
             # A new failure must not shrink into a known one.
-            if outcome and bench.known_defect(trial, suspect.phase, outcome) is suspect.known:
+            if outcome and bench.known_defect(trial, suspect.phase, outcome) is suspect.listed:
                 suspect.trial, suspect.outcome = trial, outcome
                 return True
         return False

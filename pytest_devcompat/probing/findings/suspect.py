@@ -29,6 +29,8 @@ class Suspect:
     """Over the bound, in any of its cases."""
 
     def __post_init__(self) -> None:
+        self.listed = self.known
+        """The entry that matches the case. On a card it is `known` only if the CPU shows the same."""
         self.seen_phase = self.phase
         """`phase` becomes the one that did the damage, where that is another."""
 
@@ -36,7 +38,7 @@ class Suspect:
     def key(self) -> tuple[Any, ...]:
         """Equal for the cases, and the cells, of one failure."""
         probe = self.trial.probe
-        return probe.binding.api, probe.mode, self.phase, self.outcome.signature, self.known
+        return probe.binding.api, probe.mode, self.phase, self.outcome.signature, self.listed
 
     @property
     def guilty_trial(self) -> Trial:

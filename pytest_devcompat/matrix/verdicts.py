@@ -19,9 +19,9 @@ def worst(verdicts: Iterable[str]) -> str:
 
 
 def is_red(cell: Cell, finding: Finding, fail_on: Collection[str] = ()) -> bool:
-    """`fail_on` replaces the default rule. A known defect is red only if it includes "known"."""
-    if finding["known"]:
-        return "known" in fail_on
+    """`fail_on` replaces the default rule. It spares known defects unless it includes "known"."""
+    if finding["known"] and "known" not in fail_on:
+        return False
     if set(fail_on) - {"known"}:
         return finding["verdict"] in fail_on
     if finding["verdict"] == "unsupported":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,8 @@ from pytest_devcompat.plugin.user_tests import frameworks_here
 
 
 class InProcessBackend:
-    def __init__(self, name: str, device: Device) -> None:
-        self.name, self.device = name, device
-        self._calls = importlib.import_module(f"{registry.load(name).package}.calls")
+    def __init__(self, name: str, device: Device, calls: ModuleType) -> None:
+        self.name, self.device, self._calls = name, device, calls
 
     def tensor(self, values: Any, dtype: Any = None, trainable: bool = False) -> Any:
         """A tensor on the device. An array keeps its dtype, and Python floats become float32."""
@@ -44,6 +44,7 @@ def opened(name: str, device: Device, config: pytest.Config) -> Iterator[InProce
         if earlier < name:
             with contextlib.suppress(Exception):  # its own tests will report it
                 importlib.import_module(earlier)
-    backend = InProcessBackend(name, device)
-    with importlib.import_module(f"{registry.load(name).package}.runtime").using(device.kind, device.index):
-        yield backend
+    calls, runtime = (importlib.import_module(f"{registry.load(name).package}.{part}") for part in ("calls", "runtime"))
+    with runtime.using(device.kind, device.index):
+        calls.warm_up()  # a fault of the very first op is not this test's
+        yield InProcessBackend(name, device, calls)

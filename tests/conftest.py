@@ -1,0 +1,36 @@
+import importlib.util
+import os
+
+import emulated_npu
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def skip_unless_in_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def torch():
+    if not importlib.util.find_spec("torch"):
+        skip_unless_in_ci("the comparison with PyTorch needs torch")
+    return importlib.import_module("torch")
+
+
+@pytest.fixture(scope="session")
+def needs_mindspore():
+    if not importlib.util.find_spec("mindspore"):
+        skip_unless_in_ci("MindSpore has no release for this Python")
+
+
+@pytest.fixture(scope="session")
+def npu():
+    """Gives the environment of an emulated npu, from the faults to plant in it."""
+    try:
+        emulated_npu.build()
+    except emulated_npu.CannotBuild as reason:
+        skip_unless_in_ci(str(reason))
+    return emulated_npu.environment

@@ -1,0 +1,69 @@
+import contextlib
+import signal
+import time
+
+import psutil
+import pytest
+from runs import PADDLE_CPU, read_matrix, run_pytest, start_pytest, with_paddle_patched
+
+HANG = """
+    def hang(x, axis):
+        open(os.environ["HANGING"], "w").close()
+        time.sleep(1000)
+
+    F.softmax = hang
+"""
+
+
+def wait_until(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.1)
+    pytest.fail("it never happened")
+
+
+def is_running(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize(
+    ("stop", "xdist"),
+    [
+        (signal.SIGINT, ()),
+        (signal.SIGTERM, ()),
+        (signal.SIGKILL, ()),
+        (signal.SIGTERM, ("-n2",)),
+        (signal.SIGKILL, ("-n2",)),
+    ],
+)
+def test_a_stopped_run_leaves_a_valid_matrix_the_earlier_one_and_no_worker(tmp_path, stop, xdist):
+    earlier = run_pytest(tmp_path / "run", *PADDLE_CPU, "--devcompat-op=cold_start")
+    assert earlier.matrix["complete"]
+    (tmp_path / "scratch").mkdir()
+    environment = with_paddle_patched(tmp_path / "patch", HANG)
+    environment |= {"HANGING": str(tmp_path / "hanging"), "TMPDIR": str(tmp_path / "scratch")}
+    arguments = (
+        *PADDLE_CPU,
+        *xdist,
+        "--devcompat-op=cold_start,avg_pool2d,softmax",
+        "-k",
+        "cold or axis or ric_strides",
+    )
+    with start_pytest(earlier.folder, *arguments, environment=environment) as process:
+        wait_until((tmp_path / "hanging").exists)
+        wait_until((earlier.report / "matrix.previous.json").exists)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(stop)
+        output = process.communicate()[0]
+    assert process.returncode != 0
+    assert ("INCOMPLETE" in output) == (stop != signal.SIGKILL)
+    matrix = read_matrix(earlier.report / "matrix.json")
+    assert not matrix["complete"]
+    assert matrix["cells"]
+    assert not any(cell["op"] == "softmax" for cell in matrix["cells"]), "a worker that we kill is no finding"
+    assert read_matrix(earlier.report / "matrix.previous.json") == earlier.matrix
+    assert len(family) >= 3
+    wait_until(lambda: not any(map(is_running, family)))
+    wait_until(lambda: not list((tmp_path / "scratch").glob("devcompat-*")))

@@ -1,0 +1,101 @@
+"""Runs pytest as a user would: in another process, in a folder of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import jsonschema
+
+import pytest_devcompat
+
+SCHEMA = json.loads((Path(pytest_devcompat.__file__).parent / "matrix" / "schema.json").read_text())
+PADDLE_CPU = ("--device=cpu", "--devcompat-framework=paddle")
+
+
+@dataclass
+class Run:
+    folder: Path
+    status: int
+    output: str
+    environment: dict
+
+    @cached_property
+    def matrix(self):
+        return read_matrix(self.report / "matrix.json")
+
+    @property
+    def report(self):
+        return self.folder / "devcompat-report"
+
+    @property
+    def summary(self):
+        return self.output.partition("device compatibility")[2]
+
+    def cells(self, **wanted):
+        return [cell for cell in self.matrix["cells"] if wanted.items() <= cell.items()]
+
+    def findings(self, **wanted):
+        """Each finding with its cell's fields."""
+        found = ({**cell, **finding} for cell in self.matrix["cells"] for finding in cell["findings"])
+        return [finding for finding in found if wanted.items() <= finding.items()]
+
+    def run_script(self, finding, environment=None, python=sys.executable):
+        script = self.report / finding["repro"]
+        environment = environment or self.environment
+        return subprocess.run([python, script], cwd=self.folder, env=environment, capture_output=True, text=True)
+
+
+def read_matrix(path):
+    matrix = json.loads(path.read_text())
+    jsonschema.validate(matrix, SCHEMA)
+    return matrix
+
+
+def start_pytest(folder, *arguments, environment=None, python=sys.executable):
+    folder.mkdir(parents=True, exist_ok=True)
+    environment = {
+        k: v for k, v in (environment or os.environ).items() if not k.startswith(("PYTEST_X", "PYTEST_CURRENT"))
+    }
+    command = [python, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, cwd=folder, env=environment, **pipes)
+
+
+def run_pytest(folder, *arguments, environment=None, python=sys.executable):
+    with start_pytest(folder, *arguments, environment=environment, python=python) as process:
+        output = process.communicate()[0]
+    return Run(folder, process.returncode, output, environment or dict(os.environ))
+
+
+def with_modules(folder, **sources):
+    """An environment in which these modules come before the installed ones."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, source in sources.items():
+        (folder / f"{name}.py").write_text(textwrap.dedent(source))
+    return {**os.environ, "PYTHONPATH": str(folder)}
+
+
+def with_paddle_patched(folder, patch):
+    """An environment whose workers and scripts run `patch` once they have imported the real Paddle."""
+    hook = """
+        import sys
+        if "--child" in sys.orig_argv or any(word.endswith("launch.py") for word in sys.orig_argv):
+            import builtins
+            real_import = builtins.__import__
+
+            def patching_import(name, *rest, **named):
+                if name != "paddle":
+                    return real_import(name, *rest, **named)
+                builtins.__import__ = real_import
+                import planted
+                return sys.modules["paddle"]
+
+            builtins.__import__ = patching_import
+    """
+    prelude = "import os, signal, time\nimport paddle\nimport paddle.nn.functional as F\n"
+    return with_modules(folder, sitecustomize=hook, planted=prelude + textwrap.dedent(patch))

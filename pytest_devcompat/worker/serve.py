@@ -16,6 +16,7 @@ import traceback
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from pytest_devcompat.worker import wire
+from pytest_devcompat.worker.affinity import on_one_core
 from pytest_devcompat.worker.execute import describe_error, run_case
 from pytest_devcompat.worker.heap import stir_heap
 
@@ -28,6 +29,7 @@ class Server:
 
     calls: Calls
     runtime: Runtime
+    on_cpu: bool
 
     def __init__(self, requests: int, replies: int) -> None:
         self._connect(requests, replies)
@@ -52,8 +54,9 @@ class Server:
                 os._exit(0)  # a framework's own shutdown can take seconds, or hang
             action = request.pop("do")
             if action == "run":
-                for header, results in run_case(self.calls, request, arrays):
-                    wire.send(self.replies, header, results)
+                with on_one_core() if self.on_cpu else contextlib.nullcontext():
+                    for header, results in run_case(self.calls, request, arrays):
+                        wire.send(self.replies, header, results)
                 continue
             try:
                 reply = getattr(self, action)(**request)
@@ -84,7 +87,8 @@ class Server:
         return {"cards": cards, "absent": absent}
 
     def open(self, kind: str, index: int | None, cold: bool) -> dict[str, Any]:
-        if kind != "cpu":
+        self.on_cpu = kind == "cpu"
+        if not self.on_cpu:
             self.calls.log_fallbacks()
         self.calls.open_device(kind, index)
         if not cold:

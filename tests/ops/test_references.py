@@ -1,4 +1,4 @@
-"""The references against PyTorch and finite differences, and the judge against both right and slightly wrong results."""
+"""The references against PyTorch and finite differences, and the judge against right and wrong results."""
 
 import dataclasses
 
@@ -28,6 +28,9 @@ def beside_pytorch(op, dtype, count=None):
     import torch_ops
 
     for case, call, fill in valid_cases(op, dtype, count):
+        a = call.attributes
+        if op.name == "avg_pool3d" and np.less(a.sizes, a.kernel).any():
+            continue  # in 3d alone, PyTorch refuses this whatever the padding
         expected = expect(op, call, fill)
         outputs, gradients = torch_ops.run(op, call, expected.upstream, dtype)
         for observed, reference in zip(outputs + gradients, expected.outputs + expected.gradients, strict=True):

@@ -81,21 +81,25 @@ def with_modules(folder, **sources):
 
 
 def with_paddle_patched(folder, patch):
-    """An environment whose workers and scripts run `patch` once they have imported the real Paddle."""
-    hook = """
+    prelude = "import os, signal, time\nimport paddle\nimport paddle.nn.functional as F\n"
+    return with_framework_patched(folder, "paddle", prelude + textwrap.dedent(patch))
+
+
+def with_framework_patched(folder, framework, patch):
+    """An environment whose workers and scripts run `patch` when they first import the real framework."""
+    hook = f"""
         import sys
         if "--child" in sys.orig_argv or any(word.endswith("launch.py") for word in sys.orig_argv):
             import builtins
             real_import = builtins.__import__
 
             def patching_import(name, *rest, **named):
-                if name != "paddle":
+                if name != "{framework}":
                     return real_import(name, *rest, **named)
                 builtins.__import__ = real_import
                 import planted
-                return sys.modules["paddle"]
+                return sys.modules[name]
 
             builtins.__import__ = patching_import
     """
-    prelude = "import os, signal, time\nimport paddle\nimport paddle.nn.functional as F\n"
-    return with_modules(folder, sitecustomize=hook, planted=prelude + textwrap.dedent(patch))
+    return with_modules(folder, sitecustomize=hook, planted=patch)

@@ -54,8 +54,8 @@ class Backend:
     """Captures the kernel's name in the log line of a CPU fallback."""
     helper_kernels: frozenset[str]
     """Kernels that the framework runs around an op, whose fallback says nothing of the op."""
-    fallback_detection: Callable[[Device, str], str]
-    """How a fallback shows on a device in a mode; it starts with "unknown" where there is no way to know."""
+    fallback_detection: Callable[[Device, str, str], str]
+    """How a fallback shows, by device, mode and version. It starts with "unknown" where there is no way to know."""
     precision_switch: Callable[[Device], str]
     """Where a float32 op may be computed at a lower precision, and how to turn that off."""
     one_device_per_process: bool = False

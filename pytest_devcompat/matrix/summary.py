@@ -69,7 +69,10 @@ def summarise(
     if not lines:
         lines.append(("Nothing that is news about this machine: no cell failed.", "green"))
     lines += [(_cut(line, width), "yellow") for line in _limits(matrix, [p for p in pairs if not is_red(*p, fail_on)])]
-    lines += [(line, "plain") for line in (*_slow_shapes(matrix), *_counts(matrix), *_known(matrix, pairs, width))]
+    lines += [
+        (line, "plain")
+        for line in (*_slow_shapes(matrix), *_blind_spots(matrix), *_counts(matrix), *_known(matrix, pairs, width))
+    ]
     lines += [(f"note: {note}", "plain") for note in matrix["notes"]]
     return [*lines, (f"matrix: {folder / 'matrix.json'}", "bold")]
 
@@ -146,6 +149,15 @@ def _slow_shapes(matrix: Matrix) -> Iterator[str]:
                 f"{_name(matrix, target)}: a new shape typically costs {statistics.median(shapes):.1f} s, "
                 f"and a first call up to {first['first_call']:.1f} s ({first['op']})"
             )
+
+
+def _blind_spots(matrix: Matrix) -> Iterator[str]:
+    lines = {}
+    for record in matrix["targets"].values():
+        if modes := [mode for mode, how in record["fallback_detection"].items() if how.startswith("unknown")]:
+            where = f"{record['framework']} on {record['device'].partition(':')[0]}"
+            lines[where] = f"{where} gives no way to see a CPU fallback in {' or '.join(modes)} mode"
+    yield from lines.values()
 
 
 def _counts(matrix: Matrix) -> Iterator[str]:

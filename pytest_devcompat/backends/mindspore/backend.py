@@ -7,19 +7,22 @@ import re
 from pytest_devcompat.backends.mindspore import bind_cross_entropy, bind_parameters, bind_pooling
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.device import Device
+from pytest_devcompat.matrix.known_defects import release_of
 
 
 def environment(device: Device, version: str) -> dict[str, str]:
     if not device.is_accelerator:
         return {}
-    # A fallback is logged at INFO level, by the modules that select kernels.
-    return {"DEVICE_ID": str(device.index), "MS_SUBMODULE_LOG_v": "{DEVICE:1,KERNEL:1}", "GLOG_logtostderr": "1"}
+    # A fallback is logged at INFO level, by the module that selects kernels.
+    return {"DEVICE_ID": str(device.index), "MS_SUBMODULE_LOG_v": "{DEVICE:1}", "GLOG_logtostderr": "1"}
 
 
-def fallback_detection(device: Device, mode: str) -> str:
-    if mode == "graph":
+def fallback_detection(device: Device, mode: str, version: str) -> str:
+    if mode == "eager":
+        return "unknown: MindSpore should refuse an eager op that has no kernel, and gives no way to check where it ran"
+    if device.kind == "npu" and release_of(version) >= release_of("2.10"):
         return "from the kernel selection log"
-    return "unknown: MindSpore should refuse an eager op that has no kernel, and gives no way to check where it ran"
+    return "unknown: only the Ascend backend of 2.10 and later is known to log a fallback"
 
 
 def precision_switch(device: Device) -> str:

@@ -53,8 +53,6 @@ BACKEND = Backend(
     relevant_variables=re.compile(r"FLAGS_\w+|CUSTOM_DEVICE_BLACK_LIST"),
     fallback_log=re.compile(r"missing \w+ kernel: (\w+)[^\n]*fallback(?:ing)? to CPU"),
     helper_kernels=frozenset(HELPER_KERNELS.split()),
-    fallback_detection=lambda device, mode: (
-        "from the kernel selection log; host code inside a device kernel is not seen"
-    ),
+    fallback_detection=lambda *_: "from the kernel selection log; host code inside a device kernel is not seen",
     precision_switch=precision_switch,
 )

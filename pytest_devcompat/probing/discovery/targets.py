@@ -87,5 +87,7 @@ def _target(inventory: Inventory, install: Install, device: Device, level: str) 
         ):
             record["flags"][name] = scrub(value)
     if device.is_accelerator:
-        record["fallback_detection"] = {mode: target.backend.fallback_detection(device, mode) for mode in MODES}
+        record["fallback_detection"] = {
+            mode: target.backend.fallback_detection(device, mode, about["version"]) for mode in MODES
+        }
     return target

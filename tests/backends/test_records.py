@@ -1,0 +1,31 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+import pytest_devcompat
+from pytest_devcompat.backends import registry
+from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
+from pytest_devcompat.ops.catalogue import OPS
+
+PACKAGE = Path(pytest_devcompat.__file__).parent
+every_backend = pytest.mark.parametrize("backend", map(registry.load, registry.NAMES), ids=registry.NAMES)
+
+
+@every_backend
+def test_every_op_has_a_main_api(backend):
+    assert {binding.op for binding in backend.bindings if not binding.suffix} == set(OPS)
+
+
+@every_backend
+def test_known_defects_are_explained_and_name_real_apis(backend):
+    for defect in backend.known_defects:
+        assert any(defect.concerns(binding.api) for binding in backend.bindings), defect.id
+        assert set(defect.verdicts) <= set(FINDING_VERDICTS)
+        assert defect.evidence
+        assert defect.when or defect.symptom, "it would hide every failure of its APIs"
+
+
+def test_what_runs_beside_a_framework_is_python_3_7():
+    files = [*PACKAGE.glob("worker/*.py"), *PACKAGE.glob("backends/*/calls.py"), *PACKAGE.glob("backends/*/runtime.py")]
+    assert all(ast.parse(file.read_text(), feature_version=(3, 7)) for file in files)

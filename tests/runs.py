@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -63,7 +64,12 @@ def start_pytest(folder, *arguments, environment=None, python=sys.executable):
     }
     command = [python, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen(command, cwd=folder, env=environment, **pipes)
+    return subprocess.Popen(command, cwd=folder, env=environment, preexec_fn=_hear_ctrl_c, **pipes)
+
+
+def _hear_ctrl_c():
+    """A job in the background passes on that it ignores SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def run_pytest(folder, *arguments, environment=None, python=sys.executable):

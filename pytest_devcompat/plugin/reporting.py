@@ -41,9 +41,9 @@ class Reporting:
     ) -> None:
         self._config, self._settings, self._folder, self._targets = config, settings, folder, targets
         self._inventory = inventory
-        self._recorder = Recorder(_empty_matrix(config, settings, targets, inventory, cases))
+        self._recorder = Recorder(empty_matrix(config, settings, targets, inventory, cases))
         self._progress = Progress(config, max((settings.budget_on(t.device) for t in targets), default=math.inf))
-        self._last_save = -math.inf
+        self._last_save, self._saved_well = -math.inf, True
         self._final: Matrix | None = None
 
     def pytest_report_header(self) -> list[str]:
@@ -96,8 +96,6 @@ class Reporting:
         for text, style in lines[: None if self._final["cells"] and self._saved_well else -1]:
             terminalreporter.write_line(text, **({} if style == "plain" else {style: True}))
 
-    _saved_well = True
-
     def _red_cells(self) -> int:
         return sum(status(cell, self._settings.fail_on) == "failed" for cell in self._recorder.cells.values())
 
@@ -111,7 +109,7 @@ class Reporting:
         self._last_save = time.monotonic()
 
 
-def _empty_matrix(
+def empty_matrix(
     config: pytest.Config, settings: Settings, targets: Sequence[Target], inventory: Inventory, cases: Path
 ) -> Matrix:
     return Matrix(

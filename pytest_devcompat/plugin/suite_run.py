@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 
 from pytest_devcompat.matrix.folder import ReportFolder
+from pytest_devcompat.ops import case_files
 from pytest_devcompat.plugin.activation import SUITE_RUN
 from pytest_devcompat.plugin.cells import CellTests
 from pytest_devcompat.plugin.reading import settings_of
-from pytest_devcompat.plugin.reporting import Reporting
+from pytest_devcompat.plugin.reporting import Reporting, empty_matrix
 from pytest_devcompat.probing.case_source import case_folder
-from pytest_devcompat.probing.discovery.card_choice import take_inventory
+from pytest_devcompat.probing.discovery.card_choice import Inventory, take_inventory
 from pytest_devcompat.probing.discovery.targets import choose_targets
 from pytest_devcompat.probing.runner import Runner
 from pytest_devcompat.probing.target import Target
@@ -37,9 +38,14 @@ def start_suite_run(config: pytest.Config) -> None:
         targets, cases = [Target(*fields) for fields in handed_over["targets"]], Path(handed_over["cases"])
         started -= time.time() - handed_over["started"]
     else:
-        inventory = take_inventory(launchers, settings)
-        targets = choose_targets(launchers, settings, inventory)
-        cases = case_folder(settings, launchers.supervisor.new_folder())
+        try:
+            inventory = take_inventory(launchers, settings)
+            targets = choose_targets(launchers, settings, inventory)
+            cases = case_folder(settings, launchers.supervisor.new_folder())
+        except KeyboardInterrupt:
+            if folder:  # or the matrix of an earlier run would pass for this one's
+                folder.save(empty_matrix(config, settings, [], Inventory([], cpu=False), case_files.STORED))
+            raise
     runner = Runner(settings, cases, launchers, started)
     config.pluginmanager.register(CellTests(config, settings, targets, runner), SUITE_RUN)
     if folder:

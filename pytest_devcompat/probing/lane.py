@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import Budget, OutOfTime
 from pytest_devcompat.probing.findings.finding import work_out
 from pytest_devcompat.probing.findings.suspect import Suspect
-from pytest_devcompat.probing.outcome import OwnFault
+from pytest_devcompat.probing.outcome import outcome_in
 from pytest_devcompat.probing.plan import Probe
 from pytest_devcompat.probing.search import Search, Tally
 from pytest_devcompat.probing.settings import Settings
@@ -77,9 +78,13 @@ class Lane:
         except DeviceDown as down:
             self._publish("problem", scrub(str(down)))
             reason = self._down[probe.target] = f"{probe.target.device} is not usable"
-        except OwnFault as fault:
-            self._publish("problem", scrub(f"a fault of pytest-devcompat, not of the framework: {fault}"))
-            self._benches[probe.target].stop()
+        except Exception as fault:  # a framework's exceptions stay in its worker, so this one is ours
+            place = traceback.extract_tb(fault.__traceback__)[-1]
+            cause = f"{type(fault).__name__}: {fault} ({Path(place.filename).name}:{place.lineno})"
+            self._publish(
+                "problem", scrub(f"a fault of pytest-devcompat in {probe.op.name}, not the framework's: {cause}")
+            )
+            self._leave(probe.target)
             reason = "a fault of pytest-devcompat"
         return [probe.not_run(phase, reason) for phase in probe.op.phases]
 
@@ -145,7 +150,11 @@ def _may_be_damaged(bench: Bench, tally: Tally) -> bool:
 
 def _cell(probe: Probe, phase: str, tally: Tally) -> Cell:
     cell = probe.not_run(phase, None)
-    cell["verdict"], cell["cases"] = "pass", len(tally.seen)
+    cell["verdict"], cell["cases"] = "pass", tally.cases[phase]
+    if not any(
+        outcome_in(outcomes, phase).is_right and (phase in outcomes or t.call.invalid) for t, outcomes in tally.seen
+    ):
+        cell["verdict"], cell["reason"] = "not-run", "no case came through to this phase"
     cell["computed_on_device"] = tally.computed_on_device[phase]
     cell["notes"] = [scrub(note) for note in tally.notes]
     if phase in tally.error_over_bound:
@@ -155,11 +164,12 @@ def _cell(probe: Probe, phase: str, tally: Tally) -> Cell:
 
 def _add(cells: dict[str, Cell], suspect: Suspect, finding: Finding) -> None:
     """A forward failure that leaves no result is also the backward cell's."""
-    blocked = suspect.outcome.ends_case and suspect.phase == "forward"
+    blocked = suspect.blocks_backward and suspect.phase == "forward"
     for phase, cell in cells.items():
         if phase == suspect.phase or blocked or suspect.phase not in cells:
             own = finding.copy()
             if phase != suspect.phase and blocked:
                 own["message"] = f"forward fails first: {finding['message']}"
             cell["findings"] = sorted([*cell["findings"], own], key=lambda f: VERDICTS.index(f["verdict"]))
+            cell["reason"] = None
             cell["verdict"] = worst(f["verdict"] for f in cell["findings"])

@@ -28,6 +28,7 @@ class Tally:
     seen: list[tuple[Trial, Outcomes]] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
+    cases: Counter[str] = field(default_factory=Counter)
     computed_on_device: Counter[str] = field(default_factory=Counter)
     error_over_bound: dict[str, float] = field(default_factory=dict)
 
@@ -38,6 +39,7 @@ class Search:
         self._tally = Tally()
         self._by_key: dict[tuple[Any, ...], Suspect] = {}
         self._finished = False
+        self._phases = probe.op.phases
         self._control: Outcomes | None = None
 
     def run(self, cases: Sequence[Case], seconds: float) -> Tally:
@@ -75,14 +77,15 @@ class Search:
         yield from hazardous
 
     def _run(self, trial: Trial, is_last: bool) -> tuple[Trial, Outcomes]:
-        outcomes = self._station.run(trial, check=is_last or self._bench.is_hazardous(trial))
+        check, backward = is_last or self._bench.is_hazardous(trial), self._phases == self._probe.op.phases
+        outcomes = self._station.run(trial, check, backward)
         phase, refusal = next(reversed(outcomes.items()))
         if not (trial.call.invalid and refusal.raised):
             return trial, outcomes
         # An error refuses the invalid part only if the call works without that part.
         if self._control is None or refusal.verdict == "unsupported":
             control = trial.repaired()
-            self._control = self._station.run(control)
+            self._control = self._station.run(control, backward=backward)
             if outcome_in(self._control, phase).raised or outcome_in(self._control, phase).verdict == "fallback":
                 failed, self._control = self._control, None
                 return control, failed
@@ -95,6 +98,7 @@ class Search:
     def _count(self, trial: Trial, outcomes: Outcomes) -> None:
         tally = self._tally
         tally.seen.append((trial, outcomes))
+        tally.cases.update(self._phases)
         if not next(iter(outcomes.values())).raised:
             self._bench.accepted_dtypes.add((self._probe.binding.api, trial.dtypes))
         failures = []
@@ -135,8 +139,10 @@ class Search:
         elif suspect.guilty_trial.probe is not self._probe:
             del self._by_key[key]
         elif suspect.outcome.costs_worker or suspect.blame == "victim":
-            self._note("the search ended at the first case that cost the process")
-            self._finished = True
+            self._note(f"{suspect.phase} was not tried again after a case had cost the process")
+            # A crash in backward costs that cell alone.
+            self._phases = self._phases[: self._phases.index(suspect.phase) if suspect.phase in self._phases else 0]
+            self._finished = not self._phases
 
     def _withdraw(self, suspect: Suspect, key: tuple[Any, ...]) -> None:
         self._tally.suspects.remove(suspect)

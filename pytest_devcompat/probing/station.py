@@ -126,7 +126,8 @@ class Station:
         if not trial.probe.op.procedure_phase:
             kernels = judge.kernels_by_phase(kernels.get("forward", ()), kernels.get("backward", ()))
         for phase, reply in replies.items():
-            outcomes[phase] = judge.with_placement(outcomes[phase], self.device, kernels[phase], reply["devices"])
+            places = () if trial.is_empty else reply["devices"]  # a tensor with no memory may claim any place
+            outcomes[phase] = judge.with_placement(outcomes[phase], self.device, kernels[phase], places)
 
     def _after_check(self, worker: Worker, outcome: Outcome) -> Outcome:
         try:

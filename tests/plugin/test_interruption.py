@@ -4,7 +4,7 @@ import time
 
 import psutil
 import pytest
-from runs import PADDLE_CPU, read_matrix, run_pytest, start_pytest, with_paddle_patched
+from runs import PADDLE_CPU, read_matrix, run_pytest, start_pytest, with_modules, with_paddle_patched
 
 HANG = """
     def hang(x, axis):
@@ -67,3 +67,16 @@ def test_a_stopped_run_leaves_a_valid_matrix_the_earlier_one_and_no_worker(tmp_p
     assert len(family) >= 3
     wait_until(lambda: not any(map(is_running, family)))
     wait_until(lambda: not list((tmp_path / "scratch").glob("devcompat-*")))
+
+
+def test_a_run_that_is_stopped_while_a_framework_loads(tmp_path):
+    slow_import = f"import time; open({str(tmp_path / 'loading')!r}, 'w').close(); time.sleep(1000)"
+    environment = with_modules(tmp_path / "modules", paddle=slow_import)
+    with start_pytest(tmp_path / "run", *PADDLE_CPU, environment=environment) as process:
+        wait_until((tmp_path / "loading").exists)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.terminate()
+        process.communicate()
+    assert process.returncode == pytest.ExitCode.INTERRUPTED
+    assert not read_matrix(tmp_path / "run" / "devcompat-report" / "matrix.json")["complete"]
+    assert not any(map(is_running, family))

@@ -1,7 +1,7 @@
 """Faults planted in the real Paddle, on the CPU, where a new worker is cheap."""
 
 import pytest
-from runs import PADDLE_CPU, run_pytest, with_paddle_patched
+from runs import PADDLE_CPU, run_pytest, with_modules, with_paddle_patched
 
 SOFTMAX = ("--devcompat-op=softmax", "--devcompat-dtype=float32", "--devcompat-mode=eager")
 
@@ -46,6 +46,16 @@ def test_a_crash_or_hang_costs_one_cell(tmp_path, failure, verdict, message):
     assert (finding["verdict"], finding["blame"]) == (verdict, "alone")
     assert message in finding["message"]
     assert run.run_script(finding).returncode == 1
+
+
+def test_a_crash_in_backward_leaves_forward_its_cases(tmp_path):
+    patch = "paddle.grad = lambda *arguments: os.abort()"
+    environment = with_paddle_patched(tmp_path / "patch", patch)
+    run = run_pytest(tmp_path / "run", *PADDLE_CPU, *SOFTMAX, "-k", "last_axis", environment=environment)
+    assert [(c["phase"], c["verdict"], c["cases"]) for c in run.cells()] == [
+        ("backward", "crash", 1),
+        ("forward", "pass", 20),
+    ]
 
 
 def test_a_late_crash_is_blamed_on_the_cell_that_caused_it(tmp_path):
@@ -126,3 +136,13 @@ def test_fifty_crashing_cells_leave_every_other_cell_right(tmp_path):
     healthy = run_pytest(tmp_path / "healthy", *arguments, "--devcompat-dtype=float32")
     assert len(run.cells(verdict="crash")) == len(run.cells()) - len(healthy.cells()) > 50
     assert run.cells(dtype="float32") == healthy.cells()
+
+
+def test_a_fault_in_a_reference_is_reported_as_ours_and_costs_only_its_op(tmp_path):
+    breaking = "from pytest_devcompat.ops import softmax\nsoftmax.log_probabilities = lambda x, axis: 1 / 0"
+    environment = with_modules(tmp_path / "modules", breaking=breaking)
+    arguments = ("-p", "breaking", "--devcompat-op=*softmax", "--devcompat-level=smoke")
+    run = run_pytest(tmp_path / "run", *PADDLE_CPU, *arguments, environment=environment)
+    assert {(cell["op"], cell["verdict"]) for cell in run.cells()} == {("log_softmax", "not-run"), ("softmax", "pass")}
+    assert (run.status, len(run.matrix["problems"])) == (1, 1)
+    assert "a fault of pytest-devcompat in log_softmax" in run.summary

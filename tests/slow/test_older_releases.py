@@ -7,7 +7,6 @@ import pytest
 from runs import run_pytest
 
 
-
 def python_of(name):
     return Path(os.environ["DEVCOMPAT_OLD_ENVS"]) / name / "bin" / "python"
 

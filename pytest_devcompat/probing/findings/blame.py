@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pytest_devcompat.matrix.known_defects import KnownDefect
 from pytest_devcompat.probing.bench import Bench, Effort
@@ -133,7 +132,7 @@ def _find_damaging_phase(bench: Bench, suspect: Suspect) -> None:
         without_backward = replay(bench, [*suspect.history, suspect.trial], backward=False)
         in_forward = outcome_in(without_backward, "forward").signature == suspect.outcome.signature
         suspect.phase = phases[0] if in_forward else phases[-1]
-        suspect.outcome = replace(suspect.outcome, ends_case=in_forward)
+        suspect.blocks_backward = in_forward
     elif suspect.blame == "victim":
         suspect.phase = suspect.guilty_trial.probe.op.phases[-1]
     if suspect.outcome.costs_worker or suspect.blame == "victim":

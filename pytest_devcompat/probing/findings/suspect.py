@@ -31,6 +31,7 @@ class Suspect:
     def __post_init__(self) -> None:
         self.listed = self.known
         """The entry that matches the case. On a card it is `known` only if the CPU shows the same."""
+        self.blocks_backward = self.outcome.ends_case
         self.seen_phase = self.phase
         """`phase` becomes the one that did the damage, where that is another."""
 

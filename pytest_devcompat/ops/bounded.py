@@ -88,7 +88,12 @@ class Bounded:
     def exp(self, absolute_error: float = 0) -> Bounded:
         value = np.exp(self.value)
         error = np.where(value == 0, 0.0, value * (self.error + TRANSCENDENTAL_ROUNDINGS)) + absolute_error
-        return Bounded(value, error, False, [(self, lambda g: g * self.exp(absolute_error))])
+
+        def pullback(g: Bounded) -> Bounded:
+            # The product of the two errors counts here: it is all that is left where both factors vanish.
+            return (g * self.exp(absolute_error)).allowing(g.error * absolute_error)
+
+        return Bounded(value, error, False, [(self, pullback)])
 
     def log(self) -> Bounded:
         value = np.log(self.value)

@@ -6,6 +6,7 @@ It runs as a process of its own, because what Hypothesis draws depends on which 
 from __future__ import annotations
 
 import argparse
+import itertools
 import zlib
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from pytest_devcompat.ops.fill import DATA_KINDS
 from pytest_devcompat.ops.record import Op, Variant
 
 SURPLUS = 60
-"""Hypothesis starts small and mutates what it has drawn, so a short run is thinned out from a longer one."""
+"""Hypothesis starts small and mutates what it has drawn, so the cases are picked from a longer run."""
+MOST_CHOICES_IN_TRIPLES = 8
 
 
 @st.composite
@@ -46,10 +48,30 @@ def draw_cases(op: Op, variant: Variant, seed: int, count: int) -> list[Case]:
         drawn.append(case)
 
     collect()
-    spaced = [drawn[position * len(drawn) // count] for position in range(count)]
-    # The simplest case comes first from Hypothesis. Third, it leaves the two places of a compiled cell to better ones.
-    ordered = [*spaced[:-3:-1], *spaced[:-2]]
+    varied = _most_varied(drawn, min(count, case_files.STORED_COUNT))
+    rest = [case for case in drawn if case not in varied] or drawn
+    ordered = varied + [rest[place * len(rest) // count] for place in range(count - len(varied))]
     return [{**case, "data": DATA_KINDS[(position + 1) % 2]} for position, case in enumerate(ordered)]
+
+
+def _most_varied(pool: list[Case], count: int) -> list[Case]:
+    """Takes, one at a time, the case that adds the most combinations of choices, since faults hide in those."""
+    unmet = [(case, _combinations(case, pool)) for case in pool]
+    chosen = []
+    for _ in range(min(count, len(pool))):
+        case, met = unmet.pop(max(range(len(unmet)), key=lambda place: len(unmet[place][1])))
+        chosen.append(case)
+        unmet = [(other, combinations - met) for other, combinations in unmet]
+    return chosen
+
+
+def _combinations(case: Case, pool: list[Case]) -> set[tuple[object, ...]]:
+    """Each choice, and each two and three of them, in which a size counts only as 1, small or large."""
+    choices = [(name, value) for name, value in case.items() if name not in ("seed", "data")]
+    varying = [(name, value) for name, value in choices if any(other.get(name) != value for other in pool)]
+    coarse = [(name, (min(value, 2) + (value > 14)) if type(value) is int else value) for name, value in varying]
+    triples = itertools.combinations(coarse, 3) if len(coarse) <= MOST_CHOICES_IN_TRIPLES else ()
+    return {*varying, *itertools.combinations(coarse, 2), *triples}
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import glob
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,7 +45,7 @@ def configure(config: pytest.Config) -> None:
     if config.getoption("devcompat") or implied:
         config.args[:] = [str(shipped_suites()), *(config.args if paths_named else ())]
         # A project's own `python_files` would hide them.
-        config.addinivalue_line("python_files", "pytest_devcompat/suites/test_*.py")
+        config.addinivalue_line("python_files", os.path.join(glob.escape(str(shipped_suites())), "test_*.py"))
         _start(config)
     elif _names_suites(config, shipped_suites(), or_a_parent=False):
         _start(config)

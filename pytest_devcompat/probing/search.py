@@ -74,6 +74,8 @@ class Search:
                 hazardous.append(trial)
             else:
                 yield trial
+        if hazardous and not hazardous[0].call.invalid and self._station.restarts_cheaply:
+            self._station.stop()  # what they damage is then all their own
         yield from hazardous
 
     def _run(self, trial: Trial, is_last: bool) -> tuple[Trial, Outcomes]:

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from pytest_devcompat.ops.bounded import Bounded
+from pytest_devcompat.ops.bounded import Bounded, gradients
 from pytest_devcompat.ops.dtypes import FORMATS
+from pytest_devcompat.ops.record import Attributes
+from pytest_devcompat.ops.softmax import softmax
 from pytest_devcompat.probing.accuracy import bias, judge_values
 from pytest_devcompat.probing.outcome import OwnFault
 
@@ -60,6 +62,13 @@ def test_infinities_and_nan_in_float16(observed, expected, verdict):
 def test_a_wrong_factor_is_a_bias_and_rounding_is_not():
     assert bias(judged(SUMS.value * 1.001).relative_errors) == pytest.approx(0.001)
     assert bias(judged(SUMS.value.astype("float16")).relative_errors) is None
+
+
+def test_a_clipped_probability_may_meet_a_cancelled_gradient():
+    x = Bounded.of_input(np.array([48.0, -48.0]))
+    (gradient,) = gradients([(softmax(Attributes(axis=0), x), Bounded.of_input(np.array([3.0, 3.0])))], [x])
+    assert judged([0, np.exp(-64) * 4e-16], gradient, "float64").verdict == "pass"
+    assert judged([0, 1e-20], gradient, "float64").verdict != "pass"
 
 
 def test_a_reference_without_a_bound_is_our_fault():

@@ -102,7 +102,9 @@ def _blame_circumstances(bench: Bench, suspect: Suspect, earlier: Sequence[Step]
     else:
         suspect.blame = "seen-once"
     if suspect.blame == "history" and _history_does_damage(bench, suspect):
-        suspect.blame = "victim"
+        # Cases that were refused never reached a kernel, and can only have laid out the heap.
+        ran = (trial for trial in suspect.history if (trial.probe.binding.api, trial.dtypes) in bench.accepted_dtypes)
+        suspect.blame, suspect.culprit = "victim", next(ran, suspect.history[0])
 
 
 def _history_does_damage(bench: Bench, suspect: Suspect) -> bool:

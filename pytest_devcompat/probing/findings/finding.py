@@ -65,7 +65,7 @@ def work_out(bench: Bench, suspect: Suspect, seen: Seen) -> Finding:
         blame=suspect.blame,
         history=[
             {"op": trial.probe.op.name, "api": trial.probe.binding.api, "dtype": trial.probe.dtype, "case": trial.case}
-            for trial in ([*suspect.history[1:], suspect.trial] if suspect.blame == "victim" else suspect.history)
+            for trial in [*suspect.history, *[suspect.trial] * (suspect.blame == "victim")]
         ],
         condition=condition,
         on_cpu=cpu,

@@ -21,7 +21,9 @@ class Suspect:
     blame: str = "unconfirmed"
     """One of the values that `schema.json` lists."""
     history: list[Trial] = field(default_factory=list)
-    """What must run before the trial. For a victim, the first of these is the culprit."""
+    """What must run before the trial."""
+    culprit: Trial | None = None
+    """For a victim: the one of those that did the damage."""
     repeats: int = 1
     """How often the trial is run to see an intermittent failure."""
     relative_errors: list[float] = field(default_factory=list)
@@ -43,7 +45,7 @@ class Suspect:
 
     @property
     def guilty_trial(self) -> Trial:
-        return self.history[0] if self.blame == "victim" else self.trial
+        return self.culprit or self.trial
 
     @property
     def stands_alone(self) -> bool:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 FORMAT = 1
+INHERITED = "forward fails first: "
+"""Starts the message of a finding that a backward cell has from its forward one."""
 
 CellKey = tuple[str, str, str, str, str, str]
 

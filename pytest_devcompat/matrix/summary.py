@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_devcompat.matrix.records import Cell, Finding, Matrix
+from pytest_devcompat.matrix.records import INHERITED, Cell, Finding, Matrix
 from pytest_devcompat.matrix.verdicts import VERDICTS, is_red
 
 MOST_RED_GROUPS = 4
 MOST_LIMITS = 5
 SLOW_SHAPE_SECONDS = 0.25
-INHERITED = "forward fails first: "
+MISSING_DTYPE = "unsupported-dtype"
 
 _ON_CPU = {
     "passes": "fine on CPU",
@@ -53,9 +53,10 @@ def describe(cell: Cell, finding: Finding, folder: Path, known: Mapping[str, str
 def summarise(
     matrix: Matrix, folder: Path, titles: Mapping[str, str], fail_on: Collection[str], width: int
 ) -> list[Line]:
-    """`titles` are the ops' names in plain words."""
+    """`titles` are the ops' names in plain words, with the ops that matter most first."""
     pairs = [(cell, finding) for cell in matrix["cells"] for finding in cell["findings"]]
     red = _grouped((pair for pair in pairs if is_red(*pair, fail_on)), ("target", "op", "phase"))
+    red.sort(key=lambda group: (VERDICTS.index(group.finding["verdict"]), list(titles).index(group.cell["op"])))
     lines: list[Line] = [(f"PROBLEM: {problem}", "red") for problem in matrix["problems"]]
     if not matrix["complete"]:
         lines.append(("INCOMPLETE: the run was stopped, and the matrix holds only the cells that had ended", "red"))
@@ -67,8 +68,9 @@ def summarise(
         )
         lines.append((textwrap.shorten(f"FAILED too: {', '.join(names)}", 2 * width), "red"))
     if not lines:
-        lines.append(("Nothing that is news about this machine: no cell failed.", "green"))
-    lines += [(_cut(line, width), "yellow") for line in _limits(matrix, [p for p in pairs if not is_red(*p, fail_on)])]
+        lines.append(("No cell failed.", "green"))
+    limits = _limits(matrix, [pair for pair in pairs if not is_red(*pair, fail_on)])
+    lines += [(_cut(line, 3 * width), "yellow") for line in (*limits, *_missing_dtypes(matrix, list(titles)))]
     lines += [
         (line, "plain")
         for line in (*_slow_shapes(matrix), *_blind_spots(matrix), *_counts(matrix), *_known(matrix, pairs, width))
@@ -104,39 +106,34 @@ def _red_group(matrix: Matrix, group: Group, folder: Path, titles: Mapping[str, 
 
 
 def _limits(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]]) -> Iterator[str]:
-    """What a card does worse than one would hope, without its failing a cell."""
-    on_cards = [
+    """What a card does worse than the CPU, without its failing a cell."""
+    own = (
         (cell, finding)
         for cell, finding in pairs
-        if finding["on_cpu"]
-        and not finding["known"]
-        and (finding["on_cpu"] != "same" or _is_missing_kernel(cell, finding))
-    ]
-    missing = [pair for pair in on_cards if _is_missing_kernel(*pair)]
-    lines = []
-    for group in _grouped((pair for pair in on_cards if pair not in missing), ("target", "op")):
+        if finding["on_cpu"] not in (None, "same") and not finding["known"] and finding["symptom"] != MISSING_DTYPE
+    )
+    groups = _grouped(own, ("target", "op"))
+    for group in groups[:MOST_LIMITS]:
         finding, where = group.finding, matrix["targets"][group.cell["target"]]["device"]
         dtypes = ", ".join(group.values("dtype"))
-        lines.append(f"{where} {finding['verdict']}: {group.cell['op']} ({dtypes}): {finding['message']}")
-    yield from lines[:MOST_LIMITS]
-    if lines[MOST_LIMITS:]:
-        yield f"and {len(lines) - MOST_LIMITS} more such limits, which the matrix lists"
-    kernels: dict[tuple[str, str], dict[str, bool]] = {}
-    for cell, finding in missing:
-        ops = kernels.setdefault((cell["target"], cell["dtype"]), {})
-        ops[cell["op"]] = ops.get(cell["op"], False) or "use float32" in finding["workarounds"]
-    for (target, dtype), ops in list(kernels.items())[:MOST_LIMITS]:
+        yield f"{where} {finding['verdict']}: {group.cell['op']} ({dtypes}): {finding['message']}"
+    if more := groups[MOST_LIMITS:]:
+        yield "and likewise: " + ", ".join(f"{group.cell['op']} ({group.finding['verdict']})" for group in more)
+
+
+def _missing_dtypes(matrix: Matrix, op_order: Sequence[str]) -> Iterator[str]:
+    """The ops that a card computes in no variant of a dtype."""
+    working = {(cell["target"], cell["dtype"], cell["op"]) for cell in matrix["cells"] if cell["computed_on_device"]}
+    cured: dict[tuple[str, str], dict[str, bool]] = {}
+    for cell in matrix["cells"]:
+        for finding in cell["findings"]:
+            refused = finding["on_cpu"] and finding["symptom"] == MISSING_DTYPE
+            if refused and (cell["target"], cell["dtype"], cell["op"]) not in working:
+                ops = cured.setdefault((cell["target"], cell["dtype"]), {})
+                ops[cell["op"]] = ops.get(cell["op"], False) or "use float32" in finding["workarounds"]
+    for (target, dtype), ops in list(cured.items())[:MOST_LIMITS]:
         cure = " (float32 was tried, and works)" * all(ops.values())
-        yield f"{_name(matrix, target)} has no {dtype} kernel{cure} for: {', '.join(ops)}"
-
-
-def _is_missing_kernel(cell: Cell, finding: Finding) -> bool:
-    """In this dtype: a label dtype that is refused in every float dtype is another matter."""
-    return (
-        finding["symptom"] == "unsupported-dtype"
-        and cell["dtype"] != "float32"
-        and "use float32" in finding["workarounds"]
-    )
+        yield f"{_name(matrix, target)} has no {dtype} kernel{cure} for: {', '.join(sorted(ops, key=op_order.index))}"
 
 
 def _slow_shapes(matrix: Matrix) -> Iterator[str]:
@@ -186,6 +183,5 @@ def _name(matrix: Matrix, target: str) -> str:
     return f"{record['framework']} {record['version']} on {'emulated ' * record['emulated']}{record['device']}"
 
 
-def _cut(text: str, width: int) -> str:
-    limit = max(width, 160)
+def _cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -131,7 +131,7 @@ def variants(takes_logits: bool) -> Iterator[Variant]:
     if takes_logits:
         yield Variant("dense", plain | {"labels": "dense"})
         yield Variant("smoothing", plain | {"labels": any_value, "label_smoothing": (0.125, 0.5)})
-        yield Variant("large_logits", plain | {"labels": any_value, "logit_scale": (12, 40), "classes": at_least(2)})
+        yield Variant("large_logits", plain | {"labels": any_value, "logit_scale": 40, "classes": at_least(2)})
     yield Variant("empty_batch", plain | {"empty_batch": True})
     yield Variant("combined", ordinary)
     for edge in (*VALID_EDGES, *INVALID_EDGES):

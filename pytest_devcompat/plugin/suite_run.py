@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 import time
@@ -36,6 +37,7 @@ def start_suite_run(config: pytest.Config) -> None:
     config.add_cleanup(launchers.close)
     if handed_over:
         targets, cases = [Target(*fields) for fields in handed_over["targets"]], Path(handed_over["cases"])
+        threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
         started -= time.time() - handed_over["started"]
     else:
         try:
@@ -64,3 +66,10 @@ def _stop_on_sigterm_as_on_ctrl_c(config: pytest.Config) -> None:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
         config.add_cleanup(restore)
+
+
+def _end_with_parent(parent: int) -> None:
+    """xdist's worker would outlive a killed controller by many seconds, and keep its hold on a card."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)

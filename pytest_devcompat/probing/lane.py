@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_devcompat.device import CPU
 from pytest_devcompat.matrix.privacy import scrub
-from pytest_devcompat.matrix.records import Cell, CellKey, Finding, Timing, key_of
+from pytest_devcompat.matrix.records import INHERITED, Cell, CellKey, Finding, Timing, key_of
 from pytest_devcompat.matrix.verdicts import VERDICTS, worst
 from pytest_devcompat.ops import case_files
 from pytest_devcompat.probing.bench import Bench
@@ -169,7 +169,7 @@ def _add(cells: dict[str, Cell], suspect: Suspect, finding: Finding) -> None:
         if phase == suspect.phase or blocked or suspect.phase not in cells:
             own = finding.copy()
             if phase != suspect.phase and blocked:
-                own["message"] = f"forward fails first: {finding['message']}"
+                own["message"] = INHERITED + finding["message"]
             cell["findings"] = sorted([*cell["findings"], own], key=lambda f: VERDICTS.index(f["verdict"]))
             cell["reason"] = None
             cell["verdict"] = worst(f["verdict"] for f in cell["findings"])

@@ -111,7 +111,7 @@ def _missing_argument(op: Op, binding: Binding, variant: Variant) -> str:
     try:
         op.call(Choices({}, [variant.pins, binding.limits], binding.conventions), 0, "float32")
     except Inapplicable as choice:
-        return f"{binding.api} has no argument for this {choice}"
+        return f"{binding.api} has no argument for this variant's {choice}"
     return ""
 
 

@@ -50,11 +50,11 @@ def test_a_bare_kind_moves_on_from_a_card_that_is_out_of_memory(tmp_path, npu):
     assert [problem[:5] for problem in run.matrix["problems"]] == ["npu:0"]
 
 
-@pytest.mark.parametrize("state", ["dead", "full"])
-def test_a_card_that_fails_in_mid_run_is_reported_once_and_blames_no_op(tmp_path, npu, state):
-    fault = f"softmax make_card={state} card=0 after=50"
-    arguments = ("--device=npu", PADDLE, *SOFTMAX, "--devcompat-op=cross_entropy", "-k", "not label_")
-    run = run_pytest(tmp_path / "run", *arguments, environment=npu(fault, tmp_path, FLAGS_use_system_allocator=1))
+@pytest.mark.parametrize("effects", [["make_card=dead"], ["make_card=full", "poison_and_raise=error_code_2"]])
+def test_a_card_that_fails_in_mid_run_is_reported_once_and_blames_no_op(tmp_path, npu, effects):
+    fault = ";".join(f"softmax {effect} card=0 after=50" for effect in effects)
+    arguments = ("--device=npu", PADDLE, *SOFTMAX, "--devcompat-op=log_softmax")
+    run = run_pytest(tmp_path / "run", *arguments, environment=npu(fault, tmp_path))
     assert run.status == 1
     assert [problem[:5] for problem in run.matrix["problems"]] == ["npu:0"]
     assert [finding for finding in run.findings() if finding["on_cpu"] != "same"] == []

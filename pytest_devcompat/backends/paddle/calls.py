@@ -43,7 +43,10 @@ def compiled(function: Any) -> Any:
 
 
 def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
-    return paddle.grad(outputs[: len(upstream)], [inputs[position] for position in trainable], upstream)
+    gradients = paddle.grad(outputs[: len(upstream)], [inputs[position] for position in trainable], upstream)
+    if any(gradient is None for gradient in gradients):
+        raise RuntimeError("paddle.grad returned None in place of a gradient")
+    return gradients
 
 
 def synchronize() -> None:

@@ -29,8 +29,8 @@ class Recorder:
                 self._timings[value["target"], value["op"], value["mode"]] = value
             elif kind == "known_but_passed":
                 self._known_but_passed.setdefault(value[0], Counter()).update(value[1])
-            elif value not in self._matrix["problems"]:
-                self._matrix["problems"].append(value)
+            elif value not in (said := self._matrix["problems"] if kind == "problem" else self._matrix["notes"]):
+                said.append(value)
 
     def matrix(self, complete: bool) -> Matrix:
         """Sorted, so that it does not depend on which cell ended first."""

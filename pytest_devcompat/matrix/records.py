@@ -7,6 +7,8 @@ from typing import Any, TypedDict
 FORMAT = 1
 INHERITED = "forward fails first: "
 """Starts the message of a finding that a backward cell has from its forward one."""
+OUT_OF_TIME = "the time budget"
+"""Starts the reason, or the note, of a cell that the budget kept from running in full."""
 
 CellKey = tuple[str, str, str, str, str, str]
 

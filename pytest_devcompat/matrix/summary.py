@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_devcompat.matrix.records import INHERITED, Cell, Finding, Matrix
+from pytest_devcompat.matrix.records import INHERITED, OUT_OF_TIME, Cell, Finding, Matrix
 from pytest_devcompat.matrix.verdicts import VERDICTS, is_red
 
 MOST_RED_GROUPS = 4
@@ -73,7 +73,13 @@ def summarise(
     lines += [(_cut(line, 3 * width), "yellow") for line in (*limits, *_missing_dtypes(matrix, list(titles)))]
     lines += [
         (line, "plain")
-        for line in (*_slow_shapes(matrix), *_blind_spots(matrix), *_counts(matrix), *_known(matrix, pairs, width))
+        for line in (
+            *_slow_shapes(matrix),
+            *_blind_spots(matrix),
+            *_counts(matrix),
+            *_shortfall(matrix),
+            *_known(matrix, pairs, width),
+        )
     ]
     lines += [(f"note: {note}", "plain") for note in matrix["notes"]]
     return [*lines, (f"matrix: {folder / 'matrix.json'}", "bold")]
@@ -168,6 +174,13 @@ def _counts(matrix: Matrix) -> Iterator[str]:
     for (_, listed), targets in by_counts.items():
         others = "".join(f", {matrix['targets'][target]['device']}" for target in targets[1:])
         yield f"{_name(matrix, targets[0])}{others}: {listed}"
+
+
+def _shortfall(matrix: Matrix) -> Iterator[str]:
+    unreached = sum((cell["reason"] or "").startswith(OUT_OF_TIME) for cell in matrix["cells"])
+    shortened = sum(any(note.startswith(OUT_OF_TIME) for note in cell["notes"]) for cell in matrix["cells"])
+    if unreached or shortened:
+        yield f"{OUT_OF_TIME} left {unreached} cells not run and cut {shortened} short; see --devcompat-budget"
 
 
 def _known(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]], width: int) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_devcompat.device import CPU
 from pytest_devcompat.matrix.privacy import scrub
-from pytest_devcompat.matrix.records import INHERITED, Cell, CellKey, Finding, Timing, key_of
+from pytest_devcompat.matrix.records import INHERITED, OUT_OF_TIME, Cell, CellKey, Finding, Timing, key_of
 from pytest_devcompat.matrix.verdicts import VERDICTS, worst
 from pytest_devcompat.ops import case_files
 from pytest_devcompat.probing.bench import Bench
@@ -28,7 +28,7 @@ from pytest_devcompat.probing.trial import Trial
 from pytest_devcompat.probing.workers.launcher import Launcher
 
 Publish = Callable[[str, Any], None]
-"""Takes a kind of news (cell, timing, problem or known_but_passed) and its plain value."""
+"""Takes a kind of news (cell, timing, problem, note or known_but_passed) and its plain value."""
 
 
 class Lane:
@@ -49,13 +49,16 @@ class Lane:
 
     def run(self, probes: Sequence[Probe]) -> None:
         first_round = sum(probe.depth == 0 for probe in probes)
-        for number, probe in enumerate(probes):
-            if number and probe.target is not probes[number - 1].target:
-                self._leave(probes[number - 1].target)
-            seconds = self._budget.for_probe(len(probes) - number, first_round)
+        waiting = list(probes)
+        while waiting:
+            probe = waiting.pop(0)
+            seconds = self._budget.for_probe(len(waiting) + 1, first_round)
             first_round -= probe.depth == 0
             cells = self._cells_or_excuse(probe, seconds)
-            if number == len(probes) - 1:
+            if any(cell["verdict"] == "timeout" for cell in cells):
+                # Each further hang of this op would take a whole timeout from the others.
+                waiting.sort(key=lambda other: other.op is probe.op)
+            if not waiting or waiting[0].target is not probe.target:
                 self._leave(probe.target)
             for cell in cells:
                 self._record(cell)
@@ -66,6 +69,8 @@ class Lane:
             bench.stop()
             self._publish("known_but_passed", [target.id, dict(bench.known_but_passed)])
             bench.known_but_passed.clear()
+            if bench.station.stall:
+                self._publish("note", f"{target}: {bench.station.stall}")
 
     def _cells_or_excuse(self, probe: Probe, seconds: float) -> list[Cell]:
         reason = probe.impossible or self._down.get(probe.target)
@@ -74,7 +79,7 @@ class Lane:
                 self._budget.limit(0)
                 return self._probe(self._bench(probe.target), probe, seconds)
         except OutOfTime:
-            reason = "the time budget was spent; raise --devcompat-budget, or select fewer cells"
+            reason = f"{OUT_OF_TIME} was spent; raise --devcompat-budget, or select fewer cells"
         except DeviceDown as down:
             self._publish("problem", scrub(str(down)))
             reason = self._down[probe.target] = f"{probe.target.device} is not usable"

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_devcompat.machine.error_kinds import MACHINE_KINDS
+from pytest_devcompat.matrix.records import OUT_OF_TIME
 from pytest_devcompat.ops.choices import Case, Inapplicable
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import OutOfTime
@@ -59,7 +60,7 @@ class Search:
         except OutOfTime:
             if not self._tally.seen:
                 raise
-            self._note(f"the time budget allowed {len(self._tally.seen)} of {len(cases)} cases")
+            self._note(f"{OUT_OF_TIME} allowed {len(self._tally.seen)} of {len(cases)} cases")
         return self._tally
 
     def _trials(self, cases: Sequence[Case]) -> Iterator[Trial]:

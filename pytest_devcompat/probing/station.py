@@ -23,6 +23,7 @@ from pytest_devcompat.probing.workers.process import RequestFailed, Worker, Work
 HISTORY_LENGTH = 500
 NEEDED_MEGABYTES = 128
 """A card that cannot hold this much would fail ops through no fault of theirs."""
+STALL_SECONDS = 15
 RELEASE_SECONDS = 1
 """For a driver to take a card back from a process that has just died."""
 
@@ -41,6 +42,8 @@ class Station:
         self.history: deque[Step] = deque(maxlen=HISTORY_LENGTH)
         """What the latest worker has run."""
         self.starts = self.runs = 0
+        self.stall = ""
+        """Set if the budget ran out in a case that may have been hanging."""
         self.on_timed: Callable[[Trial, float], None] = lambda trial, seconds: None
 
     @property
@@ -74,10 +77,14 @@ class Station:
         outcomes: Outcomes = {}
         replies = {}
         for phase in trial.probe.op.phases:
-            seconds = self._budget.limit(self.timeout) if request else self.timeout
+            left = self._budget.limit(self.timeout) if request else min(self.timeout, self._budget.left)
+            seconds = max(left, min(self.timeout, 1))
             try:
-                reply, results = worker.exchange(request, inputs, min(seconds, max(self._budget.left, 1)))
+                reply, results = worker.exchange(request, inputs, seconds)
             except WorkerLost as lost:
+                if lost.timed_out and STALL_SECONDS < seconds < self.timeout:
+                    api = trial.probe.binding.api
+                    self.stall = f"{api} had given no answer for {seconds:.0f} s when the budget ended, and may hang"
                 outcomes[phase] = self._loss(lost)
                 break
             request, outcomes[phase] = None, judge.judge(trial, phase, reply, results)

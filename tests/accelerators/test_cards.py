@@ -98,4 +98,5 @@ def test_a_short_budget_reaches_every_op_before_any_depth(tmp_path, npu):
     assert any("time budget was spent" in cell["reason"] for cell in run.cells(verdict="not-run"))
     assert all(cell["notes"] for cell in run.cells(verdict="pass", mode="eager") if cell["cases"] < 20)
     assert "left\n" in run.output
+    assert "the time budget left" in run.summary
     assert "a new shape typically costs" in run.summary

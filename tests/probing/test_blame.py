@@ -146,3 +146,10 @@ def test_a_fault_in_a_reference_is_reported_as_ours_and_costs_only_its_op(tmp_pa
     assert {(cell["op"], cell["verdict"]) for cell in run.cells()} == {("log_softmax", "not-run"), ("softmax", "pass")}
     assert (run.status, len(run.matrix["problems"])) == (1, 1)
     assert "a fault of pytest-devcompat in log_softmax" in run.summary
+
+
+def test_a_hang_that_outlasts_the_budget_is_not_passed_over_in_silence(tmp_path):
+    run = probe_softmax(tmp_path, "time.sleep(1000)", "--devcompat-budget=35s")
+    assert {cell["verdict"] for cell in run.cells()} == {"not-run"}
+    assert "softmax had given no answer for" in run.summary
+    assert run.status == 1

@@ -35,7 +35,7 @@ def assign_blame(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> Non
     elif _may_skip_new_worker(bench, suspect) and suspect.shown_by(suspect.attempt(bench, suspect.trial)):
         suspect.blame = "intermittent" if precedent.blame == "intermittent" else "repeated"
     elif suspect.shown_by(replay(bench, [suspect.trial])):
-        suspect.blame = "alone"
+        suspect.blame = "alone" if _shows_every_time(bench, suspect) else "intermittent"
     elif precedent.history and suspect.shown_by(replay(bench, [*precedent.history, suspect.trial])):
         suspect.blame, suspect.history = "history", precedent.history
     else:
@@ -79,6 +79,13 @@ def _may_skip_new_worker(bench: Bench, suspect: Suspect) -> bool:
     confirmed = shown_on_cpu or suspect.precedent(bench).blame in ("alone", "intermittent")
     worth_it = bench.station.restarts_cheaply and not suspect.known and suspect.outcome.verdict != "unsupported"
     return suspect.outcome.symptom in _PLAIN_TO_SEE or (confirmed and not worth_it)
+
+
+def _shows_every_time(bench: Bench, suspect: Suspect) -> bool:
+    """A fault of one call in ten shows in one confirmation in ten, too."""
+    if suspect.needs_new_worker or bench.is_hazardous(suspect.trial):
+        return True
+    return all(suspect.shown_by(suspect.attempt(bench, suspect.trial)) for _ in range(2))
 
 
 def _blame_circumstances(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> None:

@@ -81,7 +81,8 @@ def build(c: Choices, fill: Fill, takes_logits: bool) -> Call:
         call.inputs["weight"] = fill.positive([a.classes])
     if takes_logits:
         a.smoothing = c.pick("label_smoothing", (0.0, 0.125, 0.5))
-        call.facts = {**call.facts, "logit_spread": logit_spread(x, a.axis)}
+        gaps = x.max(a.axis, keepdims=True).astype(np.float64) - x
+        call.facts = {**call.facts, "logit_spread": logit_spread(x, a.axis), "sum_of_logit_gaps": float(gaps.sum())}
     a.weighs_whole_sample = c.convention("soft_labels_weigh_whole_sample", False)
     return call
 

@@ -51,7 +51,7 @@ class Backend:
     relevant_variables: re.Pattern[str]
     """Names of the variables that can change a result, and are recorded."""
     fallback_log: re.Pattern[str]
-    """Captures the kernel's name in the log line of a CPU fallback."""
+    """Matches the log of a CPU fallback. The last group that takes part holds the kernel's name."""
     helper_kernels: frozenset[str]
     """Kernels that the framework runs around an op, whose fallback says nothing of the op."""
     fallback_detection: Callable[[Device, str, str], str]

@@ -39,3 +39,15 @@ def digest(folder: Path, ops: Iterable[str]) -> str:
     for op in ops:
         total.update(json.dumps([op, read(folder, op)]).encode())
     return total.hexdigest()[:16]
+
+
+def fullest_first(cases: Sequence[Case]) -> list[Case]:
+    """For a cell that may run only a few: a softmax over one class, say, is right whatever the kernel does."""
+
+    def sizes_above_one(case: Case) -> int:
+        return sum(type(value) is int and value > 1 for value in case.values())
+
+    first = [
+        max((case for case in cases if case["data"] == kind), key=sizes_above_one) for kind in ("reals", "integers")
+    ]
+    return first + [case for case in cases if not any(case is chosen for chosen in first)]

@@ -67,12 +67,10 @@ def bias(relative_errors: Sequence[float]) -> float | None:
 
 
 def _right_in(coarser: FloatFormat, observed: Array, expected: Bounded) -> bool:
-    bound = tolerance(expected, coarser)
-    if coarser.name == "bfloat16":
-        # Its bound is so wide that it would excuse real faults: the result must lie on its grid, and well inside.
-        if not np.array_equal(coarser.round(observed), observed, equal_nan=True):
-            return False
-        bound = bound / SAFETY
+    """A half-precision bound is so wide that it would excuse real faults, so there it gets no safety factor."""
+    if coarser.name == "bfloat16" and not np.array_equal(coarser.round(observed), observed, equal_nan=True):
+        return False
+    bound = tolerance(expected, coarser) / (1 if coarser.name == "float32" else SAFETY)
     return not mismatches(observed, expected.value, bound, np.inf, expected.may_be_nan).any()
 
 

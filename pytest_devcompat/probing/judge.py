@@ -54,7 +54,7 @@ def _judge_error(error: str) -> Outcome:
 
 def fallback_kernels(backend: Backend, log: str) -> list[str]:
     """The kernels that ran on the CPU, helpers apart."""
-    kernels = set(backend.fallback_log.findall(log))
+    kernels = {match[match.lastindex or 0] for match in backend.fallback_log.finditer(log)}
     return sorted(kernel for kernel in kernels if _GRADIENT_KERNEL.sub("", kernel) not in backend.helper_kernels)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import traceback
 from collections import defaultdict
@@ -94,8 +95,10 @@ class Lane:
         return [probe.not_run(phase, reason) for phase in probe.op.phases]
 
     def _probe(self, bench: Bench, probe: Probe, seconds: float) -> list[Cell]:
-        cases = case_files.read(self._cases, probe.op.name)[probe.variant.name][: probe.case_count]
-        tally = Search(bench, probe).run(cases, seconds)
+        cases = case_files.read(self._cases, probe.op.name)[probe.variant.name]
+        if probe.case_count < len(cases) or math.isfinite(seconds):
+            cases = case_files.fullest_first(cases)
+        tally = Search(bench, probe).run(cases[: probe.case_count], seconds)
         exposed = _may_be_damaged(bench, tally)
         if exposed and any(not suspect.trial.call.invalid for suspect in tally.suspects):
             bench.station.stop()

@@ -14,7 +14,7 @@ import numpy as np
 from pytest_devcompat.worker.compare import mismatches
 
 
-def supervise(environment: dict[str, str], seconds: float, fallback_pattern: str) -> int:
+def supervise(environment: dict[str, str], seconds: float, fallback_log: str, kernels: list[str]) -> int:
     """Runs the case in a child, which may die or hang, and in a folder of its own, which it may litter."""
     with tempfile.TemporaryDirectory() as folder, open(os.path.join(folder, "log"), "w+b") as log:
         command = [sys.executable, "-u", os.path.abspath(__file__), "--child", folder]
@@ -30,7 +30,8 @@ def supervise(environment: dict[str, str], seconds: float, fallback_pattern: str
         started = os.path.exists(os.path.join(folder, "started"))
         log.seek(0)
         output = log.read().decode(errors="replace")
-    fallbacks = [line for line in output.splitlines() if fallback_pattern and re.search(fallback_pattern, line)]
+    logged = re.finditer(fallback_log, output) if kernels else ()
+    fallbacks = [match[0] for match in logged if set(match.groups()) & set(kernels)]
     if not started:
         print(output[-3000:], "The framework or the device did not start, so nothing was tested.", sep="\n")
         return 2

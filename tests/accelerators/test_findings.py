@@ -63,7 +63,8 @@ def test_a_fallback_is_named_in_its_phase_and_in_both_modes_and_helpers_are_not(
         (mode, "backward", "pool2d_grad ran on the CPU") for mode in ("eager", "graph")
     ]
     assert run.status == 0
-    assert [run.run_script(run.findings()[0], npu(planted)).returncode for planted in (faults, "")] == [1, 0]
+    for finding in run.findings():
+        assert [run.run_script(finding, npu(planted)).returncode for planted in (faults, "")] == [1, 0]
 
 
 def test_a_forced_fallback_is_seen_too(tmp_path, npu):

@@ -9,7 +9,7 @@ from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
 from pytest_devcompat.ops.catalogue import OPS
 
 PACKAGE = Path(pytest_devcompat.__file__).parent
-every_backend = pytest.mark.parametrize("backend", map(registry.load, registry.NAMES), ids=registry.NAMES)
+every_backend = pytest.mark.parametrize("backend", [registry.load(name) for name in registry.NAMES], ids=registry.NAMES)
 
 
 @every_backend

@@ -80,7 +80,8 @@ def test_gradients_agree_with_finite_differences(op):
 
 @every_op
 def test_an_error_of_one_part_in_a_thousand_never_passes_in_float32(op):
-    _, call, fill = next(valid_cases(op, "float32"))
+    case = case_files.fullest_first(case_files.read(case_files.STORED, op.name)[op.variants[0].name])[0]
+    call, fill = op.call(Choices(case), case["seed"], "float32")
     expected = expect(op, call, fill)
     for reference in [expected.outputs[0], *expected.gradients]:
         assert judge_values("x", np.asarray(reference.value * 1.001), reference, FORMATS["float32"]).verdict != "pass"

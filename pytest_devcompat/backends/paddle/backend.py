@@ -10,6 +10,8 @@ from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.known_defects import release_of
 
+EAGER_FALLBACK = r"missing \w+ kernel: (\w+).*fallback(?:ing)? to CPU"
+GRAPH_FALLBACK = r"op name pd_op\.(\w+)\n(?:(?!.*op name ).*\n)*?.*must be on CPU when need fallback"
 HELPER_KERNELS = """
 assign cast contiguous fill full full_int_array full_like full_with_tensor gaussian uniform
 reshape shape shape64 squeeze transpose unsqueeze
@@ -27,8 +29,14 @@ def environment(device: Device, version: str) -> dict[str, str]:
         "GLOG_minloglevel": "0",
         "GLOG_logtostderr": "1",
     }
-    # Later releases can raise the level for the one source file that logs fallbacks.
+    # Later releases can raise the level for just the source files that log fallbacks.
     return variables | {"GLOG_v": "3"} if release_of(version) < release_of("3.3") else variables
+
+
+def fallback_detection(device: Device, mode: str, version: str) -> str:
+    if mode == "graph" and release_of(version) < release_of("3.3"):
+        return "unknown: before 3.3 a fallback in a graph is seen only if it leaves the result in host memory"
+    return "from the kernel selection log; host code inside a device kernel is not seen"
 
 
 def precision_switch(device: Device) -> str:
@@ -51,8 +59,8 @@ BACKEND = Backend(
     environment=environment,
     hide_accelerators={"CUSTOM_DEVICE_ROOT": "", "CUDA_VISIBLE_DEVICES": ""},
     relevant_variables=re.compile(r"FLAGS_\w+|CUSTOM_DEVICE_BLACK_LIST"),
-    fallback_log=re.compile(r"missing \w+ kernel: (\w+)[^\n]*fallback(?:ing)? to CPU"),
+    fallback_log=re.compile(f"{EAGER_FALLBACK}|{GRAPH_FALLBACK}"),
     helper_kernels=frozenset(HELPER_KERNELS.split()),
-    fallback_detection=lambda *_: "from the kernel selection log; host code inside a device kernel is not seen",
+    fallback_detection=fallback_detection,
     precision_switch=precision_switch,
 )

@@ -21,7 +21,7 @@ def open_device(kind: str, index: int | None) -> None:
 
 def log_fallbacks() -> None:
     if hasattr(paddle.base.core, "set_vlog_level"):  # older releases need GLOG_v=3 in the environment
-        paddle.base.core.set_vlog_level({"kernel_factory": 3})
+        paddle.base.core.set_vlog_level({"kernel_factory": 3, "pd_op_to_kernel_pass": 8})
 
 
 def warm_up() -> None:

@@ -49,7 +49,7 @@ def work_out(bench: Bench, suspect: Suspect, seen: Seen) -> Finding:
         moves_work = cpu == "passes" and suspect.outcome.verdict != "fallback" and not original.call.invalid
         if moves_work and (suspect.trial is original or on_cpu(bench.cpu_station, suspect, original) == "passes"):
             workarounds.append("run this op on the CPU")
-    _explain_precision(bench, suspect, len(seen))
+    _explain_precision(bench, suspect, len(seen), device_alone=cpu != "same")
     probe, outcome = suspect.guilty_trial.probe, suspect.outcome
     text = script_text(suspect, bench.station.device, bench.station.timeout)
     return Finding(
@@ -73,7 +73,7 @@ def work_out(bench: Bench, suspect: Suspect, seen: Seen) -> Finding:
     )
 
 
-def _explain_precision(bench: Bench, suspect: Suspect, cases: int) -> None:
+def _explain_precision(bench: Bench, suspect: Suspect, cases: int, device_alone: bool) -> None:
     outcome = suspect.outcome
     if outcome.verdict != "imprecise":
         return
@@ -82,6 +82,6 @@ def _explain_precision(bench: Bench, suspect: Suspect, cases: int) -> None:
     if factor and (abs(factor) > FORMATS[outcome.detail].roundoff or suspect.cases >= MOST_CASES * cases):
         message = f"values are off by a steady {100 * factor:+.2g}%: {outcome.message.partition(': ')[2]}"
         suspect.outcome, suspect.known = replace(outcome, verdict="wrong", symptom="bias", message=message), None
-    elif outcome.detail != "float32" and suspect.largest_error >= HALF_PRECISION_EXCESS:
+    elif device_alone and outcome.detail != "float32" and suspect.largest_error >= HALF_PRECISION_EXCESS:
         switch = suspect.trial.probe.target.backend.precision_switch(bench.station.device)
         suspect.outcome = replace(outcome, message=outcome.message + f". Likely cause: {switch}" * bool(switch))

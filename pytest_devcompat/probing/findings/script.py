@@ -144,18 +144,17 @@ def _expected_code(trial: Trial, phase: str, device: Device) -> str:
 
 def _supervising(suspect: Suspect, device: Device, timeout: float) -> str:
     target = suspect.trial.probe.target
-    backend, pattern = target.backend, ""
+    backend = target.backend
     variables = (
         backend.environment(device, target.record["version"]) if device.is_accelerator else backend.hide_accelerators
     )
-    if suspect.outcome.symptom == "kernel":
-        kernels = suspect.outcome.detail.replace(", ", "|")
-        pattern = rf"^(?=.*\b(?:{kernels})\b).*{backend.fallback_log.pattern}"
+    kernels = suspect.outcome.detail.split(", ") if suspect.outcome.symptom == "kernel" else []
+    pattern = backend.fallback_log.pattern if kernels else ""
     environment = pprint.pformat({**THREAD_LIMITS, **variables}, width=100).replace("\n", "\n    ")
     seconds = timeout * (1 if suspect.outcome.verdict == "timeout" else 2)
     return (
         f'if "--child" not in sys.argv:\n    environment = {environment}\n'
-        f"    sys.exit(supervise(environment, {seconds:g}, {pattern!r}))"
+        f"    sys.exit(supervise(environment, {seconds:g}, {pattern!r}, {kernels}))"
     )
 
 

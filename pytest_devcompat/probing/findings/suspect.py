@@ -58,7 +58,8 @@ class Suspect:
 
     def note_errors(self, trial: Trial, outcome: Outcome) -> None:
         self.largest_error = max(self.largest_error, outcome.error_over_bound)
-        if trial.case["data"] == "reals":
+        # Small integers round alike, and would look like a bias; but a lone value, such as a loss, is all there is.
+        if trial.case["data"] == "reals" or len(outcome.relative_errors) == 1:
             self.relative_errors += outcome.relative_errors
 
     def precedent(self, bench: Bench) -> Precedent:

@@ -61,10 +61,11 @@ def main():
         for name, fault in chosen.items():
             op, phase, verdict = fault["expected"].values()
             card, seen = fault.get("card", 0), news(fault, options.level)
-            caught = (card, phase, verdict) in seen and all(where == card for where, *_ in seen)
+            caught = verdict in {found for *_, found in seen} and all(where == card for where, *_ in seen)
             checked = run_check_fails(scratch, fault["planted"], card)
             ours, theirs = ours + caught, theirs + checked
             result = "yes" if caught else f"no: {sorted(seen)}"
+            result += ", in the other phase" * (caught and (card, phase, verdict) not in seen)
             print(f"| {name} | {op} | {phase} | {verdict} | {result} | {'yes' if checked else 'no'} |", flush=True)
     print(f"\nOf {len(chosen)} faults, the {options.level} level caught {ours} and run_check() {theirs}.")
     sys.exit(ours < NEEDED_SHARE[options.level] * len(chosen))

@@ -152,7 +152,7 @@ class Lane:
 
 def _may_be_damaged(bench: Bench, tally: Tally) -> bool:
     """A card has other kernels than the CPU, so the CPU's known hazards are no reason for a slow restart."""
-    taken = (trial for trial, outcomes in tally.seen if not next(iter(outcomes.values())).raised)
+    taken = (trial for trial, outcomes in tally.seen if not outcome_in(outcomes, "forward").raised)
     return any(trial.call.invalid if bench.cpu_station else bench.is_hazardous(trial) for trial in taken)
 
 

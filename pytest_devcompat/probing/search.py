@@ -102,7 +102,7 @@ class Search:
         tally = self._tally
         tally.seen.append((trial, outcomes))
         tally.cases.update(self._phases)
-        if not next(iter(outcomes.values())).raised:
+        if not outcome_in(outcomes, "forward").raised:
             self._bench.accepted_dtypes.add((self._probe.binding.api, trial.dtypes))
         failures = []
         for phase, outcome in outcomes.items():
@@ -160,7 +160,7 @@ class Search:
     def _dtype_is_refused(self) -> bool:
         seen = self._tally.seen
         return len(seen) == REFUSALS_OF_A_DTYPE and all(
-            next(iter(outcomes.values())).symptom in ("unsupported-dtype", "unsupported-op")
+            outcome_in(outcomes, "forward").symptom in ("unsupported-dtype", "unsupported-op")
             and (self._probe.binding.api, trial.dtypes) not in self._bench.accepted_dtypes
             for trial, outcomes in seen
         )

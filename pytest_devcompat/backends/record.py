@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from pytest_devcompat.matrix.known_defects import KnownDefect, load_defects
 from pytest_devcompat.ops.choices import Pins
 from pytest_devcompat.ops.record import Attributes
 
+_NOTHING = re.compile("(?!)")
+
 
 @dataclass(frozen=True)
 class Code:
@@ -20,6 +23,9 @@ class Code:
 
     body: str
     setup: str = ""
+    """Of what it defines, the body may use only `layer`, unless the op is a procedure."""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    """For inputs that the set-up has copied into the layer: the parameter that takes each one's gradient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,51 +35,78 @@ class Binding:
     op: str
     api: str
     source: Callable[[Attributes], str | Code]
-    """An expression or Code, over the op's inputs and the names in `calls.py`. The attributes include `mode`."""
+    """An expression or Code, over the op's inputs and the names in `calls.py`.
+
+    The attributes include the cell's `mode`, `form` and `dtype`.
+    """
     suffix: str = ""
     """Tells a further API apart in the variant's name."""
     limits: Pins = field(default_factory=dict)
     """Choices for which the API has no argument. Never a way to hide a refusal or a defect."""
     conventions: Mapping[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def absent(cls, op: str) -> Binding:
+        """For the `not-run` cells of an op that a backend does not bind."""
+        return cls(op, "", lambda a: "")
+
 
 @dataclass(frozen=True, eq=False)
 class Backend:
     name: str
-    """Also the framework's import name, and the name of this backend's folder."""
+    """Also the framework's import name."""
     distribution: str
     """Its name for pip."""
     bindings: Sequence[Binding]
-    environment: Callable[[Device, str], Mapping[str, str]]
+    environment: Callable[[Device, str], Mapping[str, str]] = lambda device, version: {}
     """Variables that a worker needs, given its device and the framework's version."""
-    hide_accelerators: Mapping[str, str]
+    hide_accelerators: Mapping[str, str] = field(default_factory=dict)
     """Variables that keep a CPU worker off the cards."""
-    relevant_variables: re.Pattern[str]
+    relevant_variables: re.Pattern[str] = _NOTHING
     """Names of the variables that can change a result, and are recorded."""
-    fallback_log: re.Pattern[str]
+    fallback_log: re.Pattern[str] = _NOTHING
     """Matches the log of a CPU fallback. The last group that takes part holds the kernel's name."""
-    helper_kernels: frozenset[str]
+    helper_kernels: frozenset[str] = frozenset()
     """Kernels that the framework runs around an op, whose fallback says nothing of the op."""
-    fallback_detection: Callable[[Device, str, str], str]
+    fallback_detection: Callable[[Device, str, str], str] = lambda device, mode, version: "unknown"
     """How a fallback shows, by device, mode and version. It starts with "unknown" where there is no way to know."""
-    precision_switch: Callable[[Device], str]
+    precision_switch: Callable[[Device], str] = lambda device: ""
     """Where a float32 op may be computed at a lower precision, and how to turn that off."""
     one_device_per_process: bool = False
     detach: str = ""
     """The expression for an input, `{}`, that takes no gradient; empty if tensors carry that themselves."""
+    modes: Sequence[str] = ("eager", "graph")
+    model_class: tuple[str, str] = ("", "")
+    """For amp and deploy: the base class of a model, and the method that computes."""
+    compiled_amp_levels: Sequence[str] = ()
+    """Levels that cost as much as a compile, and so get as few cases."""
+    has_second_order: bool = False
+    home: Path | None = None
+    """The folder with `calls.py` and `runtime.py`, for a backend from outside this package."""
+    more_defects: Sequence[Path] = ()
+    """Files of known defects, beside those in the folder's `known_defects/`."""
 
     @property
     def package(self) -> str:
-        return f"{__package__}.{self.name}"
+        """The name under which its folder is imported beside the framework."""
+        return f"devcompat_backend_{self.name}" if self.home else f"{__package__}.{self.name}"
 
     @property
     def folder(self) -> Path:
-        return Path(__file__).with_name(self.name)
+        return self.home or Path(__file__).with_name(self.name)
 
-    @property
+    @cached_property
     def known_defects(self) -> Sequence[KnownDefect]:
-        return load_defects(self.folder / "known_defects.toml")
+        files = [*sorted(self.folder.glob("known_defects/*.toml")), *self.more_defects]
+        return [defect for file in files for defect in load_defects(file)]
 
     def bindings_of(self, op: str) -> list[Binding]:
         """The main API comes first."""
-        return [binding for binding in self.bindings if binding.op == op]
+        return sorted(self._by_op.get(op, []), key=lambda binding: bool(binding.suffix))
+
+    @cached_property
+    def _by_op(self) -> dict[str, list[Binding]]:
+        by_op: dict[str, list[Binding]] = {}
+        for binding in self.bindings:
+            by_op.setdefault(binding.op, []).append(binding)
+        return by_op

@@ -6,7 +6,7 @@ import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,11 @@ class KnownDefect:
         return all(_holds(test, values.get(name)) for name, test in tests) and self.concerns(api)
 
     def concerns(self, api: str) -> bool:
-        return any(fnmatch.fnmatchcase(api, pattern) for pattern in self.apis)
+        return bool(self._api_pattern.match(api))
+
+    @cached_property
+    def _api_pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(fnmatch.translate, self.apis)))
 
     def explains(self, verdict: str, message: str) -> bool:
         return verdict in self.verdicts and bool(re.search(self.symptom, message))
@@ -58,6 +62,7 @@ def _holds(test: Any, value: Any) -> bool:
     return value in test if isinstance(test, list) else value == test
 
 
+@cache
 def release_of(version: str) -> Version:
     """Builds from source, which Paddle numbers 0.0.0, count as newer than every release."""
     try:

@@ -9,6 +9,8 @@ INHERITED = "forward fails first: "
 """Starts the message of a finding that a backward cell has from its forward one."""
 OUT_OF_TIME = "the time budget"
 """Starts the reason, or the note, of a cell that the budget kept from running in full."""
+NO_EFFECT = "mixed precision had no effect"
+"""Starts the reason, or the note, of an amp cell that was computed in float32."""
 
 CellKey = tuple[str, str, str, str, str, str]
 

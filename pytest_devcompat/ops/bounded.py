@@ -6,7 +6,9 @@ correct kernel may stray. `error` is a first-order running bound in units of the
 
 from __future__ import annotations
 
+import copy
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +20,8 @@ ANY_FINITE = 1e100
 """An error that admits every finite value."""
 TRANSCENDENTAL_ROUNDINGS = 4
 """Vendors' exp and log are good to about two units in the last place."""
+
+_NO_ERROR: Any = np.float64(0)
 
 Pullback = Callable[["Bounded"], "Bounded"]
 
@@ -38,19 +42,31 @@ class Bounded:
     @classmethod
     def of_input(cls, array: Array) -> Bounded:
         """An input counts one rounding: kernels scale or convert their operands before they use them."""
-        exact = cls.constant(array)
-        return cls(exact.value, np.where(np.isfinite(exact.value), np.abs(exact.value), 0.0), exact.whole)
+        value = np.asarray(array, dtype=np.float64)
+        return cls(value, np.where(np.isfinite(value), np.abs(value), 0.0), bool((value == np.rint(value)).all()))
 
     @classmethod
     def constant(cls, values: Any) -> Bounded:
         if isinstance(values, Bounded):
             return values
+        if isinstance(values, int | float):
+            return cls(np.float64(values), _NO_ERROR, values % 1 == 0)  # type: ignore[arg-type]
         value = np.asarray(values, dtype=np.float64)
         return cls(value, np.zeros(value.shape), bool((value == np.rint(value)).all()))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.value.shape
+
+    @property
+    def ndim(self) -> int:
+        return self.value.ndim
+
+    def detached(self) -> Bounded:
+        """Without what led to it, which takes much memory."""
+        alone = copy.copy(self)
+        alone.parents = ()
+        return alone
 
     def __neg__(self) -> Bounded:
         return Bounded(-self.value, self.error, self.whole, [(self, lambda g: -g)])
@@ -82,6 +98,27 @@ class Bounded:
     def __sub__(self, other: Any) -> Bounded:
         return self + -Bounded.constant(other)
 
+    def __rsub__(self, other: Any) -> Bounded:
+        return -self + other
+
+    def __rtruediv__(self, dividend: Any) -> Bounded:
+        return Bounded.constant(dividend) / self
+
+    def __matmul__(self, factor: Any) -> Bounded:
+        """Both sides have at least two axes."""
+        other = Bounded.constant(factor)
+        left, right = np.abs(self.value), np.abs(other.value)
+        roundings = 1 + math.sqrt(max(self.shape[-1] - 1, 0))
+        error = (self.error + roundings * left) @ right + left @ other.error
+        parents = [
+            (self, lambda g: (g @ other.move_axis(-1, -2)).sum_to(self.shape)),
+            (other, lambda g: (self.move_axis(-1, -2) @ g).sum_to(other.shape)),
+        ]
+        return Bounded(self.value @ other.value, error, self.whole and other.whole, parents)
+
+    def __getitem__(self, key: Any) -> Bounded:
+        return self.take(self.positions()[key])
+
     __radd__ = __add__
     __rmul__ = __mul__
 
@@ -102,7 +139,8 @@ class Bounded:
 
     def sqrt(self) -> Bounded:
         value = np.sqrt(self.value)
-        return Bounded(value, self.error / (2 * value) + 2 * value, False, [(self, lambda g: g / (2 * self.sqrt()))])
+        error = np.where(self.error == 0, 0.0, self.error / (2 * value)) + 2 * value
+        return Bounded(value, error, False, [(self, lambda g: g / (2 * self.sqrt()))])
 
     def sum(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Bounded:
         value = self.value.sum(axis, keepdims=True)
@@ -111,6 +149,10 @@ class Bounded:
         error = (self.error + math.sqrt(max(terms - 1, 0)) * np.abs(self.value)).sum(axis, keepdims=True)
         total = Bounded(value, error, self.whole, [(self, lambda g: g.broadcast_to(self.shape))])
         return total if keepdims else total.reshape(np.squeeze(value, axis).shape)
+
+    def mean(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Bounded:
+        total = self.sum(axis, keepdims)
+        return total / (self.value.size // total.value.size if total.value.size else 1)
 
     def sum_to(self, shape: tuple[int, ...]) -> Bounded:
         """Undoes broadcasting from `shape`."""
@@ -123,12 +165,12 @@ class Bounded:
         return self._moved(lambda array: np.broadcast_to(array, shape), lambda g: g.sum_to(self.shape))
 
     def reshape(self, shape: Sequence[int]) -> Bounded:
-        return self._moved(lambda array: np.reshape(array, shape), lambda g: g.reshape(self.shape))
+        return self._moved(lambda array: array.reshape(shape), lambda g: g.reshape(self.shape))
 
     def move_axis(self, source: int, destination: int) -> Bounded:
-        return self._moved(
-            lambda array: np.moveaxis(array, source, destination), lambda g: g.move_axis(destination, source)
-        )
+        order = list(range(self.ndim))
+        order.insert(destination % self.ndim, order.pop(source))
+        return self._moved(lambda array: array.transpose(order), lambda g: g.move_axis(destination, source))
 
     def where(self, keep: Array) -> Bounded:
         """Zero wherever `keep`, which must broadcast to this shape, is false."""
@@ -138,8 +180,12 @@ class Bounded:
         """Each element's flat position. Index or rearrange these with NumPy, then `take` them."""
         return np.arange(self.value.size).reshape(self.shape)
 
+    def rearranged(self, move: Callable[[Array], Array]) -> Bounded:
+        """By any NumPy function that only copies elements."""
+        return self.take(move(self.positions()))
+
     def take(self, positions: Array) -> Bounded:
-        return self._moved(lambda array: np.take(array, positions), lambda g: g.scatter_add(positions, self.shape))
+        return self._moved(lambda array: array.take(positions), lambda g: g.scatter_add(positions, self.shape))
 
     def scatter_add(self, positions: Array, shape: tuple[int, ...]) -> Bounded:
         """Adds each element to its flat position in zeros of `shape`."""
@@ -156,12 +202,42 @@ class Bounded:
         """The same value with more freedom."""
         return Bounded(self.value, self.error + extra_error, self.whole, [(self, lambda g: g)])
 
-    def with_open_gradient(self, places: Array) -> Bounded:
-        """The same value, whose gradient at `places` is the kernel's choice."""
-        return Bounded(self.value, self.error, self.whole, [(self, lambda g: g.allowing(places * ANY_FINITE))])
+    def with_open_gradient(self, places: Array, error: float = ANY_FINITE) -> Bounded:
+        """The same value, whose gradient at `places` is the kernel's choice. An infinite error admits NaN too."""
+        if not places.any():
+            return self
+
+        def pullback(g: Bounded) -> Bounded:
+            return g.allowing(np.where(places, error, 0.0)).with_open_gradient(places, error)
+
+        return Bounded(self.value, self.error, self.whole, [(self, pullback)])
 
     def _moved(self, move: Callable[[Array], Array], pullback: Pullback) -> Bounded:
         return Bounded(move(self.value), move(self.error), self.whole, [(self, pullback)])
+
+
+def concatenate(parts: Sequence[Bounded], axis: int) -> Bounded:
+    value = np.concatenate([part.value for part in parts], axis)
+    leading, parents, start = (slice(None),) * (axis % value.ndim), [], 0
+    for part in parts:
+        key, start = (*leading, slice(start, start + part.shape[axis])), start + part.shape[axis]
+        parents.append((part, operator.itemgetter(key)))
+    return Bounded(value, np.concatenate([part.error for part in parts], axis), all(p.whole for p in parts), parents)
+
+
+def stack(parts: Sequence[Bounded], axis: int = 0) -> Bounded:
+    return concatenate([part.reshape(np.expand_dims(part.value, axis).shape) for part in parts], axis)
+
+
+def select(condition: Array, chosen: Any, otherwise: Any) -> Bounded:
+    """As `np.where`."""
+    first, second = Bounded.constant(chosen), Bounded.constant(otherwise)
+    parents = [
+        (first, lambda g: g.where(condition).sum_to(first.shape)),
+        (second, lambda g: g.where(~condition).sum_to(second.shape)),
+    ]
+    value, error = np.where(condition, first.value, second.value), np.where(condition, first.error, second.error)
+    return Bounded(value, error, first.whole and second.whole, parents)
 
 
 def gradients(seeds: Sequence[tuple[Bounded, Bounded]], leaves: Sequence[Bounded]) -> list[Bounded]:
@@ -169,14 +245,24 @@ def gradients(seeds: Sequence[tuple[Bounded, Bounded]], leaves: Sequence[Bounded
     order: list[Bounded] = []
     leads_to_leaf = dict.fromkeys(leaves, True)
 
-    def visit(node: Bounded) -> bool:
-        if node not in leads_to_leaf:
-            leads_to_leaf[node] = sum(visit(parent) for parent, _ in node.parents) > 0
-            if leads_to_leaf[node]:
-                order.append(node)
-        return leads_to_leaf[node]
+    def visit(start: Bounded) -> bool:
+        path = [start]  # a list, since a model's graph is deeper than Python's stack
+        while path:
+            node = path[-1]
+            if node in leads_to_leaf:
+                path.pop()
+            elif unseen := [parent for parent, _ in node.parents if parent not in leads_to_leaf]:
+                path += unseen
+            else:
+                leads_to_leaf[node] = leads = any(leads_to_leaf[parent] for parent, _ in node.parents)
+                if leads:
+                    order.append(node)
+        return leads_to_leaf[start]
 
-    totals = {output: upstream for output, upstream in seeds if visit(output)}
+    totals: dict[Bounded, Bounded] = {}
+    for output, upstream in seeds:
+        if visit(output):
+            totals[output] = totals[output] + upstream if output in totals else upstream
     for node in reversed(order):
         for parent, pullback in node.parents:
             if leads_to_leaf[parent]:

@@ -28,7 +28,7 @@ def cases(draw: st.DrawFn, op: Op, variant: Variant) -> Case:
     """A strategy for the cases of a variant."""
     seed = draw(st.integers(0, 2**16))
     choices = Choices({}, [variant.pins], draw=lambda options: options[draw(st.integers(0, len(options) - 1))])
-    op.call(choices, seed, "float32")
+    op.call(choices, seed, op.dtypes[0])
     return {**choices.chosen, "seed": seed}
 
 
@@ -56,7 +56,9 @@ def draw_cases(op: Op, variant: Variant, seed: int, count: int) -> list[Case]:
 
 def _most_varied(pool: list[Case], count: int) -> list[Case]:
     """Takes, one at a time, the case that adds the most combinations of choices, since faults hide in those."""
-    unmet = [(case, _combinations(case, pool)) for case in pool]
+    varying = {name for case in pool for name, value in case.items() if pool[0].get(name) != value}
+    varying |= {name for case in pool for name in pool[0].keys() - case.keys()}
+    unmet = [(case, _combinations(case, varying - {"seed", "data"})) for case in pool]
     chosen = []
     for _ in range(min(count, len(pool))):
         case, met = unmet.pop(max(range(len(unmet)), key=lambda place: len(unmet[place][1])))
@@ -65,10 +67,9 @@ def _most_varied(pool: list[Case], count: int) -> list[Case]:
     return chosen
 
 
-def _combinations(case: Case, pool: list[Case]) -> set[tuple[object, ...]]:
+def _combinations(case: Case, names: set[str]) -> set[tuple[object, ...]]:
     """Each choice, and each two and three of them, in which a size counts only as 1, small or large."""
-    choices = [(name, value) for name, value in case.items() if name not in ("seed", "data")]
-    varying = [(name, value) for name, value in choices if any(other.get(name) != value for other in pool)]
+    varying = [(name, value) for name, value in case.items() if name in names]
     coarse = [(name, (min(value, 2) + (value > 14)) if type(value) is int else value) for name, value in varying]
     triples = itertools.combinations(coarse, 3) if len(coarse) <= MOST_CHOICES_IN_TRIPLES else ()
     return {*varying, *itertools.combinations(coarse, 2), *triples}

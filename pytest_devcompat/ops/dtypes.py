@@ -1,4 +1,4 @@
-"""The floating-point formats that are probed."""
+"""The number formats that are probed."""
 
 from __future__ import annotations
 
@@ -35,6 +35,25 @@ class FloatFormat:
         return nearest_even.view(np.float32).reshape(stored.shape)
 
 
+@dataclass(frozen=True)
+class IntegerFormat:
+    """Its values are held as float64, so that one reference serves every dtype. So int64 ends where float64 does."""
+
+    name: str
+    lowest: int
+    largest: int
+    wide: int
+    """The size of its large test values. Those of int32 and int64 would not survive a detour through float32."""
+
+    def round(self, values: Array) -> Array:
+        whole = np.rint(np.asarray(values, np.float64)) + 0.0  # integers have no negative zero
+        if self.name == "bool":
+            return np.asarray(whole > 0, np.float64)
+        return np.asarray(whole if self.lowest else np.abs(whole))
+
+
+NumberFormat = FloatFormat | IntegerFormat
+
 FORMATS = {
     entry.name: entry
     for entry in (
@@ -44,3 +63,16 @@ FORMATS = {
         FloatFormat("float64", 53, 2.0**-1022, 1.7976931348623157e308, "float64"),
     )
 }
+DTYPES: dict[str, NumberFormat] = {
+    **FORMATS,
+    "int32": IntegerFormat("int32", -(2**31), 2**31 - 1, 2**26),
+    "int64": IntegerFormat("int64", -(2**53), 2**53, 2**40),
+    "uint8": IntegerFormat("uint8", 0, 255, 255),
+    "bool": IntegerFormat("bool", 0, 1, 1),
+}
+
+FLOATS = tuple(FORMATS)
+HALVES = ("float16", "bfloat16")
+SIGNED = (*FLOATS, "int32", "int64")
+NUMBERS = (*SIGNED, "uint8")
+EVERY_DTYPE = tuple(DTYPES)

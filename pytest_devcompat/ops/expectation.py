@@ -2,33 +2,52 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from pytest_devcompat.ops.bounded import Bounded, gradients
-from pytest_devcompat.ops.dtypes import Array
+from pytest_devcompat.ops.dtypes import FORMATS, Array
 from pytest_devcompat.ops.fill import Fill
-from pytest_devcompat.ops.record import Call, Op
+from pytest_devcompat.ops.record import ANY_INTEGER, Call, Op
 
 
 @dataclass
 class Expectation:
     outputs: list[Bounded]
-    upstream: list[Array]
+    upstream: list[Array] = field(default_factory=list)
     """A random gradient for each float output. Ones, as from a `sum()` loss, would hide misplaced elements."""
-    gradients: list[Bounded]
+    gradients: list[Bounded] = field(default_factory=list)
     """For each trainable input."""
+    directions: list[Array] = field(default_factory=list)
+    """Likewise an upstream gradient for each of those gradients."""
+    second_gradients: list[Bounded] = field(default_factory=list)
+    """For each trainable input, then for each upstream gradient."""
 
 
-def expect(op: Op, call: Call, fill: Fill) -> Expectation:
+def output_dtype(op: Op, call: Call, position: int, dtype: str) -> str:
+    return ANY_INTEGER if position in op.index_outputs else call.output_dtypes.get(position, dtype)
+
+
+def expect(op: Op, call: Call, fill: Fill, order: int = 1) -> Expectation:
+    """`order` is that of the highest gradient that is wanted."""
     with np.errstate(all="ignore"):
         inputs = {name: Bounded.of_input(a) if a.dtype.kind == "f" else a for name, a in call.inputs.items()}
         result = op.reference(call.attributes, **inputs)
         outputs = list(result) if isinstance(result, tuple) else [result]
-        if op.procedure_phase:
-            return Expectation(outputs, [], [])
-        floats = [output for position, output in enumerate(outputs) if position not in op.index_outputs]
-        upstream = [fill.nonzero(output.shape) for output in floats]
-        seeds = [(output, Bounded.of_input(array)) for output, array in zip(floats, upstream, strict=True)]
-        return Expectation(outputs, upstream, gradients(seeds, [Bounded.constant(inputs[n]) for n in call.trainable]))
+        expected = Expectation([output.detached() for output in outputs])
+        if not (order and call.trainable and op.differentiable) or fill.integer_dtype:
+            return expected
+        fill = fill.for_gradients()
+        for position, output in enumerate(outputs):
+            if (dtype := output_dtype(op, call, position, fill.dtype.name)) in FORMATS:
+                expected.upstream.append(FORMATS[dtype].round(fill.nonzero(output.shape)))
+        leaves = [Bounded.constant(inputs[name]) for name in call.trainable]
+        upstream = [Bounded.of_input(array) for array in expected.upstream]
+        first = gradients(list(zip(outputs, upstream, strict=False)), leaves)
+        expected.gradients = [gradient.detached() for gradient in first]
+        if order > 1:
+            expected.directions = [fill.nonzero(leaf.shape) for leaf in leaves]
+            seeds = list(zip(first, map(Bounded.of_input, expected.directions), strict=True))
+            expected.second_gradients = [gradient.detached() for gradient in gradients(seeds, leaves + upstream)]
+        return expected

@@ -7,6 +7,7 @@ import numpy as np
 from pytest_devcompat.ops import windows
 from pytest_devcompat.ops.bounded import Bounded, gradients
 from pytest_devcompat.ops.choices import VECTOR_EDGES, Choices
+from pytest_devcompat.ops.dtypes import FORMATS
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
 
@@ -26,10 +27,8 @@ def build_reload(c: Choices, fill: Fill) -> Call:
     rows, columns = c.size("rows", 1, 5), c.size("columns", 1, 5, VECTOR_EDGES)
     weight, bias = fill.values([rows, columns]), fill.values([rows])
     if c.flag("extreme_values"):
-        extremes = [fill.dtype.largest, -fill.dtype.largest, fill.dtype.smallest_normal, np.inf, np.nan]
-        weight = fill.rounded(
-            np.where(fill.mask(weight.shape, 0.5), fill.random.choice(extremes, weight.shape), weight)
-        )
+        dtype = FORMATS[fill.dtype.name]
+        weight = fill.sprinkled(weight, [dtype.largest, -dtype.largest, dtype.smallest_normal, np.inf, np.nan], 0.5)
     call = Call({"weight": weight, "bias": bias}, Attributes(damage=damage), trainable=())
     if damage == "cut_file":
         call.attributes.cut = c.pick("cut", ("after_first_parameter", "in_the_middle", "before_last_byte"))
@@ -120,6 +119,7 @@ OPS = [
         widened_and_trained,
         (Variant("3_to_15_channels"),),
         compiled_by_default=True,
+        modes=("eager", "graph"),
         procedure_phase="backward",
     ),
     Op(
@@ -129,6 +129,7 @@ OPS = [
         build_resuming,
         resumed,
         tuple(Variant(name, {"optimizer": name}) for name in ("adam", "momentum")),
+        modes=("eager", "graph"),
         procedure_phase="backward",
     ),
 ]

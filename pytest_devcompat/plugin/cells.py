@@ -15,7 +15,8 @@ from pytest_devcompat.matrix.summary import describe
 from pytest_devcompat.matrix.verdicts import is_red, status
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.record import MODES, PHASES
-from pytest_devcompat.probing.plan import Probe, probes_of
+from pytest_devcompat.probing.plan import probes_of
+from pytest_devcompat.probing.probe import Probe
 from pytest_devcompat.probing.runner import News, Runner, in_lanes
 from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.target import Target
@@ -60,7 +61,7 @@ class CellTests:
             self._probes = [probe for target in self._targets for probe in probes_of(target, self._settings)]
         suite, ops = marker.args
         chosen = [probe for probe in self._probes if probe.suite == suite and fnmatch.fnmatchcase(probe.op.name, ops)]
-        cells = [self._parameter(probe, phase) for probe in chosen for phase in probe.op.phases]
+        cells = [self._parameter(probe, phase) for probe in chosen for phase in probe.phases]
         # An empty list would make a skipped test; this one is dropped after collection.
         metafunc.parametrize(FIXTURE, cells or [None])
 
@@ -81,7 +82,7 @@ class CellTests:
         cells = {item: cell for item in items if (cell := _cell_of(item))}
         selected = {cell.probe.key(cell.phase) for cell in cells.values()}
         probes = {cell.probe for cell in cells.values()}
-        self._deselected = {probe.key(phase) for probe in probes for phase in probe.op.phases} - selected
+        self._deselected = {probe.key(phase) for probe in probes for phase in probe.phases} - selected
         self._unstarted = in_lanes(self._settings, [probe for probe in self._probes or () if probe in probes])
         self._lane_of = {probe: name for name, lane in self._unstarted.items() for probe in lane}
         places = {probe: place for place, probe in enumerate(self._lane_of)}

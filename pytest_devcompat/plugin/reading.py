@@ -16,7 +16,7 @@ from pytest_devcompat.device import Device
 from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
 from pytest_devcompat.ops import catalogue
-from pytest_devcompat.ops.dtypes import FORMATS
+from pytest_devcompat.ops.dtypes import DTYPES, HALVES
 from pytest_devcompat.ops.record import MODES
 from pytest_devcompat.plugin.options import flag
 from pytest_devcompat.probing.settings import CASES, Settings
@@ -40,6 +40,9 @@ class _Reader:
     def settings(self) -> Settings:
         devices, ops = self._words("device"), self._words("op")
         catalogue.matching(ops)
+        dtypes, modes = self._names("dtype", DTYPES), self._names("mode", MODES)
+        if modes == ["amp"] and dtypes and not set(dtypes) & set(HALVES):
+            raise SetupError("an amp cell has the dtype that it computes in. Name float16 or bfloat16, or no dtype.")
         return Settings(
             report=(self._paths("report") or [self._config.invocation_params.dir / "devcompat-report"])[-1],
             devices=list(dict.fromkeys(Device.parse(word) for word in devices if word != "all")),
@@ -47,8 +50,8 @@ class _Reader:
             frameworks=self._names("framework", registry.NAMES),
             pythons=self._interpreters(),
             ops=ops,
-            dtypes=self._names("dtype", FORMATS),
-            modes=self._names("mode", MODES),
+            dtypes=dtypes,
+            modes=modes,
             level=self._one("level", CASES, "default"),
             seed=self._seed(),
             timeout=self._seconds("timeout"),

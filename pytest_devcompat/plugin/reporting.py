@@ -27,6 +27,8 @@ from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.target import Target
 
 SAVE_INTERVAL = 5
+SAVING_SHARE = 0.01
+"""Of the run's time, at most: a large matrix is saved less often."""
 
 
 class Reporting:
@@ -43,7 +45,7 @@ class Reporting:
         self._inventory = inventory
         self._recorder = Recorder(empty_matrix(config, settings, targets, inventory, cases))
         self._progress = Progress(config, max((settings.budget_on(t.device) for t in targets), default=math.inf))
-        self._last_save, self._saved_well = -math.inf, True
+        self._next_save, self._saved_well = -math.inf, True
         self._final: Matrix | None = None
 
     def pytest_report_header(self) -> list[str]:
@@ -69,7 +71,7 @@ class Reporting:
         self._recorder.take(report.devcompat_news)
         report.devcompat_news.clear()  # pytest keeps every report
         self._progress.update(len(self._recorder.cells), report.failed)
-        if time.monotonic() - self._last_save > SAVE_INTERVAL:
+        if time.monotonic() > self._next_save:
             self._save(self._recorder.matrix(complete=False))
 
     @pytest.hookimpl(tryfirst=True)
@@ -100,13 +102,14 @@ class Reporting:
         return sum(status(cell, self._settings.fail_on) == "failed" for cell in self._recorder.cells.values())
 
     def _save(self, matrix: Matrix) -> None:
+        started = time.thread_time()
         try:
             self._folder.save(matrix)
             self._saved_well = True
         except OSError as error:
             matrix["problems"].append(f"cannot write {self._folder.matrix_path}: {error.strerror}")
             self._saved_well = False
-        self._last_save = time.monotonic()
+        self._next_save = time.monotonic() + max(SAVE_INTERVAL, (time.thread_time() - started) / SAVING_SHARE)
 
 
 def empty_matrix(

@@ -6,18 +6,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pytest_devcompat.ops.bounded import Bounded
-from pytest_devcompat.ops.dtypes import FORMATS, Array, FloatFormat
+from pytest_devcompat.ops.bounded import ANY_FINITE, Bounded
+from pytest_devcompat.ops.dtypes import FORMATS, Array, FloatFormat, IntegerFormat, NumberFormat
+from pytest_devcompat.ops.sampled import QUANTILES, Sampled
 from pytest_devcompat.probing.outcome import Outcome, OwnFault
-from pytest_devcompat.worker.compare import mismatches
+from pytest_devcompat.worker.compare import mismatches, statistics
 
 SAFETY = 4
 """A kernel may order and fuse its arithmetic otherwise than the reference does."""
 COARSER = {"float64": ("float32", "float16", "bfloat16"), "float32": ("float16", "bfloat16")}
 BIAS_SAMPLES = 6
+HALF_PRECISION_EXCESS = 30
+"""An error of this many bounds is more than a sloppy float32 function makes."""
 
 
-def tolerance(expected: Bounded, dtype: FloatFormat) -> Array:
+def tolerance(expected: Bounded, dtype: NumberFormat) -> Array:
+    chance = expected.slack if isinstance(expected, Sampled) else 0
+    if isinstance(dtype, IntegerFormat):
+        # Frameworks differ in what an overflow gives: it may wrap, saturate or move to a wider dtype.
+        overflows = (expected.value < dtype.lowest) | (expected.value > dtype.largest)
+        return np.where(overflows | (expected.error >= ANY_FINITE), np.inf, 0.0) + chance
     roundoff: Array | float = dtype.roundoff
     if expected.whole:
         # Small integers are exact in any dtype. Float32's roundoff is left for kernels that work by transforms.
@@ -25,15 +33,17 @@ def tolerance(expected: Bounded, dtype: FloatFormat) -> Array:
         roundoff = np.where(exact, min(dtype.roundoff, FORMATS["float32"].roundoff), dtype.roundoff)
     with np.errstate(all="ignore"):
         # Devices flush subnormal numbers to zero.
-        bound = SAFETY * (roundoff * expected.error + dtype.smallest_normal * (expected.error > 0))
+        bound = SAFETY * (roundoff * expected.error + dtype.smallest_normal * (expected.error > 0)) + chance
     bound = np.where(np.isfinite(expected.value), bound, 0.0)
     if np.isnan(bound).any():
         raise OwnFault("the reference has no error bound for a finite value")
     return bound
 
 
-def judge_values(name: str, observed: Array, expected: Bounded, dtype: FloatFormat) -> Outcome:
+def judge_values(name: str, observed: Array, expected: Bounded, dtype: NumberFormat) -> Outcome:
     observed = observed.astype(np.float64)
+    if isinstance(expected, Sampled):
+        return _judge_sample(name, observed, expected, dtype)
     bound = tolerance(expected, dtype)
     with np.errstate(all="ignore"):
         excess = np.abs(observed - expected.value) / (bound + 1e-300)
@@ -55,6 +65,18 @@ def judge_values(name: str, observed: Array, expected: Bounded, dtype: FloatForm
     symptom, shown = ("nonfinite", nonfinite) if nonfinite.any() else ("value", off)
     message = f"{_worst_element(name, observed, expected, shown, excess)} ({off.sum()} of {off.size} elements are off)"
     return Outcome("wrong", symptom, message, error_over_bound=largest_excess)
+
+
+def _judge_sample(name: str, observed: Array, expected: Sampled, dtype: NumberFormat) -> Outcome:
+    found, bound = statistics(observed), tolerance(expected, dtype)
+    off = np.flatnonzero(mismatches(found, expected.value, bound, np.inf, False))
+    if not off.size:
+        return Outcome()
+    names = [f"{level:.3g} quantile" for level in np.linspace(0, 1, QUANTILES)]
+    names += ["mean", "correlation between neighbours", "correlation between two calls"]
+    first = off[0]
+    wanted = f"expected {expected.value[first]:.4g} within {bound[first]:.2g}"
+    return Outcome("wrong", "distribution", f"{name}'s {names[first]} is {found[first]:.4g}, {wanted}")
 
 
 def bias(relative_errors: Sequence[float]) -> float | None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pytest_devcompat.matrix.known_defects import KnownDefect
+from pytest_devcompat.ops import case_files
 from pytest_devcompat.ops.choices import Case
 from pytest_devcompat.probing.budget import Budget
 from pytest_devcompat.probing.outcome import Outcome
@@ -36,16 +38,25 @@ class Bench:
     """For an accelerator: the same framework on the CPU."""
     budget: Budget
     defects: list[KnownDefect]
+    cases: Path = case_files.STORED
     precedents: dict[tuple[Any, ...], Precedent] = field(default_factory=dict)
     accepted_dtypes: set[tuple[Any, ...]] = field(default_factory=set)
-    """Each API with the input dtypes that it has taken at least once."""
+    """Each API with the input dtypes that it has taken at least once, and with the dtypes of those cells."""
     known_but_passed: Counter[str] = field(default_factory=Counter)
     """How many cases inside each known defect's condition showed no fault."""
+    amp_has_effect: dict[tuple[str, str], bool] = field(default_factory=dict)
+    """By level and dtype."""
+    _defects_by_api: dict[str, list[KnownDefect]] = field(default_factory=dict)
+
+    def defects_of(self, api: str) -> list[KnownDefect]:
+        if api not in self._defects_by_api:
+            self._defects_by_api[api] = [defect for defect in self.defects if defect.concerns(api)]
+        return self._defects_by_api[api]
 
     def known_defect(
         self, trial: Trial, phase: str, outcome: Outcome, with_history: bool = False
     ) -> KnownDefect | None:
-        for defect in self.defects:
+        for defect in self.defects_of(trial.probe.binding.api):
             if (
                 defect.needs_history == with_history
                 and defect.explains(outcome.verdict, outcome.message)
@@ -56,7 +67,7 @@ class Bench:
 
     def known_hazard(self, trial: Trial) -> KnownDefect | None:
         """A known defect by which this case may damage the process, and with it the cases that follow."""
-        hazards = (defect for defect in self.defects if "crash" in defect.verdicts)
+        hazards = (defect for defect in self.defects_of(trial.probe.binding.api) if "crash" in defect.verdicts)
         return next((defect for defect in hazards if defect.covers(trial.probe.binding.api, trial.values)), None)
 
     def is_hazardous(self, trial: Trial) -> bool:

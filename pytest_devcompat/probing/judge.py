@@ -12,10 +12,13 @@ from pytest_devcompat.backends.record import Backend
 from pytest_devcompat.device import Device
 from pytest_devcompat.machine.error_kinds import essence, kind_of
 from pytest_devcompat.matrix.verdicts import VERDICTS
-from pytest_devcompat.ops.dtypes import FORMATS, Array
-from pytest_devcompat.probing.accuracy import judge_values
+from pytest_devcompat.ops.dtypes import FORMATS, HALVES, Array
+from pytest_devcompat.ops.record import ANY_INTEGER
+from pytest_devcompat.ops.sampled import Sampled
+from pytest_devcompat.probing.accuracy import HALF_PRECISION_EXCESS, judge_values
 from pytest_devcompat.probing.outcome import Outcome, OwnFault
-from pytest_devcompat.probing.trial import Trial
+from pytest_devcompat.probing.trial import Expected, Trial
+from pytest_devcompat.worker.compare import has_dtype
 
 _GRADIENT_KERNEL = re.compile(r"_grad$|Grad")
 
@@ -32,14 +35,26 @@ def judge(trial: Trial, phase: str, reply: dict[str, Any], arrays: Sequence[Arra
     if len(arrays) != len(expected):
         return Outcome("wrong", "shape", f"{len(arrays)} results came back, expected {len(expected)}")
     outcomes = []
-    for (name, value, dtype), array, observed_dtype in zip(expected, arrays, reply["dtypes"], strict=True):
-        if array.shape != value.shape:
-            return Outcome("wrong", "shape", f"{name} has shape {array.shape}, expected {value.shape}")
-        outcome = judge_values(name, array, value, FORMATS[dtype or "float64"])
-        if outcome.verdict != "wrong" and (observed_dtype != dtype if dtype else "int" not in observed_dtype):
-            outcome = Outcome("wrong", "dtype", f"{name} has dtype {observed_dtype}, expected {dtype or 'an integer'}")
+    for (name, value, number_format, dtypes), array, dtype in zip(expected, arrays, reply["dtypes"], strict=True):
+        shape = value.sample_shape if isinstance(value, Sampled) else value.shape
+        if array.shape != shape:
+            return Outcome("wrong", "shape", f"{name} has shape {array.shape}, expected {shape}")
+        outcome = judge_values(name, array, value, number_format)
+        if outcome.verdict != "wrong" and not has_dtype(dtype, dtypes):
+            wanted = " or ".join(dtypes).replace(ANY_INTEGER, "an integer")
+            outcome = Outcome("wrong", "dtype", f"{name} has dtype {dtype}, expected {wanted}")
         outcomes.append(outcome)
-    return min(outcomes, key=lambda outcome: (VERDICTS.index(outcome.verdict), -outcome.error_over_bound))
+    worst = min(outcomes, key=lambda outcome: (VERDICTS.index(outcome.verdict), -outcome.error_over_bound))
+    if trial.probe.mode == "amp" and any(map(_shows_half_precision, expected, arrays, reply["dtypes"])):
+        return replace(worst, lowered=True)
+    return worst
+
+
+def _shows_half_precision(expected: Expected, array: Array, dtype: str) -> bool:
+    """A model may cast its results back to float32, and then only their error tells."""
+    if dtype != "float32":
+        return dtype in HALVES
+    return judge_values("", array, expected.value, FORMATS[dtype]).error_over_bound >= HALF_PRECISION_EXCESS
 
 
 @lru_cache(maxsize=1024)

@@ -15,12 +15,14 @@ from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.records import INHERITED, OUT_OF_TIME, Cell, CellKey, Finding, Timing, key_of
 from pytest_devcompat.matrix.verdicts import VERDICTS, worst
 from pytest_devcompat.ops import case_files
+from pytest_devcompat.probing import mixed_precision
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import Budget, OutOfTime
 from pytest_devcompat.probing.findings.finding import work_out
 from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.outcome import outcome_in
-from pytest_devcompat.probing.plan import Probe
+from pytest_devcompat.probing.plan import depth
+from pytest_devcompat.probing.probe import Probe
 from pytest_devcompat.probing.search import Search, Tally
 from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.station import DeviceDown, Station
@@ -49,17 +51,20 @@ class Lane:
         self._seconds: dict[tuple[str, str, str], dict[Any, float]] = defaultdict(dict)
 
     def run(self, probes: Sequence[Probe]) -> None:
-        first_round = sum(probe.depth == 0 for probe in probes)
+        first_round = sum(depth(probe) == 0 for probe in probes)
         waiting = list(probes)
         while waiting:
             probe = waiting.pop(0)
             seconds = self._budget.for_probe(len(waiting) + 1, first_round)
-            first_round -= probe.depth == 0
+            first_round -= depth(probe) == 0
             cells = self._cells_or_excuse(probe, seconds)
             if any(cell["verdict"] == "timeout" for cell in cells):
                 # Each further hang of this op would take a whole timeout from the others.
                 waiting.sort(key=lambda other: other.op is probe.op)
-            if not waiting or waiting[0].target is not probe.target:
+            if not waiting:
+                for target in self._benches:
+                    self._leave(target)
+            elif waiting[0].target is not probe.target and probe.target.device.is_accelerator:
                 self._leave(probe.target)
             for cell in cells:
                 self._record(cell)
@@ -78,7 +83,9 @@ class Lane:
         try:
             if not reason:
                 self._budget.limit(0)
-                return self._probe(self._bench(probe.target), probe, seconds)
+                bench = self._bench(probe.target)
+                if not (reason := mixed_precision.why_pointless(bench, probe)):
+                    return self._probe(bench, probe, seconds)
         except OutOfTime:
             reason = f"{OUT_OF_TIME} was spent; raise --devcompat-budget, or select fewer cells"
         except DeviceDown as down:
@@ -92,24 +99,26 @@ class Lane:
             )
             self._leave(probe.target)
             reason = "a fault of pytest-devcompat"
-        return [probe.not_run(phase, reason) for phase in probe.op.phases]
+        return [probe.not_run(phase, reason) for phase in probe.phases]
 
     def _probe(self, bench: Bench, probe: Probe, seconds: float) -> list[Cell]:
         cases = case_files.read(self._cases, probe.op.name)[probe.variant.name]
         if probe.case_count < len(cases) or math.isfinite(seconds):
             cases = case_files.fullest_first(cases)
-        tally = Search(bench, probe).run(cases[: probe.case_count], seconds)
+        tally = Search(bench, probe).run(cases, seconds)
+        if note := mixed_precision.note_on(probe, tally.seen):
+            tally.notes[note] = None
         exposed = _may_be_damaged(bench, tally)
         if exposed and any(not suspect.trial.call.invalid for suspect in tally.suspects):
             bench.station.stop()
-        cells = {phase: _cell(probe, phase, tally) for phase in probe.op.phases}
+        cells = {phase: _cell(probe, phase, tally) for phase in probe.phases}
         for suspect in tally.suspects:
             finding = work_out(bench, suspect, tally.seen)
             guilty = suspect.guilty_trial.probe
             if guilty is probe:
                 _add(cells, suspect, finding)
             else:
-                amended = {phase: dict(self._cells[guilty.key(phase)]) for phase in guilty.op.phases}
+                amended = {phase: dict(self._cells[guilty.key(phase)]) for phase in guilty.phases}
                 _add(amended, suspect, finding)  # type: ignore[arg-type]
                 for cell in amended.values():
                     self._record(cell)  # type: ignore[arg-type]
@@ -131,7 +140,7 @@ class Lane:
             cpu = Station(launcher, target, CPU, cpu_timeout, Budget()) if target.device.is_accelerator else None
             listed = target.backend.known_defects if settings.known_defects else ()
             defects = [defect for defect in listed if defect.affects(target.record["version"])]
-            self._benches[target] = Bench(settings, station, cpu, self._budget, defects)
+            self._benches[target] = Bench(settings, station, cpu, self._budget, defects, self._cases)
         return self._benches[target]
 
     def _note_time(self, trial: Trial, seconds: float) -> None:
@@ -153,7 +162,7 @@ class Lane:
 def _may_be_damaged(bench: Bench, tally: Tally) -> bool:
     """A card has other kernels than the CPU, so the CPU's known hazards are no reason for a slow restart."""
     taken = (trial for trial, outcomes in tally.seen if not outcome_in(outcomes, "forward").raised)
-    return any(trial.call.invalid if bench.cpu_station else bench.is_hazardous(trial) for trial in taken)
+    return any(trial.call.invalid if bench.station.on_card else bench.is_hazardous(trial) for trial in taken)
 
 
 def _cell(probe: Probe, phase: str, tally: Tally) -> Cell:

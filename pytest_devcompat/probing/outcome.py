@@ -23,6 +23,8 @@ class Outcome:
     """The phase itself ended well, and the failure came in the check after it."""
     ends_case: bool = False
     """No later phase could be run."""
+    lowered: bool = False
+    """Mixed precision left its mark on the result."""
 
     @property
     def signature(self) -> tuple[str, str, str]:

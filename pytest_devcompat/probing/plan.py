@@ -4,115 +4,94 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 
-from pytest_devcompat.backends.record import Binding
-from pytest_devcompat.matrix.records import Cell, CellKey
+from pytest_devcompat.backends.record import Binding, Code
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.choices import Choices, Inapplicable
+from pytest_devcompat.ops.dtypes import HALVES
 from pytest_devcompat.ops.record import Op, Variant
-from pytest_devcompat.probing.settings import CASES, Settings
+from pytest_devcompat.probing.probe import AFTER_CONV, FORMS, SECOND_ORDER, Probe
+from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.target import Target
+from pytest_devcompat.probing.trial import Trial
 
-
-@dataclass(frozen=True, eq=False)
-class Probe:
-    """One pass through a variant's cases, which fills a cell for each phase."""
-
-    target: Target
-    op: Op
-    binding: Binding
-    variant: Variant
-    dtype: str
-    mode: str
-    impossible: str = ""
-    """Why it cannot be run."""
-    planned: bool = True
-    """False for one that is made up to try a workaround."""
-
-    @property
-    def variant_name(self) -> str:
-        return ".".join(filter(None, (self.variant.name, self.binding.suffix)))
-
-    @property
-    def suite(self) -> str:
-        return self.variant.suite or self.op.suite
-
-    @property
-    def case_count(self) -> int:
-        return CASES[self.target.record["level"]][self.mode]
-
-    @property
-    def depth(self) -> int:
-        """0 for the most informative probe of each op, and more for each step away from it."""
-        further_variant = self.variant is not self.op.variants[0]
-        further_call = (self.dtype != "float32") + bool(self.binding.suffix) + (self.mode != "eager")
-        # Invalid input comes last: it can cost a restart of the framework each time.
-        return min(further_call, 1) + 2 * further_variant + 4 * is_invalid(self.op.name, self.variant.name)
-
-    def key(self, phase: str) -> CellKey:
-        return self.target.id, self.op.name, self.variant_name, self.dtype, self.mode, phase
-
-    def not_run(self, phase: str, reason: str | None) -> Cell:
-        return Cell(
-            target=self.target.id,
-            op=self.op.name,
-            variant=self.variant_name,
-            dtype=self.dtype,
-            mode=self.mode,
-            phase=phase,
-            verdict="not-run",
-            cases=0,
-            computed_on_device=0,
-            api=self.binding.api,
-            error_over_bound=None,
-            reason=reason,
-            notes=[],
-            findings=[],
-        )
-
-
-@cache
-def is_invalid(op_name: str, variant_name: str) -> bool:
-    op = catalogue.OPS[op_name]
-    pins = next(variant.pins for variant in op.variants if variant.name == variant_name)
-    return bool(op.call(Choices({}, [pins]), 0, "float32")[0].invalid)
+SECOND_ORDER_DTYPES = ("float32", "float64")
 
 
 def probes_of(target: Target, settings: Settings) -> Iterator[Probe]:
-    smoke = target.record["level"] == "smoke"
+    level = target.record["level"]
     for op in catalogue.matching(settings.ops):
-        dtypes = [
-            dtype for dtype in op.dtypes if dtype in (settings.dtypes or (op.smoke_dtypes if smoke else op.dtypes))
-        ]
-        for binding in target.backend.bindings_of(op.name)[: 1 if smoke else None]:
-            for variant in op.variants[: 1 if smoke else None]:
-                impossible = _missing_argument(op, binding, variant)
+        bindings = target.backend.bindings_of(op.name) or [Binding.absent(op.name)]
+        for binding in bindings[: 1 if level == "smoke" else None]:
+            for variant in op.variants[: 1 if level == "smoke" else None]:
+                impossible = _why_impossible(target, op, binding, variant)
                 if impossible and binding.suffix:
                     continue  # a further API has cells only for what it offers
-                for dtype in dtypes:
-                    for mode in op.modes:
-                        probe = Probe(target, op, binding, variant, dtype, mode, impossible)
-                        if _mode_is_selected(probe, settings.modes):
-                            yield probe
+                leading = variant is op.variants[0] and not binding.suffix
+                for mode in op.modes:
+                    lacking = "" if mode in target.backend.modes else f"this backend has no {mode} mode"
+                    for dtype in _dtypes(op, variant, mode, level, settings, leading):
+                        for form in FORMS[mode]:
+                            probe = Probe(target, op, binding, variant, dtype, mode, impossible or lacking, form=form)
+                            if _has_form(probe, leading):
+                                yield probe
 
 
-def _mode_is_selected(probe: Probe, named: Sequence[str]) -> bool:
-    """A compile costs as much as a hundred eager cases, so graph mode runs whole only when it is named."""
-    if named or probe.mode == "eager":
-        return not named or probe.mode in named
-    leading = probe.variant is probe.op.variants[0] and probe.dtype == "float32" and not probe.binding.suffix
-    level = probe.target.record["level"]
-    return leading and (level == "deep" or (level == "default" and probe.op.compiled_by_default))
+def _dtypes(op: Op, variant: Variant, mode: str, level: str, settings: Settings, leading: bool) -> Sequence[str]:
+    """A compile costs as much as a hundred eager cases, so the other modes run whole only when they are named."""
+    if (settings.modes and mode not in settings.modes) or (variant.procedure_phase and mode != "eager"):
+        return ()
+    offered = [dtype for dtype in op.dtypes_of(variant) if mode != "amp" or dtype in HALVES]
+    if mode == "amp" and op.procedure_phase:
+        offered = list(HALVES[:1])  # a model has its own dtype, and computes in this one
+    if not settings.modes and mode != "eager":
+        chosen = {"graph": op.compiled_by_default, "amp": op.mixed_by_default, "deploy": op.deployed_by_default}
+        offered = offered[: leading and (level == "deep" or (level == "default" and chosen[mode]))]
+    if settings.dtypes:
+        return [dtype for dtype in offered if dtype in settings.dtypes]
+    if level == "smoke" and mode != "amp" and op.smoke_dtypes:
+        return [dtype for dtype in offered if dtype in op.smoke_dtypes]
+    return offered[:1] if level == "smoke" or mode == "deploy" else offered
 
 
-def _missing_argument(op: Op, binding: Binding, variant: Variant) -> str:
+def _has_form(probe: Probe, leading: bool) -> bool:
+    if probe.form not in (AFTER_CONV, SECOND_ORDER):
+        return True
+    if probe.form == SECOND_ORDER:
+        wanted = leading and probe.target.record["level"] == "deep" and probe.dtype in SECOND_ORDER_DTYPES
+        if not (wanted and probe.target.backend.has_second_order and len(probe.op.phases) > 1):
+            return False
     try:
-        op.call(Choices({}, [variant.pins, binding.limits], binding.conventions), 0, "float32")
+        code = None if probe.impossible else Trial(probe, {"seed": 0}).code
+    except Inapplicable:
+        return False
+    return isinstance(code, Code) and not (probe.form == SECOND_ORDER and code.parameters)
+
+
+def _why_impossible(target: Target, op: Op, binding: Binding, variant: Variant) -> str:
+    if not binding.api:
+        return f"the {target.backend.name} backend has no binding for {op.name}"
+    if not binding.limits:
+        return ""
+    try:
+        op.call(Choices({}, [variant.pins, binding.limits], binding.conventions), 0, op.dtypes[0])
     except Inapplicable as choice:
         return f"{binding.api} has no argument for this variant's {choice}"
     return ""
+
+
+@cache
+def _is_invalid(op: Op, variant: Variant) -> bool:
+    return bool(op.call(Choices({}, [variant.pins]), 0, op.dtypes[0])[0].invalid)
+
+
+def depth(probe: Probe) -> int:
+    """0 for the most informative probe of each op, and more for each step away from it."""
+    further_variant = probe.variant is not probe.op.variants[0]
+    further_call = probe.dtype != probe.op.dtypes[0] or probe.binding.suffix or probe.mode != "eager" or probe.form
+    # Invalid input comes last: it can cost a restart of the framework each time.
+    return bool(further_call) + 2 * further_variant + 4 * _is_invalid(probe.op, probe.variant)
 
 
 def most_informative_first(probes: Sequence[Probe]) -> list[Probe]:
@@ -120,7 +99,17 @@ def most_informative_first(probes: Sequence[Probe]) -> list[Probe]:
     turns: Counter[tuple[int, str, str]] = Counter()
     places = {}
     for probe in probes:
-        group = probe.depth, probe.target.id, probe.op.name
-        places[probe] = probe.depth, probe.target.id, turns[group]
+        group = depth(probe), probe.target.id, probe.op.name
+        places[probe] = *group[:2], turns[group]
         turns[group] += 1
     return sorted(probes, key=places.__getitem__)
+
+
+def same_cases_together(probes: Sequence[Probe]) -> list[Probe]:
+    """For one op. Its frameworks and APIs then share each reference while that is still kept."""
+    op = probes[0].op
+    variants, dtypes = list(op.variants), [*op.dtypes, *HALVES]
+    return sorted(
+        probes,
+        key=lambda p: (_is_invalid(op, p.variant), p.mode != "eager", variants.index(p.variant), dtypes.index(p.dtype)),
+    )

@@ -14,7 +14,8 @@ from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.records import Cell, CellKey, key_of
 from pytest_devcompat.probing.budget import Budget
 from pytest_devcompat.probing.lane import Lane
-from pytest_devcompat.probing.plan import Probe, most_informative_first
+from pytest_devcompat.probing.plan import most_informative_first, same_cases_together
+from pytest_devcompat.probing.probe import Probe
 from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.workers.launcher import Launchers
 from pytest_devcompat.probing.workers.supervisor import RunEnded
@@ -29,15 +30,22 @@ def lane_name(settings: Settings, label: str, device: Device, op: str) -> str:
     """What shares a name runs in one thread, and under xdist in one of its workers."""
     if device.is_accelerator and not settings.share_card:
         return str(device)
-    # A budget has to be shared out over all of a target's ops.
-    return f"{label} {device}" if device.is_accelerator or settings.budget else f"{label} {device} {op}"
+    return f"{label} {device}" if _is_whole_target(settings, device) else f"{device} {op}"
+
+
+def _is_whole_target(settings: Settings, device: Device) -> bool:
+    """A budget has to be shared out over all of a target's ops, and `smoke` has no time for a worker for each."""
+    return device.is_accelerator or bool(settings.budget) or settings.level == "smoke"
 
 
 def in_lanes(settings: Settings, probes: Sequence[Probe]) -> dict[str, list[Probe]]:
     lanes: dict[str, list[Probe]] = {}
     for probe in probes:
         lanes.setdefault(lane_name(settings, probe.target.label, probe.target.device, probe.op.name), []).append(probe)
-    return {name: most_informative_first(lane) for name, lane in lanes.items()}
+    for name, lane in lanes.items():
+        is_whole = _is_whole_target(settings, lane[0].target.device)
+        lanes[name] = most_informative_first(lane) if is_whole else same_cases_together(lane)
+    return lanes
 
 
 class Runner:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,12 +17,15 @@ from pytest_devcompat.probing.budget import OutOfTime
 from pytest_devcompat.probing.findings.blame import assign_blame
 from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.outcome import Outcome, Outcomes, outcome_in
-from pytest_devcompat.probing.plan import Probe
-from pytest_devcompat.probing.trial import Trial
+from pytest_devcompat.probing.probe import SECOND_ORDER, Probe
+from pytest_devcompat.probing.station import Step
+from pytest_devcompat.probing.trial import SHAPE_CHANGES, Trial
 
 FEWEST_CASES = 2
 """One with each kind of data, however short time is."""
 REFUSALS_OF_A_DTYPE = 3
+LARGEST_BATCH, BATCH_SECONDS = 50, 0.5
+"""Cases go to the worker together, since waking a process takes longer than a tiny kernel."""
 
 
 @dataclass
@@ -39,51 +43,80 @@ class Search:
         self._bench, self._probe, self._station = bench, probe, bench.station
         self._tally = Tally()
         self._by_key: dict[tuple[Any, ...], Suspect] = {}
-        self._finished = False
-        self._phases = probe.op.phases
+        self._finished = self._stale = False
+        self._phases = probe.phases
         self._control: Outcomes | None = None
 
     def run(self, cases: Sequence[Case], seconds: float) -> Tally:
-        """Takes no further case after `seconds`, which leave out the first case and the work on failures."""
+        """Runs as many as the level asks for, but none after `seconds`, which leave out the work on failures."""
         if self._probe.op.needs_cold_process:
             self._station.restart(cold=True)
+        self._seconds = seconds
+        trials = self._trials(cases)
+        hazardous: list[Trial] = []
         try:
-            for number, trial in enumerate(self._trials(cases)):
-                if number >= FEWEST_CASES and seconds < 0:
-                    raise OutOfTime
-                started = time.monotonic()
-                trial, outcomes = self._run(trial, is_last=number == len(cases) - 1)
-                seconds -= (time.monotonic() - started) * bool(number)
-                self._count(trial, outcomes)
-                if self._finished or self._dtype_is_refused():
+            waiting: list[Trial] = []
+            while not self._finished:
+                for trial in trials:
+                    # Those that may damage the process come last, so that they cannot colour the others.
+                    (hazardous if self._bench.is_hazardous(trial) else waiting).append(trial)
+                    if len(waiting) >= self._batch_size():
+                        break
+                if not waiting:
                     break
+                is_last = len(self._tally.seen) + len(waiting) == self._probe.case_count
+                del waiting[: self._run_batch(waiting, check=is_last)]
+            if hazardous and not (self._finished or hazardous[0].call.invalid) and self._station.restarts_cheaply:
+                self._station.stop()  # what they damage is then all their own
+            for trial in hazardous:
+                if not self._finished:
+                    self._run_batch([trial], check=True)
         except OutOfTime:
             if not self._tally.seen:
                 raise
-            self._note(f"{OUT_OF_TIME} allowed {len(self._tally.seen)} of {len(cases)} cases")
+            self._note(f"{OUT_OF_TIME} allowed {len(self._tally.seen)} of {self._probe.case_count} cases")
         return self._tally
 
     def _trials(self, cases: Sequence[Case]) -> Iterator[Trial]:
-        """Those that may damage the process come last, so that they cannot colour the others."""
-        hazardous = []
+        count = 0
         for case in cases:
-            try:
-                trial = Trial(self._probe, case)
-            except Inapplicable:
-                continue
-            if self._bench.is_hazardous(trial):
-                hazardous.append(trial)
-            else:
-                yield trial
-        if hazardous and not hazardous[0].call.invalid and self._station.restarts_cheaply:
-            self._station.stop()  # what they damage is then all their own
-        yield from hazardous
+            with contextlib.suppress(Inapplicable):
+                changing = self._probe.mode == "graph" and count % 2 == 0
+                yield Trial(self._probe, {**case, SHAPE_CHANGES: True} if changing else case)
+                count += 1
+            if count == self._probe.case_count:
+                return
 
-    def _run(self, trial: Trial, is_last: bool) -> tuple[Trial, Outcomes]:
-        check, backward = is_last or self._bench.is_hazardous(trial), self._phases == self._probe.op.phases
-        outcomes = self._station.run(trial, check, backward)
+    def _batch_size(self) -> int:
+        """Until the dtype is seen to be taken, references for more cases may be wasted."""
+        untried = REFUSALS_OF_A_DTYPE - len(self._tally.seen)
+        taken = (self._probe.binding.api, self._probe.dtype) in self._bench.accepted_dtypes
+        return untried if untried > 0 and not taken else LARGEST_BATCH
+
+    def _run_batch(self, trials: Sequence[Trial], check: bool) -> int:
+        """Returns how many of them have been dealt with."""
+        seen, station = self._tally.seen, self._station
+        if len(seen) >= FEWEST_CASES and self._seconds < 0:
+            raise OutOfTime
+        started, span = time.monotonic(), max(0, min(BATCH_SECONDS, self._seconds))
+        results = station.run_batch(trials, check, self._phases == self._probe.phases, span)
+        self._seconds -= (time.monotonic() - started) * bool(seen)  # the first case pays for loading kernels
+        history = list(station.history) if any(o.verdict != "pass" for r in results for o in r.values()) else []
+        for place, (trial, outcomes) in enumerate(zip(trials, results, strict=False), 1):
+            self._stale = False
+            if trial.call.invalid:
+                trial, outcomes = self._with_control(trial, outcomes)
+                history = list(station.history)
+            self._count(trial, outcomes, history[: place - len(results) - 1])
+            self._finished |= self._dtype_is_refused()
+            if self._finished or self._stale:
+                return place
+        return len(results)
+
+    def _with_control(self, trial: Trial, outcomes: Outcomes) -> tuple[Trial, Outcomes]:
+        backward = self._phases == self._probe.phases
         phase, refusal = next(reversed(outcomes.items()))
-        if not (trial.call.invalid and refusal.raised):
+        if not refusal.raised:
             return trial, outcomes
         # An error refuses the invalid part only if the call works without that part.
         if self._control is None or refusal.verdict == "unsupported":
@@ -98,12 +131,15 @@ class Search:
             self._finished = True
         return trial, {**outcomes, phase: Outcome(raised=True)}
 
-    def _count(self, trial: Trial, outcomes: Outcomes) -> None:
+    def _count(self, trial: Trial, outcomes: Outcomes, earlier: list[Step]) -> None:
         tally = self._tally
+        if self._probe.form == SECOND_ORDER and self._fails_at_first_order(trial, outcomes):
+            return
         tally.seen.append((trial, outcomes))
         tally.cases.update(self._phases)
         if not outcome_in(outcomes, "forward").raised:
-            self._bench.accepted_dtypes.add((self._probe.binding.api, trial.dtypes))
+            api = self._probe.binding.api
+            self._bench.accepted_dtypes.update(((api, trial.dtypes), (api, self._probe.dtype)))
         failures = []
         for phase, outcome in outcomes.items():
             if outcome.error_over_bound:
@@ -114,11 +150,21 @@ class Search:
                 failures.append(Suspect(trial, phase, outcome, self._bench.known_defect(trial, phase, outcome)))
         if not failures:
             self._count_unmet_defects(trial)
-        earlier = list(self._station.history)[:-1] if failures else []
         for suspect in failures:
             self._follow_up(suspect, earlier)
 
-    def _follow_up(self, suspect: Suspect, earlier: list[Any]) -> None:
+    def _fails_at_first_order(self, trial: Trial, outcomes: Outcomes) -> bool:
+        """Such a failure has its own cell, and says nothing of the second gradient."""
+        outcome = outcome_in(outcomes, "backward")
+        if outcome.is_right or outcome.symptom.startswith("unsupported"):
+            return False
+        if all(first.is_right for first in self._station.run(trial.moved(form="")).values()):
+            return False
+        self._note("cases that already fail at the first order were left out")
+        self._stale = True
+        return True
+
+    def _follow_up(self, suspect: Suspect, earlier: list[Step]) -> None:
         same = self._by_key.get(key := suspect.key)
         if same and same.blame != "history":
             same.cases += 1
@@ -128,6 +174,8 @@ class Search:
         self._tally.suspects.append(suspect)
         self._by_key[key] = suspect
         assign_blame(self._bench, suspect, earlier)
+        # The rest of the batch ran in the process that this case found, or left, in a bad state.
+        self._stale |= not (suspect.stands_alone or suspect.blame == "intermittent") or suspect.outcome.costs_worker
         passing_trouble = suspect.outcome.verdict == "timeout" or suspect.outcome.symptom in MACHINE_KINDS
         if suspect.blame == "seen-once" and passing_trouble:
             self._note(f"one case passed only when it was run again: {suspect.outcome.message}")
@@ -152,7 +200,7 @@ class Search:
         del self._by_key[key]
 
     def _count_unmet_defects(self, trial: Trial) -> None:
-        for defect in self._bench.defects:
+        for defect in self._bench.defects_of(self._probe.binding.api):
             reliable = not (defect.needs_history or defect.intermittent or trial.is_empty)
             if reliable and defect.covers(self._probe.binding.api, trial.values):
                 self._bench.known_but_passed[defect.id] += 1
@@ -172,4 +220,4 @@ class Search:
 
 def _belongs_to_its_cell(trial: Trial) -> bool:
     """Not so for a variation that was tried while another finding was being worked out."""
-    return trial.probe.planned and trial.edited({}, trial.probe.variant.pins).case == trial.case
+    return trial.probe.planned and trial.edited({}, trial.probe.pins).case == trial.case

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +14,11 @@ from pytest_devcompat.ops.choices import Case
 from pytest_devcompat.probing import judge
 from pytest_devcompat.probing.budget import Budget, OutOfTime
 from pytest_devcompat.probing.outcome import Outcome, Outcomes
-from pytest_devcompat.probing.plan import Probe
+from pytest_devcompat.probing.probe import Probe
 from pytest_devcompat.probing.target import Target
 from pytest_devcompat.probing.trial import Trial
 from pytest_devcompat.probing.workers.launcher import CAN_FORK, Launcher
-from pytest_devcompat.probing.workers.process import RequestFailed, Worker, WorkerLost
+from pytest_devcompat.probing.workers.process import Message, RequestFailed, Worker, WorkerLost
 
 HISTORY_LENGTH = 500
 NEEDED_MEGABYTES = 128
@@ -37,7 +37,7 @@ class DeviceDown(Exception):
 class Station:
     def __init__(self, launcher: Launcher, target: Target, device: Device, timeout: float, budget: Budget) -> None:
         self._launcher, self._target, self._budget = launcher, target, budget
-        self.device, self.timeout = device, timeout
+        self.device, self.timeout, self.on_card = device, timeout, device.is_accelerator
         self._worker: Worker | None = None
         self.history: deque[Step] = deque(maxlen=HISTORY_LENGTH)
         """What the latest worker has run."""
@@ -48,7 +48,7 @@ class Station:
 
     @property
     def restarts_cheaply(self) -> bool:
-        return CAN_FORK and not self.device.is_accelerator
+        return CAN_FORK and not self.on_card
 
     def stop(self) -> None:
         if self._worker:
@@ -69,51 +69,68 @@ class Station:
 
     def run(self, trial: Trial, check: bool = False, backward: bool = True) -> Outcomes:
         """With `check`, damage that the trial has left in the process counts as its failure."""
-        request: dict[str, Any] | None
-        request, inputs = trial.request(backward)
+        return self.run_batch([trial], check, backward)[0]
+
+    def run_batch(self, trials: Sequence[Trial], check: bool, backward: bool, span: float = 0) -> list[Outcomes]:
+        """The outcomes of the first trial and of those that start within `span` seconds. `check` is for the last."""
+        requests = [trial.request(backward) for trial in trials]
         worker = self._worker or self.restart()
-        self.history.append((trial.probe, trial.case))
-        self.runs += 1
+        self._budget.limit(0)
+        replies, lost = worker.run(requests, span, self._allowance, with_logs=self.on_card)
+        if lost:
+            self._worker = None
+        ended: list[Outcomes] = []
+        unread = deque(replies)
+        for trial in trials:
+            if not (unread or lost):
+                break
+            self.history.append((trial.probe, trial.case))
+            self.runs += 1
+            outcomes, complete = self._judged(trial, unread)
+            if lost and not complete:
+                outcomes[trial.probe.phases[len(outcomes)]] = self._loss(lost, trial)
+                lost = None
+            ended.append(outcomes)
+        last, phase = ended[-1], next(reversed(ended[-1]))
+        if lost:  # after the last reply
+            last[phase] = replace(self._loss(lost, trials[-1]), late=True)
+        elif self._worker and ((check and len(ended) == len(trials)) or (last[phase].raised and self.on_card)):
+            last[phase] = self._after_check(worker, last[phase], trials[len(ended) - 1])
+        for trial, outcomes in zip(trials, ended, strict=False):
+            if backward and (phase := next(reversed(outcomes))) != trial.probe.phases[-1]:
+                outcomes[phase] = replace(outcomes[phase], ends_case=True)
+        return ended
+
+    def _allowance(self) -> float:
+        return max(min(self.timeout, self._budget.left), min(self.timeout, 1))
+
+    def _judged(self, trial: Trial, unread: deque[Message]) -> tuple[Outcomes, bool]:
+        """Takes the trial's replies, and tells whether they were all there."""
         outcomes: Outcomes = {}
-        replies = {}
-        for phase in trial.probe.op.phases:
-            left = self._budget.limit(self.timeout) if request else min(self.timeout, self._budget.left)
-            seconds = max(left, min(self.timeout, 1))
-            try:
-                reply, results = worker.exchange(request, inputs, seconds)
-            except WorkerLost as lost:
-                if lost.timed_out and STALL_SECONDS < seconds < self.timeout:
-                    api = trial.probe.binding.api
-                    self.stall = f"{api} had given no answer for {seconds:.0f} s when the budget ended, and may hang"
-                outcomes[phase] = self._loss(lost)
+        results, complete = {}, False
+        for phase in trial.probe.phases:
+            if complete or not unread:
                 break
-            request, outcomes[phase] = None, judge.judge(trial, phase, reply, results)
+            reply, arrays = unread.popleft()
+            outcomes[phase], complete = judge.judge(trial, phase, reply, arrays), reply["last"]
             if not outcomes[phase].raised:
-                replies[phase] = reply
-                if self.device.is_accelerator:
-                    reply["kernels"] = judge.fallback_kernels(self._target.backend, worker.log(*reply["log"]))
-            if reply["last"]:
-                break
-        if self.device.is_accelerator:
-            self._place(trial, outcomes, replies)
-        if len(replies) == len(trial.probe.op.phases):
-            self.on_timed(trial, sum(reply["seconds"] for reply in replies.values()))
-        if self._worker and (check or (outcomes[phase].raised and self.device.is_accelerator)):
-            outcomes[phase] = self._after_check(worker, outcomes[phase])
-        if backward and phase != trial.probe.op.phases[-1]:
-            outcomes[phase] = replace(outcomes[phase], ends_case=True)
-        return outcomes
+                results[phase] = reply
+        if self.on_card:
+            self._place(trial, outcomes, results)
+        if len(results) == len(trial.probe.phases):
+            self.on_timed(trial, sum(reply["seconds"] for reply in results.values()))
+        return outcomes, complete
 
     def _open(self, cold: bool) -> Worker:
         step = "cannot be opened"
         try:
-            if self.device.is_accelerator:
+            if self.on_card:
                 variables = self._target.backend.environment(self.device, self._target.record["version"])
                 self._worker, _ = self._launcher.spawn(variables)
             else:
                 self._worker = self._launcher.start_on_cpu()
             self._worker.ask("open", kind=self.device.kind, index=self.device.index, cold=cold)
-            if self.device.is_accelerator and not cold:
+            if self.on_card and not cold:
                 step = f"cannot hold {NEEDED_MEGABYTES} MB of data, so it is out of memory or has failed"
                 self._worker.ask("check", megabytes=NEEDED_MEGABYTES)
         except (WorkerLost, RequestFailed) as error:
@@ -122,30 +139,36 @@ class Station:
             raise DeviceDown(f"{self.device} {state} ({self._target.backend.name}: {error})") from None
         return self._worker
 
-    def _loss(self, lost: WorkerLost) -> Outcome:
+    def _loss(self, lost: WorkerLost, trial: Trial) -> Outcome:
         self._worker = None
         if lost.timed_out and self._budget.left <= 0:
+            if STALL_SECONDS < lost.waited < self.timeout:
+                api = trial.probe.binding.api
+                self.stall = f"{api} had given no answer for {lost.waited:.0f} s when the budget ended, and may hang"
             raise OutOfTime
         return Outcome("timeout", "hang", str(lost)) if lost.timed_out else Outcome("crash", "death", str(lost))
 
     def _place(self, trial: Trial, outcomes: Outcomes, replies: dict[str, dict[str, Any]]) -> None:
-        kernels = {phase: reply["kernels"] for phase, reply in replies.items()}
-        if not trial.probe.op.procedure_phase:
+        backend = self._target.backend
+        kernels = {phase: judge.fallback_kernels(backend, reply["log"]) for phase, reply in replies.items()}
+        if not trial.probe.procedure_phase:
             kernels = judge.kernels_by_phase(kernels.get("forward", ()), kernels.get("backward", ()))
         for phase, reply in replies.items():
-            places = () if trial.is_empty else reply["devices"]  # a tensor with no memory may claim any place
+            # A tensor with no memory may claim any place, and a predictor hands its results to the host.
+            is_empty = trial.is_empty or any(output.value.size == 0 for output in trial.expectation.outputs)
+            places = () if is_empty or trial.probe.mode == "deploy" else reply["devices"]
             outcomes[phase] = judge.with_placement(outcomes[phase], self.device, kernels[phase], places)
 
-    def _after_check(self, worker: Worker, outcome: Outcome) -> Outcome:
+    def _after_check(self, worker: Worker, outcome: Outcome, trial: Trial) -> Outcome:
         try:
-            worker.ask("check", self.timeout, megabytes=int(self.device.is_accelerator))
+            worker.ask("check", self.timeout, megabytes=int(self.on_card))
         except WorkerLost as lost:
-            damage = self._loss(lost)
+            damage = self._loss(lost, trial)
         except RequestFailed as error:
             self.stop()
             damage = Outcome("error", "sticky", f"the device was left unusable: {error}", poisoned=True)
         else:
             return outcome
-        if outcome.raised and self.device.is_accelerator:
+        if outcome.raised and self.on_card:
             return replace(outcome, poisoned=True)
         return replace(damage, late=True)

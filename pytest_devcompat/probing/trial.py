@@ -2,33 +2,53 @@
 
 from __future__ import annotations
 
-import textwrap
+import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pytest_devcompat.backends.record import Code
+from pytest_devcompat.lazy import lazy
 from pytest_devcompat.ops.bounded import Bounded
-from pytest_devcompat.ops.choices import Case, Choices, Pins
-from pytest_devcompat.ops.dtypes import Array
-from pytest_devcompat.ops.expectation import Expectation, expect
-from pytest_devcompat.ops.record import Attributes
-from pytest_devcompat.probing.plan import Probe
+from pytest_devcompat.ops.choices import Case, Inapplicable, Pins
+from pytest_devcompat.ops.dtypes import DTYPES, FORMATS, Array, NumberFormat
+from pytest_devcompat.ops.expectation import Expectation, output_dtype
+from pytest_devcompat.ops.instance import instance_of
+from pytest_devcompat.ops.record import ANY_INTEGER, Attributes
+from pytest_devcompat.probing.probe import AFTER_CONV, SECOND_ORDER, Probe
+from pytest_devcompat.probing.source_text import source_text
 
 UNPINNED: Pins = {}
+SHAPE_CHANGES = "shape_changes"
+"""The choice that graph mode adds to a case: whether the graph was called with other shapes before."""
+
+
+class Expected(NamedTuple):
+    name: str
+    value: Bounded
+    format: NumberFormat
+    """The one whose rounding is allowed."""
+    dtypes: tuple[str, ...]
+    """Those that it may have."""
 
 
 class Trial:
     def __init__(self, probe: Probe, given: Mapping[str, Any], pins: Pins | None = None) -> None:
         """Raises Inapplicable if the API cannot express the case. `pins` replace the variant's."""
-        self.probe, self.pins = probe, probe.variant.pins if pins is None else pins
-        choices = Choices(given, [self.pins, probe.binding.limits], probe.binding.conventions)
-        self.call, self._fill = probe.op.call(choices, given["seed"], probe.dtype)
-        self.case: Case = {**choices.chosen, "seed": given["seed"]}
-        self.domains = choices.domains
+        self.probe, self.pins = probe, probe.pins if pins is None else pins
+        binding = probe.binding
+        self._instance = instance_of(probe.op, probe.dtype, given, (self.pins, binding.limits), binding.conventions)
+        self.call, self.domains = self._instance.call, self._instance.domains
+        self.case: Case = self._instance.case
+        self.earlier_call: Trial | None = None
+        if probe.form in (AFTER_CONV, SECOND_ORDER) and not self._suits_its_form():
+            raise Inapplicable(probe.form)
+        if self.compiles:
+            self.earlier_call = self._with_other_shapes() if given.get(SHAPE_CHANGES) else None
+            self.case = {**self.case, SHAPE_CHANGES: bool(self.earlier_call)}
+            self.domains = {**self.domains, SHAPE_CHANGES: (False, True)}
 
     def edited(self, changes: Mapping[str, Any], pins: Pins | None = None) -> Trial:
         return Trial(self.probe, {**self.case, **changes}, self.pins if pins is None else pins)
@@ -41,25 +61,37 @@ class Trial:
         """The valid twin of an invalid case."""
         return self.edited({}, {**self.pins, **self.call.repair})
 
-    @cached_property
+    @lazy
     def values(self) -> dict[str, Any]:
         """All that a condition can speak of."""
-        return {**self.case, **self.call.facts, "dtype": self.probe.dtype, "mode": self.probe.mode}
+        probe = self.probe
+        return {**self.case, **self.call.facts, "dtype": probe.dtype, "mode": probe.mode, "form": probe.form}
 
-    @cached_property
+    @lazy
     def expectation(self) -> Expectation:
-        return expect(self.probe.op, self.call, self._fill)
+        return self._instance.expectation(2 if self.probe.form == SECOND_ORDER else len(self.probe.phases) - 1)
 
-    @cached_property
+    @lazy
     def arrays(self) -> dict[str, Array]:
         """A strided input travels with its last axes swapped, and the op's code swaps them back."""
-        return {
-            name: np.swapaxes(a, -1, -2) if name in self.call.strided else a for name, a in self.call.inputs.items()
-        }
+        arrays = {name: a.swapaxes(-1, -2) if name in self.call.strided else a for name, a in self.call.inputs.items()}
+        if self.probe.form == AFTER_CONV:
+            arrays["x"] = arrays["x"][:, ::-1] / 2  # the convolution undoes this exactly
+        elif self.probe.form == SECOND_ORDER:
+            arrays |= {f"upstream_{i}": array for i, array in enumerate(self.expectation.upstream)}
+            arrays |= {f"direction_{i}": array for i, array in enumerate(self.expectation.directions)}
+        return arrays
 
-    @cached_property
+    @lazy
     def dtypes(self) -> tuple[str, ...]:
-        return tuple(self.probe.dtype if a.dtype.kind == "f" else a.dtype.name for a in self.call.inputs.values())
+        return tuple(self._dtype_of(name) if a.dtype.kind == "f" else str(a.dtype) for name, a in self.arrays.items())
+
+    @lazy
+    def code(self) -> Code:
+        probe = self.probe
+        setting = {"mode": probe.mode, "form": probe.form, "dtype": probe.dtype}
+        code = probe.binding.source(Attributes(**{**vars(self.call.attributes), **setting}))
+        return Code(f"return {code}") if isinstance(code, str) else code
 
     @property
     def trainable(self) -> list[int]:
@@ -71,54 +103,92 @@ class Trial:
 
     @property
     def compiles(self) -> bool:
-        return self.probe.mode == "graph" and not self.probe.op.procedure_phase
+        return self.probe.mode == "graph" and not self.probe.procedure_phase
+
+    @property
+    def needs_modes(self) -> bool:
+        """Whether its code calls on the backend's `modes.py`."""
+        return self.probe.mode in ("amp", "deploy") or self.probe.form == SECOND_ORDER
 
     def is_gradient_phase(self, phase: str) -> bool:
-        return phase == "backward" and not self.probe.op.procedure_phase
+        return phase == "backward" and len(self.probe.phases) > 1
 
-    def expected(self, phase: str) -> list[tuple[str, Bounded, str | None]]:
-        """The name, value and dtype of each result. The dtype is None where any integer dtype will do."""
+    def expected(self, phase: str) -> list[Expected]:
+        trainable, expectation = self.call.trainable, self.expectation
+        if self.probe.form == SECOND_ORDER:
+            names = [*trainable, *(f"upstream_{i}" for i in range(len(expectation.upstream)))]
+            pairs = zip(names, expectation.second_gradients, strict=True)
+            return [self._expected(f"second gradient of {name}", value, self._dtype_of(name)) for name, value in pairs]
         if self.is_gradient_phase(phase):
             return [
-                (
+                self._expected(
                     f"gradient of {name}",
                     value.move_axis(-1, -2) if name in self.call.strided else value,
-                    self.probe.dtype,
+                    self._dtype_of(name),
                 )
-                for name, value in zip(self.call.trainable, self.expectation.gradients, strict=True)
+                for name, value in zip(trainable, expectation.gradients, strict=True)
             ]
-        outputs, indices = self.expectation.outputs, self.probe.op.index_outputs
         return [
-            ("output" if len(outputs) == 1 else f"output {i}", value, None if i in indices else self.probe.dtype)
-            for i, value in enumerate(outputs)
+            self._expected(
+                "output" if len(expectation.outputs) == 1 else f"output {i}",
+                value,
+                output_dtype(self.probe.op, self.call, i, self.probe.dtype),
+            )
+            for i, value in enumerate(expectation.outputs)
         ]
 
     def source(self, name: str = "make_op") -> str:
         """A function of the inputs that does the set-up and returns the op, itself a function of the inputs."""
-        code = self.probe.binding.source(Attributes(**vars(self.call.attributes), mode=self.probe.mode))
-        code = Code(f"return {code}") if isinstance(code, str) else code
-        parameters = ", ".join(self.call.inputs)
-        op = f"def op({parameters}):\n" + textwrap.indent("\n".join([*self._preparations(), code.body]), "    ")
-        body = "\n\n".join(filter(None, (code.setup.strip(), op, "return op")))
-        return f"def {name}({parameters}):\n{textwrap.indent(body, '    ')}\n"
+        return source_text(self.probe, self.call, self.code, list(self.arrays), name)
 
     def request(self, backward: bool) -> tuple[dict[str, Any], list[Array]]:
+        differentiates = backward and len(self.probe.phases) > 1
         header = {
-            "do": "run",
             "source": self.source(),
             "dtypes": self.dtypes,
-            "trainable": self.trainable if backward else [],
+            "trainable": self.trainable if differentiates else [],
             "mode": self.probe.mode,
             "compile": self.compiles,
+            "with_modes": self.needs_modes,
+            "earlier_call": bool(self.earlier_call),
             "shapes": [output.shape for output in self.expectation.outputs],
         }
-        return header, [*self.arrays.values(), *self.expectation.upstream]
+        earlier = self.earlier_call.arrays.values() if self.earlier_call else ()
+        return header, [*self.arrays.values(), *earlier, *(self.expectation.upstream if differentiates else ())]
 
-    def _preparations(self) -> list[str]:
-        lines, detach = [], self.probe.target.backend.detach
-        for name, array in self.call.inputs.items():
-            if name in self.call.strided:
-                lines.append(f"{name} = {name}.transpose({(*range(array.ndim - 2), array.ndim - 1, array.ndim - 2)})")
-            if detach and self.call.trainable and name not in self.call.trainable and array.dtype.kind == "f":
-                lines.append(f"{name} = {detach.format(name)}")
-        return lines
+    def _dtype_of(self, name: str) -> str:
+        """Under mixed precision the inputs are float32, with values that the cell's dtype holds."""
+        return self.call.input_dtypes.get(name, "float32" if self.probe.mode == "amp" else self.probe.dtype)
+
+    def _expected(self, name: str, value: Bounded, dtype: str) -> Expected:
+        own = DTYPES[self.probe.dtype]
+        if dtype == ANY_INTEGER:
+            wraps = self.probe.dtype not in FORMATS and self.probe.dtype != "bool" and not self.probe.op.index_outputs
+            return Expected(name, value, own if wraps else DTYPES["int64"], (dtype,))
+        if dtype not in FORMATS or own.name not in FORMATS:
+            return Expected(name, value, DTYPES[dtype], (dtype,))
+        coarser = max(FORMATS[dtype], FORMATS[own.name], key=lambda entry: entry.roundoff)
+        # Which ops mixed precision lowers is the framework's policy.
+        allowed = dict.fromkeys((dtype, own.name, "float32") if self.probe.mode == "amp" else (dtype,))
+        return Expected(name, value, coarser, tuple(allowed))
+
+    def _suits_its_form(self) -> bool:
+        if self.call.strided or self.call.invalid or self.is_empty:
+            return False
+        if self.probe.form == SECOND_ORDER:
+            return bool(self.expectation.second_gradients)
+        x = self.call.inputs.get("x")
+        return x is not None and x.ndim == 4 and self._dtype_of("x") in FORMATS and bool(np.isfinite(x).all())
+
+    def _with_other_shapes(self) -> Trial | None:
+        """A case that the same graph can take."""
+        shapes = {name: array.shape for name, array in self.arrays.items()}
+        sizes = [name for name, domain in self.domains.items() if isinstance(domain, range)]
+        for changes in ({name: self.case[name] + step} for name in sizes for step in (1, -1)):
+            with contextlib.suppress(Inapplicable):
+                other = self.edited(changes)
+                if other.source() == self.source() and other.dtypes == self.dtypes and not other.call.invalid:
+                    changed = {name for name, array in other.arrays.items() if array.shape != shapes[name]}
+                    if changed and not changed & set(self.code.parameters):
+                        return other
+        return None

@@ -1,4 +1,4 @@
-"""Keeps a CPU worker's threads together while a case runs."""
+"""Keeps a CPU worker's threads together while cases run."""
 
 from __future__ import annotations
 
@@ -22,6 +22,6 @@ def on_one_core() -> Iterator[None]:
         for thread in os.listdir("/proc/self/task"):
             os.sched_setaffinity(int(thread), here)
     yield
-    # The next case may then start on whichever core is idle.
+    # The next ones may then start on whichever core is idle.
     with contextlib.suppress(OSError):
         os.sched_setaffinity(0, allowed)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import itertools
 import os
 import sys
@@ -18,19 +20,25 @@ _PREFIX = "devcompat_case_"
 
 
 def describe_error(error: BaseException) -> dict[str, Any]:
-    frames = traceback.extract_tb(error.__traceback__)
-    in_binding = bool(frames) and os.path.basename(frames[-1].filename).startswith(_PREFIX)
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    in_binding = bool(files) and os.path.basename(files[-1]).startswith(_PREFIX)
     ours = (in_binding and isinstance(error, NameError)) or (
         isinstance(error, SyntaxError) and _PREFIX in str(error.filename)
     )
     return {"error": f"{type(error).__name__}: {error}"[:20000], "ours": ours}
 
 
-def _load(calls: Calls, source: str, on_disk: bool) -> Callable[..., Any]:
+@functools.lru_cache(maxsize=None)
+def _names(calls: Calls, with_modes: bool) -> dict[str, Any]:
+    modules = [calls, importlib.import_module(".modes", calls.__package__)] if with_modes else [calls]
+    return {key: value for module in modules for key, value in vars(module).items() if not key.startswith("__")}
+
+
+def _load(calls: Calls, source: str, with_modes: bool, on_disk: bool = False) -> Callable[..., Any]:
     """Graph compilers read a function's file and module, and cache by both, so each case gets its own."""
     name = f"{_PREFIX}{os.getpid()}_{next(_numbers)}"
     module = types.ModuleType(name)
-    vars(module).update({key: value for key, value in vars(calls).items() if not key.startswith("__")})
+    vars(module).update(_names(calls, with_modes))
     module.__file__ = os.path.abspath(name + ".py")
     if on_disk:
         with open(module.__file__, "w", encoding="utf-8") as file:
@@ -40,25 +48,41 @@ def _load(calls: Calls, source: str, on_disk: bool) -> Callable[..., Any]:
     return module.make_op
 
 
+_load_for_eager = functools.lru_cache(maxsize=256)(_load)
+
+
 def _read_back(calls: Calls, values: Sequence[Any]) -> tuple[dict[str, Any], list[Any]]:
     calls.synchronize()
     header = {"dtypes": [calls.dtype_of(v) for v in values], "devices": [calls.device_of(v) for v in values]}
     return header, [calls.to_numpy(value) for value in values]
 
 
-def _log_size() -> int:
-    return os.fstat(2).st_size
+def log_size() -> int:
+    return os.lseek(2, 0, os.SEEK_END)
 
 
 def run_case(calls: Calls, request: dict[str, Any], arrays: list[Any]) -> Iterator[tuple[dict[str, Any], list[Any]]]:
-    """Yields a reply for each phase as it ends, so that a crash is blamed on the right one. `last` marks the end."""
+    """Yields a reply for each phase as it ends, so that a crash is blamed on the right one. `last` marks the end.
+
+    The arrays are the inputs, those of an earlier call if the request has one, and the upstream gradients.
+    """
     dtypes, trainable = request["dtypes"], request["trainable"]
+    count = len(dtypes)
+
+    def tensors(start: int, trainable: Sequence[int]) -> list[Any]:
+        return [calls.tensor(arrays[start + i], dtype, i in trainable) for i, dtype in enumerate(dtypes)]
 
     def forward(trainable: Sequence[int]) -> tuple[Callable[..., Any], list[Any], list[Any], int]:
-        inputs = [calls.tensor(arrays[i], dtype, i in trainable) for i, dtype in enumerate(dtypes)]
-        log_start = _log_size()
-        op = _load(calls, request["source"], request["mode"] != "eager")(*inputs)
-        result = (calls.compiled(op) if request["compile"] else op)(*inputs)
+        inputs = tensors(0, trainable)
+        log_start = log_size()
+        if request["mode"] == "eager":
+            op = _load_for_eager(calls, request["source"], request["with_modes"])(*inputs)
+        else:
+            op = _load(calls, request["source"], request["with_modes"], on_disk=True)(*inputs)
+        run = calls.compiled(op) if request["compile"] else op
+        if request["earlier_call"]:
+            run(*tensors(count, trainable))
+        result = run(*inputs)
         return op, inputs, list(result) if isinstance(result, (list, tuple)) else [result], log_start
 
     started, backward_error = time.perf_counter(), None
@@ -77,7 +101,7 @@ def run_case(calls: Calls, request: dict[str, Any], arrays: list[Any]) -> Iterat
         return
     # An upstream gradient of the wrong shape could make backward fail through no fault of its own.
     last = not trainable or [list(result.shape) for result in results] != request["shapes"]
-    yield {**header, "log": [log_start, _log_size()], "seconds": time.perf_counter() - started, "last": last}, results
+    yield {**header, "log_start": log_start, "seconds": time.perf_counter() - started, "last": last}, results
     if last:
         return
     if backward_error:
@@ -85,12 +109,13 @@ def run_case(calls: Calls, request: dict[str, Any], arrays: list[Any]) -> Iterat
         return
     started = time.perf_counter()
     try:
-        upstream = [calls.tensor(array, header["dtypes"][i]) for i, array in enumerate(arrays[len(dtypes) :])]
-        log_start = _log_size()
+        seeds = arrays[count * (1 + request["earlier_call"]) :]
+        upstream = [calls.tensor(array, header["dtypes"][i]) for i, array in enumerate(seeds)]
+        log_start = log_size()
         header, results = _read_back(
             calls, calls.backward(op, inputs, outputs, trainable, upstream, request["compile"])
         )
     except Exception as error:
         yield {**describe_error(error), "last": True}, []
         return
-    yield {**header, "log": [log_start, _log_size()], "seconds": time.perf_counter() - started, "last": True}, results
+    yield {**header, "log_start": log_start, "seconds": time.perf_counter() - started, "last": True}, results

@@ -8,6 +8,9 @@ from typing import Any, Callable, ContextManager, Protocol, Sequence
 class Calls(Protocol):
     """`calls.py`: copied whole into every script, so that a script does exactly what the worker did."""
 
+    __package__: str
+
+    def __hash__(self) -> int: ...
     def open_device(self, kind: str, index: int | None) -> None: ...
     def log_fallbacks(self) -> None: ...
     def warm_up(self) -> None: ...
@@ -21,11 +24,32 @@ class Calls(Protocol):
         trainable: Sequence[int],
         upstream: Sequence[Any],
         graph: bool,
-    ) -> list[Any]: ...
+    ) -> list[Any]:
+        """`op.parameters`, if it is there, has the layer's parameter for each input that became one, by position."""
+
     def synchronize(self) -> None: ...
     def to_numpy(self, value: Any) -> Any: ...
     def dtype_of(self, value: Any) -> str: ...
     def device_of(self, value: Any) -> str | None: ...
+
+
+class Modes(Protocol):
+    """`modes.py`: needed only for the modes and forms that the backend lists. Copied into the scripts that use it."""
+
+    def mixed_precision(self, model: Any, level: str, dtype: str) -> Callable[..., Any]: ...
+    def exported(self, model: Any, *examples: Any) -> Callable[..., Any]: ...
+    def convolution(self, weight: Any) -> Any:
+        """A 2d layer with this NumPy array as its weight, and a bias of 0."""
+
+    def second_gradients(
+        self,
+        op: Callable[..., Any],
+        inputs: Sequence[Any],
+        trainable: Sequence[int],
+        upstream: Sequence[Any],
+        directions: Sequence[Any],
+    ) -> list[Any]:
+        """Of the first gradients, along `directions`: for each trainable input, then for each upstream gradient."""
 
 
 class Runtime(Protocol):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.worker.compare import mismatches
+from pytest_devcompat.worker.compare import has_dtype, mismatches, statistics
 
 
 def supervise(environment: dict[str, str], seconds: float, fallback_log: str, kernels: list[str]) -> int:
@@ -49,10 +49,12 @@ def is_off(name: str, observed: Any, dtype: str, place: str | None, expected: di
     """Prints a result beside its reference."""
     values = np.array(expected["values"], "float64").reshape(expected["shape"])
     tolerance = np.array(expected["tolerance"], "float64").reshape(expected["shape"])
-    off = observed.shape != values.shape or expected["dtype"] not in dtype.split() + ["int"] * ("int" in dtype)
-    off = off or place not in (None, expected["device"])
+    if observed.shape == expected.get("sample_shape"):
+        name, observed = f"quantiles, mean and correlations of {name}", statistics(observed)
+    off = observed.shape != values.shape or not has_dtype(dtype, expected["dtypes"])
+    off = off or bool(place and expected["device"] and place != expected["device"])
     off = off or mismatches(observed.astype("float64"), values, tolerance, expected["largest"], expected["nan"]).any()
     print(f"{name}: {'OFF' if off else 'right'}")
     print(f"observed: {dtype} {observed.shape} {place or ''}\n{observed}")
-    print(f"expected: {expected['dtype']} {values.shape} {expected['device']}\n{values}")
+    print(f"expected: {' or '.join(expected['dtypes'])} {values.shape} {expected['device'] or ''}\n{values}")
     return bool(off)

@@ -12,12 +12,14 @@ import os
 import platform
 import socket
 import sys
+import time
 import traceback
+import types
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from pytest_devcompat.worker import wire
 from pytest_devcompat.worker.affinity import on_one_core
-from pytest_devcompat.worker.execute import describe_error, run_case
+from pytest_devcompat.worker.execute import describe_error, log_size, run_case
 from pytest_devcompat.worker.heap import stir_heap
 
 if TYPE_CHECKING:
@@ -55,8 +57,8 @@ class Server:
             action = request.pop("do")
             if action == "run":
                 with on_one_core() if self.on_cpu else contextlib.nullcontext():
-                    for header, results in run_case(self.calls, request, arrays):
-                        wire.send(self.replies, header, results)
+                    self._run(arrays=arrays, **request)
+                wire.send(self.replies, {})
                 continue
             try:
                 reply = getattr(self, action)(**request)
@@ -65,10 +67,25 @@ class Server:
                 reply = describe_error(error)
             wire.send(self.replies, reply)
 
+    def _run(self, cases: list[dict[str, Any]], arrays: list[Any], journal: str, seconds: float) -> None:
+        """Replies go to a file: it outlives a crash, and writing to it does not wake pytest for each one."""
+        end = time.monotonic() + seconds
+        with open(journal, "ab") as file:
+            for case in cases:
+                own, arrays = arrays[: case["arrays"]], arrays[case["arrays"] :]
+                for header, results in run_case(self.calls, case, own):
+                    wire.send(file, {**header, "log_end": log_size()}, results)
+                # An error can leave a card unusable, which pytest checks before it sends more.
+                if time.monotonic() > end or ("error" in header and not self.on_cpu):
+                    return
+
     def installed(self, modules: list[str]) -> dict[str, Any]:
         return {"modules": [name for name in modules if importlib.util.find_spec(name)]}
 
-    def load(self, backend: str) -> dict[str, Any]:
+    def load(self, backend: str, folder: str) -> dict[str, Any]:
+        # By its folder, since a backend from outside this package is no more installed here than the package is.
+        sys.modules[backend] = package = types.ModuleType(backend)
+        package.__path__ = [folder]
         self.calls = cast("Calls", importlib.import_module(backend + ".calls"))
         self.runtime = cast("Runtime", importlib.import_module(backend + ".runtime"))
         # Only now, so that relative paths in the environment mean what they meant to the user.

@@ -28,7 +28,7 @@ def assign_blame(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> Non
     _accept_known(bench, suspect, suspect.listed)
     if suspect.outcome.verdict == "timeout" and bench.budget.left < HANG_BUDGET_MULTIPLE * bench.station.timeout:
         return
-    if suspect.trial.probe.op.needs_cold_process and bench.cpu_station:
+    if suspect.trial.probe.op.needs_cold_process and bench.station.on_card:
         bench.station.restart()  # a cold worker has not checked the card
     if suspect.outcome.costs_worker and precedent.blame == "alone" and not earlier:
         suspect.blame = "alone"
@@ -75,10 +75,12 @@ def _may_skip_new_worker(bench: Bench, suspect: Suspect) -> bool:
     """A new worker can cost half a minute on a card, so one confirmation serves the cells that share a failure."""
     if suspect.needs_new_worker:
         return False
-    shown_on_cpu = bool(suspect.known and bench.cpu_station)
-    confirmed = shown_on_cpu or suspect.precedent(bench).blame in ("alone", "intermittent")
-    worth_it = bench.station.restarts_cheaply and not suspect.known and suspect.outcome.verdict != "unsupported"
-    return suspect.outcome.symptom in _PLAIN_TO_SEE or (confirmed and not worth_it)
+    if suspect.outcome.symptom in _PLAIN_TO_SEE or (suspect.known and not suspect.known.intermittent):
+        return True
+    if suspect.outcome.verdict == "unsupported" and not bench.station.on_card:
+        return True
+    confirmed = suspect.precedent(bench).blame in ("alone", "intermittent")
+    return confirmed and (bool(suspect.known) or not bench.station.restarts_cheaply)
 
 
 def _shows_every_time(bench: Bench, suspect: Suspect) -> bool:
@@ -137,13 +139,13 @@ def _find_damaging_phase(bench: Bench, suspect: Suspect) -> None:
     """Memory that forward corrupts is often missed until later."""
     late = suspect.outcome.late or suspect.blame == "victim"
     if suspect.outcome.costs_worker and (late or (suspect.phase == "backward" and bench.station.restarts_cheaply)):
-        phases = suspect.guilty_trial.probe.op.phases
+        phases = suspect.guilty_trial.probe.phases
         without_backward = replay(bench, [*suspect.history, suspect.trial], backward=False)
         in_forward = outcome_in(without_backward, "forward").signature == suspect.outcome.signature
         suspect.phase = phases[0] if in_forward else phases[-1]
         suspect.blocks_backward = in_forward
     elif suspect.blame == "victim":
-        suspect.phase = suspect.guilty_trial.probe.op.phases[-1]
+        suspect.phase = suspect.guilty_trial.probe.phases[-1]
     if suspect.outcome.costs_worker or suspect.blame == "victim":
         suspect.listed = bench.known_defect(suspect.guilty_trial, suspect.phase, suspect.outcome)
         _accept_known(bench, suspect, suspect.listed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from pytest_devcompat.ops import case_files
@@ -54,14 +55,14 @@ def find_condition(bench: Bench, suspect: Suspect, seen: Seen) -> str:
     evidence, precedent = _Evidence(suspect), suspect.precedent(bench)
     for trial, outcomes in seen:
         evidence.add(trial, outcomes)
-    if suspect.outcome.symptom == "unsupported-dtype" and not evidence.passing:
+    if suspect.outcome.symptom in ("unsupported-dtype", "unsupported-op") and not evidence.passing:
         return evidence.words(())
     if precedent.condition:
         evidence.failing += precedent.condition.failing
         evidence.passing += precedent.condition.passing
     elif not suspect.trial.call.invalid:
         effort = Effort(bench, CONDITION_RUNS, CONDITION_STARTS)
-        for changes in _variations(suspect.trial):
+        for changes in _variations(suspect.trial, bench.cases):
             if not effort.remains:
                 break
             with contextlib.suppress(Inapplicable):
@@ -72,9 +73,9 @@ def find_condition(bench: Bench, suspect: Suspect, seen: Seen) -> str:
     return evidence.words(separate(evidence.failing, evidence.passing))
 
 
-def _variations(smallest: Trial) -> Iterator[Mapping[str, Any]]:
+def _variations(smallest: Trial, folder: Path) -> Iterator[Mapping[str, Any]]:
     """Takes turns: a case of another variant, which tests a guess, and a change of one choice, which sharpens it."""
-    by_variant = case_files.read(case_files.STORED, smallest.probe.op.name).values()
+    by_variant = case_files.read(folder, smallest.probe.op.name).values()
     unchosen = dict.fromkeys(smallest.case)
     others = ({**unchosen, **cases[place]} for place in range(CASES_OF_EACH_VARIANT) for cases in by_variant)
     single_changes = (

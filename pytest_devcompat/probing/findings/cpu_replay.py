@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pytest_devcompat.ops.dtypes import FORMATS
 from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.outcome import Outcome, Outcomes, outcome_in
 from pytest_devcompat.probing.station import DeviceDown, Station
@@ -22,7 +23,7 @@ def on_cpu(station: Station, suspect: Suspect, trial: Trial) -> str | None:
         if outcome.symptom != "unsupported-dtype":
             return "differs"
         # A fault above the kernels shows in any dtype, so the one that the CPU has can stand in.
-        if suspect.outcome.verdict != "unsupported" and trial.probe.dtype != SUREST_DTYPE:
+        if suspect.outcome.verdict != "unsupported" and trial.probe.dtype in FORMATS.keys() - {SUREST_DTYPE}:
             twin = _replay(station, suspect, trial.moved(dtype=SUREST_DTYPE))
             return "same" if _is_same(suspect, twin) else "refused"
         return "refused"

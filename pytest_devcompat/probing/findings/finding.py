@@ -9,7 +9,7 @@ from pytest_devcompat.matrix.folder import write_script
 from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.records import Finding
 from pytest_devcompat.ops.dtypes import FORMATS
-from pytest_devcompat.probing.accuracy import bias
+from pytest_devcompat.probing.accuracy import HALF_PRECISION_EXCESS, bias
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import OutOfTime
 from pytest_devcompat.probing.findings.conditions import Seen, find_condition
@@ -20,8 +20,6 @@ from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.findings.workarounds import find_workarounds
 
 MOST_CASES = 0.9
-HALF_PRECISION_EXCESS = 30
-"""An error of this many bounds is more than a sloppy float32 function makes."""
 
 _CIRCUMSTANCES = {
     "history": "only after other cases in the same process",

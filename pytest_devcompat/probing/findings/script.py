@@ -16,13 +16,15 @@ import numpy as np
 from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.ops.bounded import Bounded
-from pytest_devcompat.ops.dtypes import FORMATS, Array
+from pytest_devcompat.ops.dtypes import Array, NumberFormat
+from pytest_devcompat.ops.sampled import Sampled
 from pytest_devcompat.probing.accuracy import tolerance
 from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.trial import Trial
 from pytest_devcompat.probing.workers.launcher import THREAD_LIMITS
 from pytest_devcompat.worker import compare, heap, script_parts
 
+_COMPARING = (compare.mismatches, compare.statistics, compare.has_dtype, script_parts.is_off)
 _HEAD = '''\
 """{api}, {dtype}, {mode} mode, {phase}, on {device}: {verdict}.
 
@@ -73,6 +75,7 @@ def script_text(suspect: Suspect, device: Device, timeout: float) -> str:
     )
     earlier = {id(trial): trial for trial in suspect.history}
     names = {key: f"earlier_{number}" for number, key in enumerate(earlier, 1)}
+    trials = [*earlier.values(), suspect.trial]
     checks_values = not (suspect.outcome.costs_worker or suspect.trial.call.invalid)
     judged_phase = suspect.phase if suspect.blame != "victim" or not checks_values else suspect.seen_phase
     parts = [
@@ -86,25 +89,36 @@ def script_text(suspect: Suspect, device: Device, timeout: float) -> str:
         _source_of(script_parts.supervise),
         _supervising(suspect, device, timeout),
         _calls_code(probe.target.backend.folder / "calls.py"),
-        *map(_source_of, (compare.mismatches, script_parts.is_off) if checks_values else (heap.stir_heap,)),
+        _calls_code(probe.target.backend.folder / "modes.py") if any(t.needs_modes for t in trials) else "",
+        *(trial.source(_maker(name)) for trial, name in zip(trials, [*names.values(), "case"], strict=True)),
+        *map(_source_of, _COMPARING if checks_values else (heap.stir_heap,)),
         _main_code(suspect, device, [names[id(trial)] for trial in suspect.history], checks_values),
     ]
     return "\n\n\n".join(part.strip() for part in parts if part) + "\n"
 
 
+def _maker(name: str) -> str:
+    return "make_op" if name == "case" else f"make_{name}"
+
+
 def _case_code(trial: Trial, name: str, phase: str) -> str:
-    maker = "make_op" if name == "case" else f"make_{name}"
     inputs = ", ".join(trial.arrays)
     gradients = trial.is_gradient_phase(phase)
     # Forward alone can take another path when its input needs a gradient.
-    trainable = trial.call.trainable if gradients or not trial.compiles else ()
-    lines = [
-        f"{input_name} = tensor({_literal(array)}, {dtype!r}{', trainable=True' * (input_name in trainable)})"
-        for (input_name, array), dtype in zip(trial.arrays.items(), trial.dtypes, strict=True)
-    ]
+    trainable = trial.call.trainable if len(trial.probe.phases) > 1 and (gradients or not trial.compiles) else ()
+
+    def tensors(trial: Trial) -> dict[str, str]:
+        return {
+            name: f"tensor({_literal(array)}, {dtype!r}{', trainable=True' * (name in trainable)})"
+            for (name, array), dtype in zip(trial.arrays.items(), trial.dtypes, strict=True)
+        }
+
+    lines = [f"{input_name} = {made}" for input_name, made in tensors(trial).items()]
+    lines += [f"op = {_maker(name)}({inputs})", *["run = compiled(op)"] * trial.compiles]
+    if trial.earlier_call:
+        lines.append(f"run({', '.join(tensors(trial.earlier_call).values())})  # with other shapes first")
     lines += [
-        f"op = {maker}({inputs})",
-        f"results = {'compiled(op)' if trial.compiles else 'op'}({inputs})",
+        f"results = {'run' if trial.compiles else 'op'}({inputs})",
         "results = list(results) if isinstance(results, (list, tuple)) else [results]",
     ]
     if gradients:
@@ -112,7 +126,7 @@ def _case_code(trial: Trial, name: str, phase: str) -> str:
         lines.append(f"upstream = [{', '.join(upstream)}]")
         lines.append(f"results = backward(op, [{inputs}], results, {trial.trainable}, upstream, {trial.compiles})")
     lines += ["synchronize()", "return [(to_numpy(r), dtype_of(r), device_of(r)) for r in results]"]
-    return f"{trial.source(maker)}\n\ndef {name}():\n" + textwrap.indent("\n".join(lines), "    ")
+    return f"def {name}():\n" + textwrap.indent("\n".join(lines), "    ")
 
 
 def _literal(array: Array) -> str:
@@ -120,24 +134,24 @@ def _literal(array: Array) -> str:
 
 
 def _wrapped(values: Any) -> str:
-    return "\n    ".join(textwrap.wrap(repr(values), 100, break_on_hyphens=False, break_long_words=False))
+    return re.sub(r"(.{80,}?,) ", r"\1\n    ", repr(values))
 
 
 def _expected_code(trial: Trial, phase: str, device: Device) -> str:
-    def entry(value: Bounded, dtype: str | None) -> dict[str, Any]:
-        number_format = FORMATS[dtype or "float64"]
+    def entry(value: Bounded, number_format: NumberFormat, dtypes: tuple[str, ...]) -> dict[str, Any]:
         return {
             "values": np.ravel(value.value).tolist(),
             "tolerance": np.ravel(tolerance(value, number_format)).tolist(),
             "shape": value.shape,
-            "dtype": dtype or "int",
-            "device": str(device),
+            "dtypes": dtypes,
+            "device": None if trial.probe.mode == "deploy" else str(device),
             "largest": number_format.largest,
             "nan": value.may_be_nan,
+            **({"sample_shape": value.sample_shape} if isinstance(value, Sampled) else {}),
         }
 
     entries = "".join(
-        f"    {name!r}: {_wrapped(entry(value, dtype))},\n" for name, value, dtype in trial.expected(phase)
+        f"    {e.name!r}: {_wrapped(entry(e.value, e.format, e.dtypes))},\n" for e in trial.expected(phase)
     )
     return f"EXPECTED = {{\n{entries}}}"
 
@@ -189,4 +203,5 @@ def _source_of(function: Callable[..., Any]) -> str:
 
 @cache
 def _calls_code(path: Path) -> str:
-    return re.sub(r"  # noqa.*", "", path.read_text(encoding="utf-8").partition("import annotations\n")[2])
+    text = path.read_text(encoding="utf-8")
+    return re.sub(r"(?m)\A\"{3}.*\n|  # noqa.*|^from (__future__|[\w.]*\.calls) import .*\n", "", text)

@@ -15,12 +15,15 @@ SHRINK_RUNS = 80
 SHRINK_STARTS = 8
 SIBLING_RUNS, SIBLING_STARTS = 30, 1
 """For a further cell with the same failure, which starts from the first one's smallest case."""
+KNOWN_SIBLING_RUNS = 6
 
 
 def shrink(bench: Bench, suspect: Suspect) -> None:
     """Replaces the suspect's trial and outcome with smaller ones."""
     precedent, original = suspect.precedent(bench), (suspect.trial, suspect.outcome)
     runs, starts = (SIBLING_RUNS, SIBLING_STARTS) if precedent.smallest else (SHRINK_RUNS, SHRINK_STARTS)
+    if precedent.smallest and suspect.known:
+        runs = KNOWN_SIBLING_RUNS
     shrinker = _Shrinker(bench, suspect, Effort(bench, runs, starts))
     plainest = dict.fromkeys(suspect.trial.domains)
     if not (precedent.smallest and shrinker.take({**plainest, **precedent.smallest})) and not shrinker.take(plainest):

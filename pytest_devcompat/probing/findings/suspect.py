@@ -41,7 +41,7 @@ class Suspect:
     def key(self) -> tuple[Any, ...]:
         """Equal for the cases, and the cells, of one failure."""
         probe = self.trial.probe
-        return probe.binding.api, probe.mode, self.phase, self.outcome.signature, self.listed
+        return probe.binding.api, probe.mode, probe.form, self.phase, self.outcome.signature, self.listed
 
     @property
     def guilty_trial(self) -> Trial:

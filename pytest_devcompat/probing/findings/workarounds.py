@@ -14,12 +14,16 @@ from pytest_devcompat.probing.trial import UNPINNED, Trial
 WORKAROUND_RUNS = 16
 WORKAROUND_STARTS = 3
 
+_OTHER_DTYPE = {"float32": "float64", "int32": "int64", "int64": "int32", "uint8": "int32", "bool": "int32"}
+
 Change = Callable[[Trial], Trial]
 
 
 def find_workarounds(bench: Bench, suspect: Suspect, trials: Sequence[Trial], is_first: bool) -> list[str]:
     """A change must cure all the trials: a tiny case alone can come right by chance."""
-    cheap_only = not is_first or (suspect.outcome.symptom == "unsupported-dtype" or bool(suspect.known))
+    # A compile is worth its time only for what may turn the run red.
+    refused_by_cpu = suspect.outcome.verdict == "unsupported" and not bench.station.on_card
+    cheap_only = not is_first or refused_by_cpu or bool(suspect.known)
     if suspect.trial.call.invalid or (suspect.needs_new_worker and not is_first):
         return []
     found, effort = [], Effort(bench, WORKAROUND_RUNS, WORKAROUND_STARTS)
@@ -40,11 +44,10 @@ def _is_cured(bench: Bench, suspect: Suspect, trial: Trial) -> bool:
 
 def _changes(suspect: Suspect, cheap_only: bool) -> Iterator[tuple[str, Change]]:
     case, probe = suspect.trial.case, suspect.trial.probe
-    dtype = "float32" if probe.dtype != "float32" else "float64"
+    dtype = _OTHER_DTYPE.get(probe.dtype, "float32")
     # A dtype that is less precise than it claims could pass for a cure.
-    if dtype in probe.op.dtypes and not (
-        dtype == "float32" and probe.dtype == "float64" and not suspect.outcome.raised
-    ):
+    narrower = probe.dtype in ("float64", "int64") and not suspect.outcome.raised
+    if dtype in probe.op.dtypes and not narrower and probe.mode != "amp":
         yield f"use {dtype}", lambda trial: trial.moved(dtype=dtype)
     usual_labels = probe.binding.conventions.get("label_dtype", "int64")
     if case.get("label_dtype", "usual") not in ("usual", usual_labels):
@@ -59,9 +62,12 @@ def _changes(suspect: Suspect, cheap_only: bool) -> Iterator[tuple[str, Change]]
     for binding in probe.target.backend.bindings_of(probe.op.name):
         if binding is not probe.binding and binding.conventions == probe.binding.conventions:
             yield f"call {binding.api}", lambda trial, binding=binding: _same_case(trial, trial.moved(binding=binding))  # type: ignore[misc]
-    for mode in probe.op.modes:
-        if mode != probe.mode and (mode == "eager" or not cheap_only):
-            yield f"use {mode} mode", lambda trial, mode=mode: trial.moved(mode=mode)  # type: ignore[misc]
+    if probe.mode == "amp":
+        yield "turn mixed precision off", lambda trial: trial.moved(mode="eager", form="", dtype="float32")
+    elif probe.mode != "eager":
+        yield "use eager mode", lambda trial: trial.moved(mode="eager", form="")
+    elif not (cheap_only or probe.form) and "graph" in set(probe.op.modes) & set(probe.target.backend.modes):
+        yield "use graph mode", lambda trial: trial.moved(mode="graph")
 
 
 def _setting(name: str, value: object) -> Change:

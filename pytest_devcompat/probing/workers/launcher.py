@@ -34,7 +34,7 @@ class Launcher:
         """A new interpreter, and what its framework says of itself."""
         worker = Worker.spawn(self._supervisor, self._python, {**THREAD_LIMITS, **os.environ, **variables}, keep)
         try:
-            return worker, worker.ask("load", backend=self._backend.package)
+            return worker, worker.ask("load", backend=self._backend.package, folder=str(self._backend.folder))
         except RequestFailed:
             worker.stop()
             raise

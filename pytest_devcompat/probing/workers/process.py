@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import shutil
 import signal
@@ -23,13 +24,15 @@ EXIT_SECONDS = 10
 LOG_TAIL_BYTES = 1 << 16
 LONGEST_LOG_BYTES = 1 << 23
 
+Message = tuple[dict[str, Any], list[Any]]
+
 
 class WorkerLost(Exception):
     """The process died, or was killed at its deadline."""
 
-    def __init__(self, message: str, timed_out: bool = False) -> None:
+    def __init__(self, message: str, timed_out: bool = False, waited: float = 0) -> None:
         super().__init__(message)
-        self.timed_out = timed_out
+        self.timed_out, self.waited = timed_out, waited
 
 
 class RequestFailed(Exception):
@@ -49,7 +52,8 @@ class Worker:
         self.pid, self.folder = pid, folder
         self._supervisor, self._wait = supervisor, wait
         self._requests, self._replies = channel
-        self._log_seen = 0
+        self._journal = folder / "journal"
+        self._log_seen = self._journal_read = 0
         self.alive = True
         supervisor.adopt(pid)
         with supervisor.deadline(pid, seconds):
@@ -91,16 +95,40 @@ class Worker:
             raise RequestFailed(essence(reply["error"]))
         return reply
 
-    def exchange(
-        self, request: dict[str, Any] | None, arrays: Sequence[Any], seconds: float
-    ) -> tuple[dict[str, Any], list[Any]]:
-        """Sends the request, if there is one, and waits for the next reply."""
-        with self._supervisor.deadline(self.pid, seconds), contextlib.suppress(EOFError, OSError, ValueError):
-            if request is not None:
-                self._mark_log()
-                wire.send(self._requests, request, arrays)
-            return wire.receive(self._replies)
-        raise self._lost(seconds)
+    def run(
+        self, cases: Sequence[Message], span: float, allowance: Callable[[], float], with_logs: bool
+    ) -> tuple[list[Message], WorkerLost | None]:
+        """The reply for each phase that ended, and what became of the process if it is gone.
+
+        No case starts later than `span` seconds after the first, and each phase may take `allowance()` seconds.
+        """
+        headers = [{**header, "arrays": len(arrays)} for header, arrays in cases]
+        request = {"do": "run", "cases": headers, "journal": str(self._journal), "seconds": span}
+        seconds, written = allowance(), self._journal_read
+
+        def renewal() -> float | None:
+            nonlocal seconds, written
+            with contextlib.suppress(OSError):
+                if (size := self._journal.stat().st_size) > written:
+                    seconds, written = allowance(), size
+                    return seconds
+            return None
+
+        with self._supervisor.deadline(self.pid, seconds, renewal):
+            answered = self._talk(request, [array for _, arrays in cases for array in arrays])
+        replies = self._take_journal()
+        for header, _ in replies:
+            self._log_seen = header["log_end"]
+            if with_logs and "log_start" in header:
+                header["log"] = self.log(header["log_start"], header["log_end"])
+        return replies, None if answered else self._lost(seconds)
+
+    def exchange(self, request: dict[str, Any], arrays: Sequence[Any], seconds: float) -> Message:
+        with self._supervisor.deadline(self.pid, seconds):
+            reply = self._talk(request, arrays)
+        if reply is None:
+            raise self._lost(seconds)
+        return reply
 
     def log(self, start: int, end: int) -> str:
         """What the worker wrote to stdout and stderr between two offsets."""
@@ -116,6 +144,28 @@ class Worker:
             kill_group(self.pid)
             self._wait()
             self._clear_away()
+
+    def _talk(self, request: dict[str, Any], arrays: Sequence[Any]) -> Message | None:
+        with contextlib.suppress(EOFError, OSError, ValueError):
+            self._mark_log()
+            wire.send(self._requests, request, arrays)
+            return wire.receive(self._replies)
+        return None
+
+    def _take_journal(self) -> list[Message]:
+        """A reply that a death has cut short is left out."""
+        replies = []
+        with contextlib.suppress(EOFError, OSError, ValueError):
+            with open(self._journal, "rb") as journal:
+                journal.seek(self._journal_read)
+                stream = io.BytesIO(journal.read())
+                self._journal_read = journal.tell()
+            if self._journal_read > LONGEST_LOG_BYTES:
+                os.truncate(self._journal, 0)
+                self._journal_read = 0
+            while True:
+                replies.append(wire.receive(stream))
+        return replies
 
     def _mark_log(self) -> None:
         self._log_seen = os.path.getsize(self.folder / "log")
@@ -133,7 +183,7 @@ class Worker:
         cause = telling_line(self.log(max(self._log_seen, size - LOG_TAIL_BYTES), size))
         self._clear_away()
         if timed_out:
-            return WorkerLost(f"no answer within {seconds:g} s", timed_out=True)
+            return WorkerLost(f"no answer within {seconds:g} s", timed_out=True, waited=seconds)
         return WorkerLost(f"the process {_ending(status)}" + (f": {cause}" if cause else ""))
 
     def _clear_away(self) -> None:

@@ -8,12 +8,15 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pytest_devcompat.probing.workers import reaper
 
 WATCH_INTERVAL = 0.1
+
+Renewal = Callable[[], float | None]
+"""Gives the seconds of a new deadline if the process has made progress."""
 
 
 class RunEnded(BaseException):
@@ -32,7 +35,7 @@ class Supervisor:
             start_new_session=True,
         )
         self._lock = threading.Lock()
-        self._deadlines: dict[int, float] = {}
+        self._deadlines: dict[int, tuple[float, Renewal]] = {}
         self._overdue: set[int] = set()
         self._ended = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -51,9 +54,9 @@ class Supervisor:
         self._tell_reaper(f"-{pid}")
 
     @contextlib.contextmanager
-    def deadline(self, pid: int, seconds: float) -> Iterator[None]:
+    def deadline(self, pid: int, seconds: float, renewal: Renewal = lambda: None) -> Iterator[None]:
         """Kills the process if the block lasts longer."""
-        self._deadlines[pid] = seconds
+        self._deadlines[pid] = seconds, renewal
         try:
             yield
         finally:
@@ -88,8 +91,9 @@ class Supervisor:
             # Capped, so that the time for which pytest was suspended makes no worker late.
             passed, last = min(time.monotonic() - last, 5 * WATCH_INTERVAL), time.monotonic()
             with self._lock:
-                for pid in list(self._deadlines):
-                    self._deadlines[pid] -= passed
-                    if self._deadlines[pid] < -WATCH_INTERVAL:
+                for pid, (left, renewal) in list(self._deadlines.items()):
+                    left = renewal() or left - passed
+                    self._deadlines[pid] = left, renewal
+                    if left < -WATCH_INTERVAL:
                         self._overdue.add(pid)
                         reaper.kill_group(pid)

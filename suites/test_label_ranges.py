@@ -1,4 +1,4 @@
-"""Sparse labels at and beyond the ends of their range."""
+"""Sparse labels and indices at and beyond the ends of their range."""
 
 import pytest
 

@@ -1,7 +1,14 @@
 """Each op in PyTorch: the second implementation that the references are held against."""
 
+from functools import partial, reduce
+from types import SimpleNamespace
+
 import torch
 import torch.nn.functional as F
+import torch_models
+
+from pytest_devcompat.backends.mindspore import bind_mint
+from pytest_devcompat.ops.catalogue import OPS
 
 
 def _pool(name, a, x):
@@ -19,10 +26,14 @@ def _pool(name, a, x):
     return result.movedim(1, -1) if a.channels_last else result
 
 
+def _same_sides(sizes, spans, strides):
+    """As TensorFlow documents same-padding."""
+    totals = [max((-(-n // s) - 1) * s + k - n, 0) for n, k, s in zip(sizes, spans, strides, strict=True)]
+    return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+
+
 def _same_pool(function, a, x):
-    """PyTorch has no same-padding for pooling, so this pads as TensorFlow documents it."""
-    totals = [max((-(-n // s) - 1) * s + k - n, 0) for n, k, s in zip(a.sizes, a.kernel, a.stride, strict=True)]
-    sides = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+    sides = _same_sides(a.sizes, a.kernel, a.stride)
     if "max" in function.__name__:
         return function(F.pad(x, sides, value=-torch.inf), a.kernel, a.stride)
     return function(F.pad(x, sides), a.kernel, a.stride) / function(
@@ -58,26 +69,164 @@ def _resumed(a, weight, slopes):
     return weight, torch.zeros_like(weight)
 
 
-_OTHERS = {
+def _convolution(name, a, x, weight, bias=None):
+    x = x.movedim(-1, 1) if a.channels_last else x
+    if "transpose" in name:
+        result = getattr(F, name)(x, weight, bias, a.stride, a.padding, a.output_padding, a.groups, a.dilation)
+    else:
+        if a.padding_mode == "same":  # PyTorch's own takes no stride
+            spans = [d * (k - 1) + 1 for k, d in zip(a.kernel, a.dilation, strict=True)]
+            x = F.pad(x, _same_sides(a.sizes, spans, a.stride))
+        result = getattr(F, name)(x, weight, bias, a.stride, a.padding, a.dilation, a.groups)
+    return result.movedim(1, -1) if a.channels_last else result
+
+
+def _channels_first(function):
+    def run(a, x, **rest):
+        result = function(a, x.movedim(-1, 1) if a.channels_last else x, **rest)
+        first, *others = result if isinstance(result, tuple) else [result]
+        return first.movedim(1, -1) if a.channels_last else first, *others
+
+    return run
+
+
+def _batch_norm(a, x, mean, variance, weight=None, bias=None):
+    result = F.batch_norm(x, mean, variance, weight, bias, a.training, a.momentum, a.eps)
+    return (result, mean, variance) if a.use == "running_statistics" else result
+
+
+def _recurrent(a, x, hidden=None, memory=None, lengths=None, **weights):
+    layer = getattr(torch.nn, a.cell.upper())(
+        a.width, a.hidden, a.layers, batch_first=a.batch_first, bidirectional=a.bidirectional
+    )
+    state = hidden if memory is None else (hidden, memory)
+    if lengths is not None:
+        x = torch.nn.utils.rnn.pack_padded_sequence(x, lengths, a.batch_first, enforce_sorted=False)
+    outputs, last = torch.func.functional_call(layer, weights, (x, state))
+    if lengths is not None:
+        outputs = torch.nn.utils.rnn.pad_packed_sequence(outputs, a.batch_first)[0]
+    return outputs, *(last if a.cell == "lstm" else [last])
+
+
+def _optimizer(make):
+    def run(a, weight, slopes):
+        optimizer = make(a, [weight], lr=a.rate, weight_decay=a.decay)
+        for slope in slopes:
+            weight.grad = slope.clone()
+            optimizer.step()
+        return weight
+
+    return run
+
+
+def _twice(draw):
+    return lambda a, x: torch.stack([draw(a, x), draw(a, x)])
+
+
+def _dropout(a, x):
+    if a.use == "training":
+        return F.dropout(x.expand(2, a.count), a.p)
+    kept = F.dropout(x.requires_grad_(), a.p, a.use == "gradient")
+    return kept - torch.autograd.grad(kept, x, x.detach())[0] if a.use == "gradient" else kept
+
+
+_OPTIM = torch.optim
+_FUNCTIONS = {
     "cold_start": lambda a, x: x + a.scalar,
-    "softmax": lambda a, x: F.softmax(x, a.axis),
-    "log_softmax": lambda a, x: F.log_softmax(x, a.axis),
     "load_state_dict": lambda a, weight, bias: (weight, bias),
     "widen_conv_weight": _widened,
     "resume_optimizer": _resumed,
+    **{name: partial(_pool, name) for name in OPS if "_pool" in name},
+    **{name: partial(_loss, name) for name in ("cross_entropy", "nll_loss")},
+    **{name: partial(_convolution, name) for name in OPS if name.startswith("conv")},
+    **dict.fromkeys(("rnn", "gru", "lstm"), _recurrent),
+    **{name: partial(torch_models.trained, name) for name in torch_models.LOSSES},
+    "batch_norm": _channels_first(_batch_norm),
+    "group_norm": _channels_first(lambda a, x, weight=None, bias=None: F.group_norm(x, a.groups, weight, bias, a.eps)),
+    "instance_norm": _channels_first(lambda a, x, **affine: F.instance_norm(x, eps=a.eps, **affine)),
+    "local_response_norm": _channels_first(lambda a, x: F.local_response_norm(x, a.size, a.alpha, a.beta, a.k)),
+    "interpolate": _channels_first(lambda a, x: F.interpolate(x, a.size, mode=a.how, align_corners=a.align_corners)),
+    "prod": lambda a, x: reduce(lambda y, axis: y.prod(axis, a.keepdim), sorted(a.axes, reverse=True), x),
+    "count_nonzero": lambda a, x: (x != 0).sum(a.axes, a.keepdim),
+    "sgd": _optimizer(lambda a, *p, **o: _OPTIM.SGD(*p, momentum=a.momentum, nesterov=a.nesterov, **o)),
+    "adam": _optimizer(lambda a, *p, **o: _OPTIM.Adam(*p, betas=(a.beta1, a.beta2), eps=a.eps, **o)),
+    "adamw": _optimizer(lambda a, *p, **o: _OPTIM.AdamW(*p, betas=(a.beta1, a.beta2), eps=a.eps, **o)),
+    "adamax": _optimizer(lambda a, *p, **o: _OPTIM.Adamax(*p, betas=(a.beta1, a.beta2), eps=a.eps, **o)),
+    "adagrad": _optimizer(lambda a, *p, **o: _OPTIM.Adagrad(*p, initial_accumulator_value=a.start, eps=0, **o)),
+    "adadelta": _optimizer(lambda a, *p, **o: _OPTIM.Adadelta(*p, rho=a.beta2, eps=a.eps, **o)),
+    "rmsprop": _optimizer(
+        lambda a, *p, **o: _OPTIM.RMSprop(*p, alpha=a.beta2, eps=a.eps, momentum=a.momentum, centered=a.centered, **o)
+    ),
+    "rand": _twice(lambda a, x: torch.rand(a.count, dtype=x.dtype)),
+    "randn": _twice(lambda a, x: torch.randn(a.count, dtype=x.dtype)),
+    "randint": _twice(lambda a, x: torch.randint(a.low, a.high, [a.count], dtype=x.dtype)),
+    "randperm": _twice(lambda a, x: torch.randperm(a.count, dtype=x.dtype)),
+    "bernoulli": _twice(lambda a, x: torch.bernoulli(x.expand(a.count))),
+    "multinomial": _twice(lambda a, x: torch.multinomial(x, a.count, True)),
+    "dropout": _dropout,
 }
+_TEMPLATES = {
+    "logit": "x.logit()",
+    **{name: f"F.{name}(x)" for name in ("softsign", "tanhshrink")},
+    **{name: f"F.{name}(x, {{factor}})" for name in ("pixel_unshuffle", "channel_shuffle")},
+    "getitem": "x[{key}]",
+    "slice": "x.index_select(len({slice}) - 1, torch.tensor(range(x.shape[len({slice}) - 1])[{slice}[-1]]))",
+    "to": "x.to(torch.{target})",
+    "celu": "F.celu(x, {alpha})",
+    "logcumsumexp": "x.logcumsumexp({axis})",
+    "tensordot": "torch.tensordot(x, y, {axes})",
+    "scaled_dot_product_attention": "F.scaled_dot_product_attention(x, key, value, locals().get('allowed'))",
+    "rms_norm": "F.rms_norm(x, {shape}, weight, {eps})",
+    "index_fill": "x.index_fill({axis}, index, {value})",
+    "index_put": "x.index_put((index, column), source, {accumulate})",
+    "masked_fill": "x.masked_fill(mask, {value})",
+    "embedding": "F.embedding(index, x, {padding})",
+    "movedim": "x.movedim({axis}, {other})",
+    "diagonal": "x.diagonal({offset}, {axis}, {other})",
+    "diag_embed": "x.diag_embed({offset})",
+    "affine_grid": "F.affine_grid(x, {size}, {align_corners})",
+    "huber_loss": "F.huber_loss(x, y, {reduction!r}, {delta})",
+    "margin_ranking_loss": "F.margin_ranking_loss(x, y, sign, {margin}, reduction={reduction!r})",
+    "hinge_embedding_loss": "F.hinge_embedding_loss(x, sign, {margin}, reduction={reduction!r})",
+    "triplet_margin_loss": "F.triplet_margin_loss(x, y, z, {margin}, {order}, 0.0, reduction={reduction!r})",
+    "cosine_similarity": "F.cosine_similarity(x, y, {axis})",
+    "ctc_loss": "F.ctc_loss(x.log_softmax(-1), label, lengths, label_lengths, {blank}, {reduction!r})",
+}
+MINT = {binding.op: binding for binding in bind_mint.BINDINGS}
 
 
-def run(op, call, upstream, dtype):
-    """The outputs and the gradients, as float64 arrays."""
-    inputs = {name: torch.tensor(array) for name, array in call.inputs.items()}
-    inputs = {name: x.to(getattr(torch, dtype)) if x.is_floating_point() else x for name, x in inputs.items()}
-    trainable = [inputs[name].requires_grad_() for name in call.trainable]
-    if op.name in _OTHERS:
-        result = _OTHERS[op.name](call.attributes, **inputs)
-    else:
-        result = (_pool if op.suite == "pooling" else _loss)(op.name, call.attributes, **inputs)
-    outputs = list(result) if isinstance(result, tuple) else [result]
-    seeds = [torch.tensor(array).to(outputs[0].dtype) for array in upstream]
-    gradients = torch.autograd.grad(outputs[: len(seeds)], trainable, seeds) if trainable else []
-    return [[tensor.detach().double().numpy() for tensor in tensors] for tensors in (outputs, gradients)]
+def as_mint(name, a, **inputs):
+    """MindSpore's `mint` API copies PyTorch's, so its bindings run here as they are."""
+    return eval(MINT[name].source(a), {"ms": SimpleNamespace(mint=torch)}, inputs)
+
+
+def _as_pytorch(name, a, **inputs):
+    if name in _FUNCTIONS:
+        return _FUNCTIONS[name](a, **inputs)
+    if name in _TEMPLATES:
+        return eval(_TEMPLATES[name].format_map(vars(a)), {"torch": torch, "F": F}, inputs)
+    return as_mint(name, a, **inputs)
+
+
+def run(op, call, expected, dtype, form=_as_pytorch):
+    """The outputs, the gradients and the second gradients that the expectation has, as float64 arrays."""
+
+    def tensor(array, name=None):
+        made = torch.tensor(array)
+        if made.is_floating_point():
+            return made.to(getattr(torch, call.input_dtypes.get(name, dtype)))
+        return made if made.dtype == torch.bool else made.long()
+
+    inputs = {name: tensor(array, name) for name, array in call.inputs.items()}
+    leaves = [inputs[name].requires_grad_() for name in call.trainable] if expected.gradients else []
+    result = form(op.name, call.attributes, **inputs)
+    results = outputs = list(result) if isinstance(result, tuple) else [result]
+    if leaves:
+        seeds = [tensor(a).to(out.dtype).requires_grad_() for a, out in zip(expected.upstream, outputs, strict=False)]
+        options = {"create_graph": bool(expected.directions), "materialize_grads": True}
+        first = torch.autograd.grad(outputs[: len(seeds)], leaves, seeds, **options)
+        results = [*outputs, *first]
+    if expected.directions:
+        along = sum((slope * tensor(a)).sum() for slope, a in zip(first, expected.directions, strict=True))
+        results += torch.autograd.grad(along, leaves + seeds, materialize_grads=True)
+    return [value.detach().double().numpy() for value in results]

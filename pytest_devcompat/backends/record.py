@@ -26,6 +26,8 @@ class Code:
     """Of what it defines, the body may use only `layer`, unless the op is a procedure."""
     parameters: Mapping[str, str] = field(default_factory=dict)
     """For inputs that the set-up has copied into the layer: the parameter that takes each one's gradient."""
+    definitions: str = ""
+    """Classes and functions that must stand at the top of a file, for a tool that rewrites their source."""
 
 
 @dataclass(frozen=True, eq=False)

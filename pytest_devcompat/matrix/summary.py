@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_devcompat.matrix.records import INHERITED, OUT_OF_TIME, Cell, Finding, Matrix
+from pytest_devcompat.matrix.records import INHERITED, NO_EFFECT, OUT_OF_TIME, Cell, Finding, Matrix
 from pytest_devcompat.matrix.verdicts import VERDICTS, is_red
 
 MOST_RED_GROUPS = 4
@@ -78,6 +78,7 @@ def summarise(
             *_blind_spots(matrix),
             *_counts(matrix),
             *_shortfall(matrix),
+            *_without_effect(matrix),
             *_known(matrix, pairs, width),
         )
     ]
@@ -181,6 +182,11 @@ def _shortfall(matrix: Matrix) -> Iterator[str]:
     shortened = sum(any(note.startswith(OUT_OF_TIME) for note in cell["notes"]) for cell in matrix["cells"])
     if unreached or shortened:
         yield f"{OUT_OF_TIME} left {unreached} cells not run and cut {shortened} short; see --devcompat-budget"
+
+
+def _without_effect(matrix: Matrix) -> Iterator[str]:
+    for target in dict.fromkeys(c["target"] for c in matrix["cells"] if (c["reason"] or "").startswith(NO_EFFECT)):
+        yield f"{NO_EFFECT} with {_name(matrix, target)}, so its amp cells were not run"
 
 
 def _known(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]], width: int) -> Iterator[str]:

@@ -12,6 +12,12 @@ from pytest_devcompat.ops.choices import Case
 
 STORED = Path(__file__).with_name("stored_cases")
 STORED_COUNT = 20
+STORED_ELSEWHERE: dict[str, Path] = {}
+"""The folders of the ops that extensions add."""
+
+
+def stored_path(op: str) -> Path:
+    return STORED_ELSEWHERE.get(op, STORED) / f"{op}.json"
 
 
 def write(folder: Path, op: str, by_variant: Mapping[str, Sequence[Case]]) -> None:
@@ -26,7 +32,9 @@ def write(folder: Path, op: str, by_variant: Mapping[str, Sequence[Case]]) -> No
 
 @lru_cache(maxsize=32)
 def read(folder: Path, op: str) -> dict[str, list[Case]]:
-    content = json.loads((folder / f"{op}.json").read_bytes())
+    """The stored cases stand in where the folder has none for this op."""
+    path = folder / f"{op}.json"
+    content = json.loads((path if path.exists() else stored_path(op)).read_bytes())
     return {
         variant: [{k: v for k, v in zip(content["choices"], row, strict=True) if v is not None} for row in rows]
         for variant, rows in content["variants"].items()

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import fnmatch
+import importlib
 from collections.abc import Sequence
 
 from pytest_devcompat.errors import unknown_name
-from pytest_devcompat.ops import cold_start, cross_entropy, parameters, pooling, softmax
 from pytest_devcompat.ops.record import Op
 
-_MOST_OFTEN_BROKEN = ("cold_start", "avg_pool2d", "cross_entropy")
-_ALL = {op.name: op for family in (cold_start, softmax, cross_entropy, pooling, parameters) for op in family.OPS}
+FAMILIES = (
+    *("cold_start", "softmax", "cross_entropy", "pooling", "parameters", "models", "convolution", "normalisation"),
+    *("linear_algebra", "recurrent", "ctc", "resampling", "indexing", "activations", "losses", "optimizers"),
+    *("reductions", "scans", "sorting", "binary", "unary", "views", "random_ops"),
+)
+_MOST_OFTEN_BROKEN = ("cold_start", "avg_pool2d", "cross_entropy", "conv2d")
+_ALL = {op.name: op for family in FAMILIES for op in importlib.import_module(f"{__package__}.{family}").OPS}
 
-OPS = {name: _ALL[name] for name in (*_MOST_OFTEN_BROKEN, *_ALL)}
-"""In the order in which they run."""
+OPS: dict[str, Op] = {name: _ALL[name] for name in (*_MOST_OFTEN_BROKEN, *_ALL)}
+"""In the order in which they run. Extensions add to it."""
 
 
 def matching(patterns: Sequence[str]) -> list[Op]:

@@ -64,6 +64,8 @@ class Choices:
 
     def size(self, name: str, low: int, high: int, edges: Sequence[int] = ()) -> int:
         """An integer that is drawn from low..high, or one time in three from the larger `edges`."""
+        if not self._draw:
+            return self._choose(name, range(low, max(low, high, *edges) + 1), ())
         usual = list(range(low, max(low, high) + 1))
         edges = [edge for edge in edges if edge > usual[-1]]
         repeats = max(1, round(2 * len(edges) / len(usual)))

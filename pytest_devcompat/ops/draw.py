@@ -80,16 +80,17 @@ def main() -> None:
     parser.add_argument("ops", nargs="*", help="globs; default: every op")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=case_files.STORED_COUNT, help="cases for each variant")
-    parser.add_argument("--into", type=Path, default=case_files.STORED)
+    parser.add_argument("--into", type=Path, help="default: where the op's cases are stored")
     parser.add_argument("--after-stored", action="store_true", help="put the stored cases first")
     arguments = parser.parse_args()
     for op in catalogue.matching(arguments.ops):
-        stored = case_files.read(case_files.STORED, op.name) if arguments.after_stored else {}
+        has_stored = arguments.after_stored and case_files.stored_path(op.name).exists()
+        stored = case_files.read(case_files.STORED, op.name) if has_stored else {}
         by_variant = {}
         for variant in op.variants:
             first = stored.get(variant.name, [])
             by_variant[variant.name] = first + draw_cases(op, variant, arguments.seed, arguments.count - len(first))
-        case_files.write(arguments.into, op.name, by_variant)
+        case_files.write(arguments.into or case_files.stored_path(op.name).parent, op.name, by_variant)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def _erf(x: Array) -> Array:
     return np.reshape([math.erf(value) for value in np.ravel(x).tolist()], np.shape(x))
 
 
-exp: Function = smooth(np.exp, lambda x: exp(x))
+exp: Function = smooth(np.exp, lambda x: exp(x), absolute_error=1e-300)  # so that a subnormal number may stand for 0
 log: Function = smooth(np.log, lambda x: 1 / x)
 sqrt: Function = smooth(np.sqrt, lambda x: 0.5 / sqrt(x))
 expm1: Function = smooth(np.expm1, lambda x: expm1(x) + 1)

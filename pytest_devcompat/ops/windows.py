@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Windows:
     """True for the input and its padding, false where ceil mode overhangs both."""
 
 
+@lru_cache(maxsize=4096)
 def sliding(
     size: int, kernel: int, stride: int, padding: tuple[int, int], dilation: int, ceil_mode: bool, keep_empty: bool
 ) -> Windows:

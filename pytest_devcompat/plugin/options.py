@@ -9,8 +9,8 @@ OPTIONS = {
     "framework": ("NAMES", "paddle, mindspore. Default: every one installed"),
     "python": ("PATH", "probe this interpreter's frameworks in place of the current one's. May be repeated"),
     "op": ("GLOBS", "ops to probe, by PyTorch's functional names"),
-    "dtype": ("NAMES", "float16, bfloat16, float32, float64"),
-    "mode": ("NAMES", "eager, graph. Naming a mode runs it in every selected cell"),
+    "dtype": ("NAMES", "float16, bfloat16, float32, float64, int32, int64, uint8, bool"),
+    "mode": ("NAMES", "eager, graph, amp, deploy. Naming a mode runs it in every selected cell"),
     "level": ("LEVEL", "how much to search: smoke, default or deep"),
     "seed": ("N", "a number, or random. Default: 0, the stored cases"),
     "timeout": ("SECONDS", "for one case. Default: 60 on the CPU, 300 on an accelerator"),
@@ -19,6 +19,7 @@ OPTIONS = {
     "fail_on": ("VERDICTS", "the verdicts that turn the run red; add known to include known defects"),
     "known_defects": ("on|off", "off reports the known framework defects as news. Default: on"),
     "share_card": ("on|off", "on lets each framework have a process on a card at the same time. Default: off"),
+    "extension": ("FILE|MODULE", "add its ops, bindings and backends. May be repeated"),
 }
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_devcompat import extension
 from pytest_devcompat.backends import registry
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import SetupError, unknown_name
@@ -38,6 +39,7 @@ class _Reader:
         self._config = config
 
     def settings(self) -> Settings:
+        extensions = self._extensions()
         devices, ops = self._words("device"), self._words("op")
         catalogue.matching(ops)
         dtypes, modes = self._names("dtype", DTYPES), self._names("mode", MODES)
@@ -59,6 +61,7 @@ class _Reader:
             fail_on=self._names("fail_on", (*FINDING_VERDICTS, "not-run", "known")),
             known_defects=_SWITCH[self._one("known_defects", _SWITCH, "on")],
             share_card=_SWITCH[self._one("share_card", _SWITCH, "off")],
+            extensions=extensions,
         )
 
     def _raw(self, name: str) -> list[str]:
@@ -100,6 +103,15 @@ class _Reader:
         """A bare name is looked up in PATH."""
         pairs = zip(self._raw("python"), self._paths("python"), strict=True)
         return [str(path) if os.path.dirname(value) else value for value, path in pairs]
+
+    def _extensions(self) -> list[str]:
+        """Loads them, since they add to the names that the other options take."""
+        pairs = zip(self._raw("extension"), self._paths("extension"), strict=True)
+        named = (os.path.abspath(path) if value.endswith(".py") else value for value, path in pairs)
+        sources = list(dict.fromkeys([*extension.installed(), *named]))
+        for source in sources:
+            extension.load(source)
+        return sources
 
     def _seed(self) -> int:
         word = self._last("seed") or "0"

@@ -38,6 +38,7 @@ class Settings:
     fail_on: Sequence[str] = ()
     known_defects: bool = True
     share_card: bool = False
+    extensions: Sequence[str] = ()
 
     def timeout_on(self, device: Device) -> float:
         return self.timeout or (ACCELERATOR_TIMEOUT if device.is_accelerator else CPU_TIMEOUT)

@@ -12,7 +12,8 @@ from pytest_devcompat.probing.probe import AFTER_CONV, SECOND_ORDER, Probe
 
 def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], name: str) -> str:
     inputs, own = ", ".join(call.inputs), list(call.inputs)
-    body, model, setup = "\n".join([*_preparations(probe, call), code.body]), "", [code.setup.strip()]
+    body, setup = "\n".join([*_preparations(probe, call), code.body]), [code.setup.strip()]
+    model = code.definitions and f"{code.definitions.strip()}\n\n\n"
     if probe.form == SECOND_ORDER:
         setup.append(_function("forward", inputs, body))
         lists = (", ".join(a for a in arguments if a.startswith(kind)) for kind in ("upstream_", "direction_"))

@@ -163,8 +163,7 @@ class Trial:
     def _expected(self, name: str, value: Bounded, dtype: str) -> Expected:
         own = DTYPES[self.probe.dtype]
         if dtype == ANY_INTEGER:
-            wraps = self.probe.dtype not in FORMATS and self.probe.dtype != "bool" and not self.probe.op.index_outputs
-            return Expected(name, value, own if wraps else DTYPES["int64"], (dtype,))
+            return Expected(name, value, own if own.name in ("int32", "uint8") else DTYPES["int64"], (dtype,))
         if dtype not in FORMATS or own.name not in FORMATS:
             return Expected(name, value, DTYPES[dtype], (dtype,))
         coarser = max(FORMATS[dtype], FORMATS[own.name], key=lambda entry: entry.roundoff)

@@ -16,7 +16,7 @@ def test_stored_cases_fit_the_op_as_it_is(op):
         assert len(stored[variant.name]) == case_files.STORED_COUNT
         for case in stored[variant.name]:
             choices = Choices(case, [variant.pins])
-            op.call(choices, case["seed"], "float32")
+            op.call(choices, case["seed"], op.dtypes[0])
             assert {**choices.chosen, "seed": case["seed"]} == case
 
 
@@ -25,8 +25,8 @@ def test_any_edit_of_a_case_gives_a_case_that_needs_no_mending(data):
     op = data.draw(st.sampled_from(list(OPS.values())))
     case = data.draw(draw.cases(op, data.draw(st.sampled_from(op.variants))))
     case[data.draw(st.sampled_from(sorted(case.keys() - {"seed"})))] = data.draw(st.integers(-5, 200) | st.none())
-    op.call(first := Choices(case), case["seed"], "float32")
-    op.call(second := Choices(first.chosen), case["seed"], "float32")
+    op.call(first := Choices(case), case["seed"], op.dtypes[0])
+    op.call(second := Choices(first.chosen), case["seed"], op.dtypes[0])
     assert second.chosen == first.chosen
 
 

@@ -4,10 +4,21 @@ from __future__ import annotations
 
 import re
 
-from pytest_devcompat.backends.mindspore import bind_cross_entropy, bind_parameters, bind_pooling
+from pytest_devcompat.backends.mindspore import (
+    bind_cross_entropy,
+    bind_indexing,
+    bind_layers,
+    bind_math,
+    bind_mint,
+    bind_models,
+    bind_parameters,
+    bind_pooling,
+    bind_training,
+)
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.known_defects import release_of
+from pytest_devcompat.ops.record import MODES
 
 
 def environment(device: Device, version: str) -> dict[str, str]:
@@ -41,6 +52,12 @@ BACKEND = Backend(
         *bind_pooling.BINDINGS,
         *bind_cross_entropy.BINDINGS,
         *bind_parameters.BINDINGS,
+        *bind_indexing.BINDINGS,
+        *bind_layers.BINDINGS,
+        *bind_math.BINDINGS,
+        *bind_mint.BINDINGS,
+        *bind_models.BINDINGS,
+        *bind_training.BINDINGS,
     ),
     environment=environment,
     hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},
@@ -49,6 +66,10 @@ BACKEND = Backend(
     helper_kernels=frozenset({"Cast", "FillV2", "OnesLike", "StopGradient", "ZerosLike"}),
     fallback_detection=fallback_detection,
     precision_switch=precision_switch,
+    modes=MODES,
+    model_class=("nn.Cell", "construct"),
+    compiled_amp_levels=("O1",),
+    has_second_order=True,
     one_device_per_process=True,
     detach="ops.stop_gradient({})",
 )

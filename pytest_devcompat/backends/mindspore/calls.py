@@ -57,8 +57,14 @@ def compiled(function: Any) -> Any:
 
 def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
     upstream = [*upstream, *(tensor(np.zeros(rest.shape), dtype_of(rest)) for rest in outputs[len(upstream) :])]
-    gradient = ops.GradOperation(get_all=True, sens_param=True)(compiled(op) if graph else op)
-    found = gradient(*inputs, upstream[0] if len(upstream) == 1 else tuple(upstream))
+    seed, function = upstream[0] if len(upstream) == 1 else tuple(upstream), compiled(op) if graph else op
+    parameters = getattr(op, "parameters", {})
+    if not parameters:
+        found = ops.GradOperation(get_all=True, sens_param=True)(function)(*inputs, seed)
+        return [found[position] for position in trainable]
+    gradient = ops.GradOperation(get_all=True, get_by_list=True, sens_param=True)
+    of_inputs, of_parameters = gradient(function, ms.ParameterTuple(parameters.values()))(*inputs, seed)
+    found = {**dict(enumerate(of_inputs)), **dict(zip(parameters, of_parameters))}
     return [found[position] for position in trainable]
 
 

@@ -5,10 +5,20 @@ from __future__ import annotations
 import os
 import re
 
-from pytest_devcompat.backends.paddle import bind_cross_entropy, bind_parameters, bind_pooling
+from pytest_devcompat.backends.paddle import (
+    bind_cross_entropy,
+    bind_indexing,
+    bind_layers,
+    bind_math,
+    bind_models,
+    bind_parameters,
+    bind_pooling,
+    bind_training,
+)
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.known_defects import release_of
+from pytest_devcompat.ops.record import MODES
 
 EAGER_FALLBACK = r"missing \w+ kernel: (\w+).*fallback(?:ing)? to CPU"
 GRAPH_FALLBACK = r"op name pd_op\.(\w+)\n(?:(?!.*op name ).*\n)*?.*must be on CPU when need fallback"
@@ -55,6 +65,11 @@ BACKEND = Backend(
         *bind_pooling.BINDINGS,
         *bind_cross_entropy.BINDINGS,
         *bind_parameters.BINDINGS,
+        *bind_indexing.BINDINGS,
+        *bind_layers.BINDINGS,
+        *bind_math.BINDINGS,
+        *bind_models.BINDINGS,
+        *bind_training.BINDINGS,
     ),
     environment=environment,
     hide_accelerators={"CUSTOM_DEVICE_ROOT": "", "CUDA_VISIBLE_DEVICES": ""},
@@ -63,4 +78,7 @@ BACKEND = Backend(
     helper_kernels=frozenset(HELPER_KERNELS.split()),
     fallback_detection=fallback_detection,
     precision_switch=precision_switch,
+    modes=MODES,
+    model_class=("nn.Layer", "forward"),
+    has_second_order=True,
 )

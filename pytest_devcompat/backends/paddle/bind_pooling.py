@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from pytest_devcompat.backends.paddle.naming import FIRST_ONLY
 from pytest_devcompat.backends.record import Binding
 from pytest_devcompat.ops.record import Attributes
 
 # The documented output size is a plain ceiling, so a last window can lie wholly beyond the input.
 CONVENTIONS = {"ceil_mode_keeps_empty_window": True}
-FIRST_ONLY = {"layout": "channels_first"}
 NO_DILATION = {f"dilation_{axis}": 1 for axis in "dhw"}
 
 

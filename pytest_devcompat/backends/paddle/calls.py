@@ -43,7 +43,8 @@ def compiled(function: Any) -> Any:
 
 
 def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
-    gradients = paddle.grad(outputs[: len(upstream)], [inputs[position] for position in trainable], upstream)
+    leaves = [getattr(op, "parameters", {}).get(position, inputs[position]) for position in trainable]
+    gradients = paddle.grad(outputs[: len(upstream)], leaves, upstream)
     if any(gradient is None for gradient in gradients):
         raise RuntimeError("paddle.grad returned None in place of a gradient")
     return gradients

@@ -42,9 +42,10 @@ def assign_blame(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> Non
         _blame_circumstances(bench, suspect, earlier)
     if suspect.blame == "history":
         precedent.history = suspect.history
-        _accept_known(
-            bench, suspect, bench.known_defect(suspect.trial, suspect.phase, suspect.outcome, with_history=True)
-        )
+        needing_it = bench.known_defect(suspect.trial, suspect.phase, suspect.outcome, with_history=True)
+        # What uninitialised memory holds depends on the cases before, too.
+        by_chance = suspect.listed if suspect.listed and suspect.listed.intermittent else None
+        _accept_known(bench, suspect, needing_it or by_chance)
     if suspect.blame in ("history", "victim"):
         bench.station.stop()
     if suspect.blame == "intermittent":
@@ -113,7 +114,8 @@ def _blame_circumstances(bench: Bench, suspect: Suspect, earlier: Sequence[Step]
     if suspect.blame == "history" and _history_does_damage(bench, suspect):
         # Cases that were refused never reached a kernel, and can only have laid out the heap.
         ran = (trial for trial in suspect.history if (trial.probe.binding.api, trial.dtypes) in bench.accepted_dtypes)
-        suspect.blame, suspect.culprit = "victim", next(ran, suspect.history[0])
+        invalid = [trial for trial in (*suspect.history, suspect.trial) if trial.call.invalid]
+        suspect.blame, suspect.culprit = "victim", invalid[0] if invalid else next(ran, suspect.history[0])
 
 
 def _history_does_damage(bench: Bench, suspect: Suspect) -> bool:

@@ -77,7 +77,9 @@ def _explain_precision(bench: Bench, suspect: Suspect, cases: int, device_alone:
         return
     factor = bias(suspect.relative_errors) if suspect.cases > 1 else None
     # A constant that was merely rounded, such as 1/9, is off by less than this, and only in some cases.
-    if factor and (abs(factor) > FORMATS[outcome.detail].roundoff or suspect.cases >= MOST_CASES * cases):
+    # One that float64 code holds as float32 is off in every case, and is lost precision all the same.
+    steady = suspect.cases >= MOST_CASES * cases and outcome.detail != "float32"
+    if factor and (abs(factor) > FORMATS[outcome.detail].roundoff or steady):
         message = f"values are off by a steady {100 * factor:+.2g}%: {outcome.message.partition(': ')[2]}"
         suspect.outcome, suspect.known = replace(outcome, verdict="wrong", symptom="bias", message=message), None
     elif device_alone and outcome.detail != "float32" and suspect.largest_error >= HALF_PRECISION_EXCESS:

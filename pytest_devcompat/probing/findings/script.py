@@ -33,6 +33,7 @@ Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it i
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import re
@@ -40,6 +41,8 @@ import subprocess
 import sys
 import tempfile
 from math import inf, nan
+
+import numpy as np
 
 SEEN = {message!a}
 '''

@@ -1,0 +1,4 @@
+"""The short names by which bindings call Paddle."""
+
+MODULES = {"paddle": "paddle", "F": "paddle.nn.functional", "nn": "paddle.nn", "x": "paddle.Tensor"}
+FIRST_ONLY = {"layout": "channels_first"}

@@ -2,11 +2,13 @@
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -14,7 +16,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import emulated_npu
-from runs import read_matrix, run_pytest, start_pytest
+from runs import PADDLE_CPU, read_matrix, run_pytest, start_pytest
 
 from pytest_devcompat.toml_data import read_toml
 
@@ -27,7 +29,7 @@ def seconds_of(action):
     return time.perf_counter() - started
 
 
-def level(folder, name):
+def level(folder, name, *options):
     """The counterpart is importing the two frameworks, which no run can avoid."""
     imports = sum(
         seconds_of(
@@ -38,13 +40,42 @@ def level(folder, name):
         for framework in ("paddle", "mindspore")
     )
     started, peak = time.perf_counter(), 0
-    with start_pytest(folder, "--device=cpu", f"--devcompat-level={name}") as process:
+    with start_pytest(folder, "--device=cpu", f"--devcompat-level={name}", *options) as process:
         while process.poll() is None:
             peak = max(peak, psutil.Process(process.pid).memory_info().rss)
             time.sleep(0.1)
     took = time.perf_counter() - started
     cells = read_matrix(folder / "devcompat-report" / "matrix.json")["cells"]
-    print(f"{name}: {took:.0f} s, {took / imports:.1f} times the imports; {len(cells)} cells; pytest {peak >> 20} MB")
+    cases = sum(cell["cases"] for cell in cells if cell["phase"] == "forward")
+    print(f"{name} {' '.join(options)}: {took:.0f} s, {took / imports:.1f} times the imports; ", end="")
+    print(f"{len(cells)} cells, {cases} cases; pytest {peak >> 20} MB")
+    return took / cases
+
+
+def depth(folder):
+    """On some ops only, since all of them would take an hour."""
+    ops = "--devcompat-op=conv1d,sort,softplus", "--devcompat-mode=eager"
+    default, deep = (level(folder / name, name, *ops) for name in ("default", "deep"))
+    print(f"depth: a case at deep takes {deep / default:.2f} times as long as one at default")
+
+
+def opponents(folder):
+    """10,000 pooling cases in Paddle. Ours are drawn beforehand, as the stored cases are."""
+    here, environment = Path(__file__).parent, os.environ | {"POOLING_CASES": str(folder)}
+    extension = here / "pooling_cells.py"
+    draw = [sys.executable, "-m", "pytest_devcompat.draw", f"--extension={extension}", "pooling_cells"]
+    subprocess.run(draw, cwd=folder, env=environment, check=True)
+    shutil.copytree(here / "opponents", folder, dirs_exist_ok=True)
+    probing = f"--devcompat {' '.join(PADDLE_CPU)} --devcompat-op=pooling_cells".split()
+    commands = {
+        "the product": ["-m", "pytest", "-q", *probing, f"--devcompat-extension={extension}"],
+        "the hand-written suite": ["-m", "pytest", "-q", "handwritten_suite.py"],
+        "the bare loop": ["bare_loop.py"],
+    }
+    options = {"cwd": folder, "env": environment, "check": True, "capture_output": True}
+    took = {name: seconds_of(partial(subprocess.run, [sys.executable, *c], **options)) for name, c in commands.items()}
+    for name, seconds in took.items():
+        print(f"{name}: {seconds:.1f} s, {seconds / took['the product']:.2f} times the product")
 
 
 def idle(folder):
@@ -81,7 +112,9 @@ def budget(folder):
 MEASURES = {
     "idle": idle,
     "smoke": lambda folder: level(folder, "smoke"),
-    "default": lambda folder: level(folder, "default"),
+    "default": lambda folder: level(folder, "default", "-n2"),
+    "depth": depth,
+    "opponents": opponents,
     "budget": budget,
 }
 

@@ -50,6 +50,12 @@ class Run:
         environment = environment or self.environment
         return subprocess.run([python, script], cwd=self.folder, env=environment, capture_output=True, text=True)
 
+    def assert_script_shows(self, finding, python=sys.executable):
+        shown = self.run_script(finding, python=python)
+        assert shown.returncode == 1, shown.stdout + shown.stderr
+        assert "observed:" in shown.stdout
+        assert "expected:" in shown.stdout
+
 
 def read_matrix(path):
     matrix = json.loads(path.read_text())

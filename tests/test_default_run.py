@@ -1,22 +1,34 @@
-"""The default run on the real frameworks, and the scripts that it writes."""
+"""A part of the default run on the real frameworks. `slow/test_whole_catalogue.py` has the rest."""
 
 import pytest
 from runs import run_pytest
 
-from pytest_devcompat.backends import registry
-
 pytestmark = pytest.mark.xdist_group("default run")
-RELIABLE_DEFECTS = [
-    defect.id
-    for name in registry.NAMES
-    for defect in registry.load(name).known_defects
-    if not (defect.fixed_in or defect.intermittent)
-]
+OPS = "cold_start,avg_pool2d,softmax,cross_entropy,nll_loss,load_state_dict,masked_fill,embedding,ctc_loss,leaky_relu"
+DEFECTS = (
+    "paddle-nll-loss-heap-corruption",
+    "paddle-log-softmax-clipped",
+    "paddle-masked-fill-value-gradient",
+    "paddle-ctc-every-label-empty",
+    "paddle-inference-conv-leaky-relu",
+    "mindspore-softmax-gradient-after-one-class",
+    "mindspore-sparse-mean-reads-out-of-range",
+    "mindspore-sparse-mean-overflows",
+    "mindspore-cut-checkpoint-loads",
+)
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, needs_mindspore):
-    return run_pytest(tmp_path_factory.mktemp("default"), "--device=cpu")
+    selection = f"--devcompat-op={OPS}", "--devcompat-dtype=float32"
+    return run_pytest(tmp_path_factory.mktemp("default"), "--device=cpu", *selection)
+
+
+def test_smoke_is_green_and_passes_nearly_every_op_on_each_framework(tmp_path, needs_mindspore):
+    smoke = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke")
+    assert smoke.status == 0, smoke.summary
+    for target in smoke.matrix["targets"]:
+        assert len({cell["op"] for cell in smoke.cells(target=target, verdict="pass")}) > 200
 
 
 def test_it_is_green_whole_and_brief(run):
@@ -31,16 +43,16 @@ def test_every_finding_but_a_plain_refusal_is_a_traced_defect(run):
 
 
 def test_a_pass_rests_on_the_promised_number_of_cases(run):
-    assert {(cell["mode"], cell["cases"]) for cell in run.cells(verdict="pass")} == {("eager", 20), ("graph", 2)}
+    counts = {(cell["mode"], cell["cases"]) for cell in run.cells(verdict="pass")}
+    assert counts == {("eager", 20), ("graph", 2), ("deploy", 2)}
 
 
 def test_asymmetric_strides_are_right_on_the_cpu(run):
-    cells = run.cells(variant="asymmetric_strides", dtype="float32")
-    assert {cell["verdict"] for cell in cells} == {"pass"}
+    assert {cell["verdict"] for cell in run.cells(variant="asymmetric_strides")} == {"pass"}
 
 
 def test_paddle_refuses_labels_out_of_range_cleanly(run):
-    cells = run.cells(api="paddle.nn.functional.cross_entropy", variant="label_class_count", dtype="float32")
+    cells = run.cells(api="paddle.nn.functional.cross_entropy", variant="label_class_count")
     assert [(cell["verdict"], cell["notes"][0][:8]) for cell in cells] == [("pass", "refused:")] * 2
 
 
@@ -57,11 +69,6 @@ def test_every_finding_has_a_script_that_compiles(run):
     assert names
 
 
-@pytest.mark.parametrize("defect", RELIABLE_DEFECTS)
-def test_each_known_defect_is_found_and_its_script_shows_it(run, defect):
-    if defect == "mindspore-first-scalar-op" and next(iter(run.matrix["targets"].values()))["numpy"] < "2":
-        pytest.skip("it needs NumPy 2")
-    shown = run.run_script(run.findings(known=defect)[0])
-    assert shown.returncode == 1, shown.stdout
-    assert "observed:" in shown.stdout
-    assert "expected:" in shown.stdout
+@pytest.mark.parametrize("defect", DEFECTS)
+def test_a_known_defect_is_found_and_its_script_shows_it(run, defect):
+    run.assert_script_shows(run.findings(known=defect)[0])

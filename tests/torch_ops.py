@@ -192,6 +192,8 @@ _TEMPLATES = {
     "cosine_similarity": "F.cosine_similarity(x, y, {axis})",
     "ctc_loss": "F.ctc_loss(x.log_softmax(-1), label, lengths, label_lengths, {blank}, {reduction!r})",
 }
+# On some CPUs oneDNN's half-precision convolutions read memory that is not theirs. opt_einsum fails on empty input.
+torch.backends.mkldnn.enabled = torch.backends.opt_einsum.enabled = False
 MINT = {binding.op: binding for binding in bind_mint.BINDINGS}
 
 
@@ -229,4 +231,4 @@ def run(op, call, expected, dtype, form=_as_pytorch):
     if expected.directions:
         along = sum((slope * tensor(a)).sum() for slope, a in zip(first, expected.directions, strict=True))
         results += torch.autograd.grad(along, leaves + seeds, materialize_grads=True)
-    return [value.detach().double().numpy() for value in results]
+    return [value.double().numpy(force=True) for value in results]

@@ -15,7 +15,8 @@ def model_class(base: str, method: str, layers: str, forward: str) -> str:
         re.sub(rf"(?<![\w.])({'|'.join(names)})(?=\(| = )", r"self.\1", text) for text in (layers, forward)
     )
     return (
-        f"class Net({base}):\n    def __init__(self):\n        super().__init__()\n{textwrap.indent(layers, ' ' * 8)}\n\n"
+        f"class Net({base}):\n    def __init__(self):\n        super().__init__()\n"
+        f"{textwrap.indent(layers, ' ' * 8)}\n\n"
         f"    def {method}(self, x):\n{textwrap.indent(forward, ' ' * 8)}\n"
     )
 

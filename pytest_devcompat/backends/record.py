@@ -82,6 +82,8 @@ class Backend:
     """For amp and deploy: the base class of a model, and the method that computes."""
     compiled_amp_levels: Sequence[str] = ()
     """Levels that cost as much as a compile, and so get as few cases."""
+    deploy_remedy: str = ""
+    """In words, what `exported(..., remedied=True)` changes. It is tried as a workaround."""
     has_second_order: bool = False
     home: Path | None = None
     """The folder with `calls.py` and `runtime.py`, for a backend from outside this package."""

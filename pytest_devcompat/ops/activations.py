@@ -64,6 +64,10 @@ def softplus(a: Attributes, x: Bounded) -> Bounded:
     return select(x.value * a.beta > SOFTPLUS_THRESHOLD, x, f.softplus(x * a.beta) / a.beta)
 
 
+def softsign(x: Bounded) -> Bounded:
+    return x / (1 + select(x.value < 0, -x, x))
+
+
 def hardsigmoid(a: Attributes, x: Bounded) -> Bounded:
     return f.clamp(x + 3, 0, 6) / 6
 
@@ -114,7 +118,7 @@ OPS = [
     _activation("silu", lambda a, x: x * f.sigmoid(x)),
     _activation("mish", lambda a, x: x * f.tanh(f.softplus(x))),
     _activation("softplus", softplus, beta=(1, 2)),
-    _activation("softsign", lambda a, x: x / (1 + select(x.value < 0, -x, x))),
+    _activation("softsign", lambda a, x: softsign(f.bent(x, 0))),
     _activation("sigmoid", lambda a, x: f.sigmoid(x)),
     _activation("logsigmoid", lambda a, x: -f.softplus(-x)),
     _activation("hardsigmoid", hardsigmoid),

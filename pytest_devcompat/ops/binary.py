@@ -182,7 +182,7 @@ def lerp(a: Attributes, x: Bounded, y: Bounded, weight: Bounded) -> Bounded:
     return x + weight * (y - x)
 
 
-_DIVIDING = {"first": _dividend, "second": _divisor}
+_DIVIDING: dict[str, Any] = {"first": _dividend, "second": _divisor}
 _COMMON = variants("broadcasting", STRIDED, EMPTY)
 
 OPS = [

@@ -127,7 +127,7 @@ def _variants(rank: int, transposed: bool) -> Iterator[Variant]:
     unpadded: dict[str, Any] = {f"output_padding_{axis}": 0 for axis in AXES[rank]}
     plain = {"grouping": "none", "padding": "explicit", "layout": "channels_first", **undilated, **unpadded}
     free = dict.fromkeys(plain, any_value) | {"padding": "explicit"}
-    listed = {
+    listed: dict[str, dict[str, Any]] = {
         "strided_and_padded": {},
         "grouped": {"grouping": "grouped"},
         "depthwise": {"grouping": "depthwise"},

@@ -87,6 +87,11 @@ def kinked(x: Bounded, *points: float) -> Bounded:
     return x
 
 
+def bent(x: Bounded, point: float) -> Bounded:
+    """For a function whose slope has a corner at this point: its second gradient there is the kernel's choice."""
+    return Bounded(x.value, x.error, x.whole, [(x, lambda g: g + kinked(x, point) * 0)])
+
+
 def absolute(x: Bounded) -> Bounded:
     x = kinked(x, 0)
     return select(x.value < 0, -x, x)

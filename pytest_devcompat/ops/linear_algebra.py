@@ -89,7 +89,7 @@ def einsum(a: Attributes, **operands: Bounded) -> Bounded:
     for term, operand in zip(terms.split(","), operands.values(), strict=True):
         positions = np.einsum(f"{term}->{''.join(letter for letter in letters if letter in term)}", operand.positions())
         factors.append(operand.take(positions.reshape([getattr(a, each) if each in term else 1 for each in letters])))
-    return math.prod(factors[1:], start=factors[0]).sum(tuple(range(len(kept), len(letters))))  # type: ignore[arg-type]
+    return math.prod(factors[1:], start=factors[0]).sum(tuple(range(len(kept), len(letters))))
 
 
 def build_tensordot(c: Choices, fill: Fill) -> Call:

@@ -28,7 +28,13 @@ def build(
     a = Attributes(reduction=c.pick("reduction", ("mean", "sum", "none")))
     vars(a).update({name: c.pick(name, values) for name, values in options.items()})
     arrays = inputs(c, fill, a, choose_shape(c, ranks, may_be_empty=False))
-    return Call(arrays, a, trainable, choose_strided(c, arrays), {"has_zero": not arrays["x"].all(), "elements": arrays["x"].size})
+    return Call(
+        arrays,
+        a,
+        trainable,
+        choose_strided(c, arrays),
+        {"has_zero": not arrays["x"].all(), "elements": arrays["x"].size},
+    )
 
 
 def _loss(

@@ -67,6 +67,7 @@ def build_batch_norm(c: Choices, fill: Fill) -> Call:
     shape = _choose_image(c, a, c.size("channels", 1, 4, (16, 17, 33)), (2, 0, 1, 3))
     call = _affine_call(c, fill, a, shape, [a.channels])
     call.inputs |= {"mean": fill.values([a.channels]), "variance": fill.positive([a.channels])}
+    call.trains = a.training
     return _with_float32_parameters(call, fill)
 
 

@@ -1,4 +1,4 @@
-"""Steps of an optimizer along given gradients. Its settings are powers of two, since frameworks hold them as float32."""
+"""Steps of an optimizer along given gradients. Its settings are powers of two: frameworks hold them as float32."""
 
 from __future__ import annotations
 

@@ -34,6 +34,8 @@ class Call:
     """What is wrong with the input, if the op ought to refuse it."""
     repair: Mapping[str, Any] = field(default_factory=dict)
     """The choices that make an invalid case valid."""
+    trains: bool = False
+    """The call is one of training, which an exported model does not make."""
     input_dtypes: Mapping[str, str] = field(default_factory=dict)
     """For float inputs that have another dtype than the cell's."""
     output_dtypes: Mapping[int, str] = field(default_factory=dict)

@@ -23,7 +23,8 @@ State = tuple[Bounded, ...]
 
 def weights_of(a: Attributes, fill: Fill) -> dict[str, Array]:
     """By PyTorch's names, which Paddle and MindSpore share."""
-    weights, rows = {}, GATES[a.cell] * a.hidden
+    weights: dict[str, Array] = {}
+    rows = GATES[a.cell] * a.hidden
     for layer, direction in itertools.product(range(a.layers), ("", "_reverse")[: 1 + a.bidirectional]):
         width = a.hidden * (1 + a.bidirectional) if layer else a.width
         shapes = {"weight_ih": (rows, width), "weight_hh": (rows, a.hidden), "bias_ih": (rows,), "bias_hh": (rows,)}

@@ -25,7 +25,7 @@ def _nearest_is_clear(size: int, count: int) -> bool:
     """Whether the usual ways to round the scale all pick the pixels that exact arithmetic picks."""
     exact = np.arange(count) * size // count
     for kind in (np.float32, np.float64):
-        places = np.arange(count, dtype=kind)
+        places: Array = np.arange(count, dtype=kind)
         for found in (places * (kind(size) / kind(count)), places / (kind(count) / kind(size))):
             if (np.floor(found) != exact).any():
                 return False
@@ -41,7 +41,8 @@ def build_interpolate(c: Choices, fill: Fill) -> Call:
     a.as_tensorflow = how == "bicubic" and not a.align_corners and c.convention("bicubic_as_tensorflow", False)
     a.cubic = -0.5 if a.as_tensorflow else -0.75
     a.scale = c.pick("scale_factor", (0, 2.0, 0.5, 1.5)) or None
-    sizes, a.size = [], ()
+    sizes: list[int] = []
+    a.size = ()
     for axis in "dhw"[3 - a.rank :]:
         size = c.size(f"size_{axis}", 1, 3 if a.rank == 3 else 5, (16, 17) * (axis == "w"))
         # Frameworks differ in what a scale factor means where the output's size is rounded.

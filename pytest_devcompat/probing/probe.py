@@ -32,6 +32,8 @@ class Probe:
     planned: bool = True
     """False for one that is made up to try a workaround."""
     form: str = ""
+    remedied: bool = False
+    """Whether an exported model runs with the backend's `deploy_remedy`."""
 
     @property
     def variant_name(self) -> str:

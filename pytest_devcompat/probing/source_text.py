@@ -20,17 +20,19 @@ def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], 
         trainable = [own.index(name) for name in call.trainable]
         body = "return second_gradients(forward, [{}], {}, [{}], [{}])".format(inputs, trainable, *lists)
     elif probe.mode in ("amp", "deploy") and not probe.procedure_phase:
-        layers = ["layer"] * bool(re.search(r"(?m)^layer = ", code.setup))
+        layers = ["layer"] * bool(re.search(r"(?m)^ *layer = ", code.setup))
         if probe.form == AFTER_CONV:
             channels = call.inputs["x"].shape[1]
             setup.append(f"conv = convolution(2 * np.eye({channels})[::-1, :, None, None])")
             layers, body = [*layers, "conv"], f"x = conv(x)\n{body}"
+        # An exporter refuses an input that the model does not use.
+        inputs = ", ".join(used for used in call.inputs if re.search(rf"(?<![\w.]){used}\b(?!=)", body))
         title = name.removeprefix("make_").title().replace("_", "") + "Model"
         model, made = _model_class(probe, title, layers, inputs, body), f"{title}({', '.join(layers)})"
         wrapped = (
             f"mixed_precision({made}, {probe.form!r}, {probe.dtype!r})"
             if probe.mode == "amp"
-            else f"exported({made}, {inputs})"
+            else f"exported({made}, {inputs}{', remedied=True' * probe.remedied})"
         )
         setup.append(f"model = {wrapped}")
         body = f"return model({inputs})"

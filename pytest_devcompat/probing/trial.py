@@ -45,6 +45,8 @@ class Trial:
         self.earlier_call: Trial | None = None
         if probe.form in (AFTER_CONV, SECOND_ORDER) and not self._suits_its_form():
             raise Inapplicable(probe.form)
+        if probe.mode == "deploy" and self.call.trains:
+            raise Inapplicable("training")
         if self.compiles:
             self.earlier_call = self._with_other_shapes() if given.get(SHAPE_CHANGES) else None
             self.case = {**self.case, SHAPE_CHANGES: bool(self.earlier_call)}
@@ -64,8 +66,8 @@ class Trial:
     @lazy
     def values(self) -> dict[str, Any]:
         """All that a condition can speak of."""
-        probe = self.probe
-        return {**self.case, **self.call.facts, "dtype": probe.dtype, "mode": probe.mode, "form": probe.form}
+        setting = {"dtype": self.probe.dtype, "mode": self.probe.mode, "form": self.probe.form}
+        return {**self.case, **self.call.facts, **setting, "no_elements": self.is_empty}
 
     @lazy
     def expectation(self) -> Expectation:

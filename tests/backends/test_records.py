@@ -27,5 +27,6 @@ def test_known_defects_are_explained_and_name_real_apis(backend):
 
 
 def test_what_runs_beside_a_framework_is_python_3_7():
-    files = [*PACKAGE.glob("worker/*.py"), *PACKAGE.glob("backends/*/calls.py"), *PACKAGE.glob("backends/*/runtime.py")]
+    files = list(PACKAGE.glob("worker/*.py"))
+    files += [file for name in ("calls", "modes", "runtime") for file in PACKAGE.glob(f"backends/*/{name}.py")]
     assert all(ast.parse(file.read_text(), feature_version=(3, 7)) for file in files)

@@ -86,7 +86,9 @@ def test_pytorch_raises_no_alarm_in_the_other_dtypes(op, torch):
 def test_second_gradients_agree_with_pytorch(op, torch):
     if op.name in NO_SECOND_GRADIENT_IN_PYTORCH or op.variants[0].forward_only:
         pytest.skip("there is nothing to compare")
-    assert_agreement(beside_pytorch(op, "float64", count=6, order=2, variants=op.variants[:1]))
+    # PyTorch's second gradient of binary cross entropy adds 1e-12 to each probability.
+    dtype = "float32" if op.name == "binary_cross_entropy" else "float64"
+    assert_agreement(beside_pytorch(op, dtype, count=6, order=2, variants=op.variants[:1]))
 
 
 @pytest.mark.parametrize("binding", [b for b in bind_mint.BINDINGS if b.limits], ids=lambda binding: binding.op)

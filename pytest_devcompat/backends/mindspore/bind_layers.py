@@ -110,7 +110,9 @@ def interpolate(a: Attributes) -> str:
     return f"ops.interpolate(x, {size}, mode={a.how!r}, align_corners={a.align_corners})"
 
 
-table.bind("interpolate", interpolate, "ops.interpolate", limits=FIRST_ONLY, conventions={"bicubic_as_tensorflow": True})
+table.bind(
+    "interpolate", interpolate, "ops.interpolate", limits=FIRST_ONLY, conventions={"bicubic_as_tensorflow": True}
+)
 table.bind("grid_sample", "ops.grid_sample(x, grid, {how!r}, {padding!r}, {align_corners})")
 table.bind("affine_grid", "ops.affine_grid(x, {size}, {align_corners})")
 
@@ -134,7 +136,9 @@ table.each(
     huber_loss="ops.huber_loss(x, y, {reduction!r}, {delta})",
     smooth_l1_loss="ops.smooth_l1_loss(x, y, {delta}, {reduction!r})",
     binary_cross_entropy="ops.binary_cross_entropy(x, y, {weight}, {reduction!r})",
-    binary_cross_entropy_with_logits="ops.binary_cross_entropy_with_logits(x, y, {weight}, {pos_weight}, {reduction!r})",
+    binary_cross_entropy_with_logits=(
+        "ops.binary_cross_entropy_with_logits(x, y, {weight}, {pos_weight}, {reduction!r})"
+    ),
     soft_margin_loss="ops.soft_margin_loss(x, sign, {reduction!r})",
     margin_ranking_loss="ops.margin_ranking_loss(x, y, sign, {margin}, {reduction!r})",
     hinge_embedding_loss="ops.hinge_embedding_loss(x, sign, {margin}, {reduction!r})",

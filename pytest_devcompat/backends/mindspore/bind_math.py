@@ -70,5 +70,11 @@ def attention(a: Attributes) -> str:
     )
 
 
-table.bind("linear", dense_layer, "nn.Dense", suffix="layer", limits={"rows": ("mk", "bmk", "bcmk"), "empty": False, "strided": False})
+table.bind(
+    "linear",
+    dense_layer,
+    "nn.Dense",
+    suffix="layer",
+    limits={"rows": ("mk", "bmk", "bcmk"), "empty": False, "strided": False},
+)
 table.bind("scaled_dot_product_attention", attention, "ops.flash_attention_score")

@@ -80,5 +80,6 @@ BACKEND = Backend(
     precision_switch=precision_switch,
     modes=MODES,
     model_class=("nn.Layer", "forward"),
+    deploy_remedy="turn oneDNN off with config.disable_mkldnn()",
     has_second_order=True,
 )

@@ -28,7 +28,7 @@ def convolution(weight: Any) -> Any:
     return layer
 
 
-def exported(model: Any, *examples: Any) -> Any:
+def exported(model: Any, *examples: Any, remedied: bool = False) -> Any:
     """The predictor has its default settings, but for the device."""
     model.eval()
     specs = [paddle.static.InputSpec(x.shape, x.dtype, f"input_{place}") for place, x in enumerate(examples)]
@@ -44,6 +44,8 @@ def exported(model: Any, *examples: Any) -> Any:
         config.set_xpu_device_id(int(index))
     elif kind != "cpu":
         config.enable_custom_device(kind, int(index))
+    if remedied:
+        config.disable_mkldnn()
     predictor = paddle.inference.create_predictor(config)
 
     def run(*inputs: Any) -> Any:

@@ -16,7 +16,7 @@ CHANCE = 0.002
 """A term is taken only if luck would split the cases so well less often than this."""
 
 _OPERATORS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge, "<=": operator.le, ">": operator.gt}
-_NO_CAUSE = ("seed", "dtype", "mode", "form")
+_NO_CAUSE = ("seed", "dtype", "mode", "form", "no_elements")
 
 
 @dataclass(frozen=True)

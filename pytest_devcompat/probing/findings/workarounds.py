@@ -44,6 +44,8 @@ def _is_cured(bench: Bench, suspect: Suspect, trial: Trial) -> bool:
 
 def _changes(suspect: Suspect, cheap_only: bool) -> Iterator[tuple[str, Change]]:
     case, probe = suspect.trial.case, suspect.trial.probe
+    if probe.mode == "deploy" and probe.target.backend.deploy_remedy and not probe.target.device.is_accelerator:
+        yield probe.target.backend.deploy_remedy, lambda trial: trial.moved(remedied=True)
     dtype = _OTHER_DTYPE.get(probe.dtype, "float32")
     # A dtype that is less precise than it claims could pass for a cure.
     narrower = probe.dtype in ("float64", "int64") and not suspect.outcome.raised

@@ -167,6 +167,7 @@ _FUNCTIONS = {
 }
 _TEMPLATES = {
     "logit": "x.logit()",
+    "any": "torch.any(x, {axes}, {keepdim})",
     **{name: f"F.{name}(x)" for name in ("softsign", "tanhshrink")},
     **{name: f"F.{name}(x, {{factor}})" for name in ("pixel_unshuffle", "channel_shuffle")},
     "getitem": "x[{key}]",

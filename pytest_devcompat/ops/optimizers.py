@@ -24,7 +24,8 @@ def build(c: Choices, fill: Fill, options: dict[str, Sequence[Any]]) -> Call:
     a.nesterov = "nesterov" in options and a.nesterov and a.momentum > 0
     a.eps_place = c.convention("epsilon", "after_correction")
     shape = (c.size("rows", 1, 3), c.size("columns", 1, 5, VECTOR_EDGES))
-    return Call({"weight": fill.values(shape), "slopes": fill.nonzero((a.steps, *shape))}, a, ())
+    inputs = {"weight": fill.values(shape), "slopes": fill.nonzero((a.steps, *shape))}
+    return Call(inputs, a, (), facts={"elements": shape[0] * shape[1]})
 
 
 def _blend(state: dict[str, Any], name: str, kept: float, new: Bounded) -> Bounded:

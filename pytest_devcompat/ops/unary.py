@@ -77,6 +77,11 @@ def build(
     return Call(inputs, a, strided=choose_strided(c, inputs), output_dtypes={0: result} if result else {})
 
 
+def rsqrt(x: Bounded) -> Bounded:
+    """Of -inf it is NaN, though the power of -0.5 is 0 there."""
+    return select(x.value == -np.inf, np.nan, f.power(x, -0.5))
+
+
 def _unary(
     name: str,
     reference: Callable[[Bounded], Bounded],
@@ -155,7 +160,7 @@ OPS = [
     _unary("neg", lambda x: -x, dtypes=SIGNED),
     _unary("square", f.square, _small, SIGNED),
     _unary("sqrt", f.sqrt, _positive, specials=_OUTSIDE),
-    _unary("rsqrt", lambda x: f.power(x, -0.5), _positive, specials=_OUTSIDE),
+    _unary("rsqrt", rsqrt, _positive, specials=_OUTSIDE),
     _unary("reciprocal", lambda x: 1 / x, _nonzero, specials=_OUTSIDE),
     _unary("exp", f.exp, _near_and_far),
     _unary("expm1", f.expm1, _near_and_far),

@@ -75,8 +75,11 @@ def _judge_sample(name: str, observed: Array, expected: Sampled, dtype: NumberFo
     names = [f"{level:.3g} quantile" for level in np.linspace(0, 1, QUANTILES)]
     names += ["mean", "correlation between neighbours", "correlation between two calls"]
     first = off[0]
-    wanted = f"expected {expected.value[first]:.4g} within {bound[first]:.2g}"
-    return Outcome("wrong", "distribution", f"{name}'s {names[first]} is {found[first]:.4g}, {wanted}")
+    message = f"{name}'s {names[first]} is {found[first]:.9g}, expected {expected.value[first]:.9g} "
+    message += f"within {bound[first]:.9g}"
+    if dtype.name == "float64" and _right_in(FORMATS["float32"], found, expected):
+        return Outcome("imprecise", "precision", f"off in float64, within float32's: {message}", "float32")
+    return Outcome("wrong", "distribution", message)
 
 
 def bias(relative_errors: Sequence[float]) -> float | None:

@@ -51,6 +51,8 @@ class Search:
         """Runs as many as the level asks for, but none after `seconds`, which leave out the work on failures."""
         if self._probe.op.needs_cold_process:
             self._station.restart(cold=True)
+        elif self._probe.mode == "deploy" and self._station.restarts_cheaply:
+            self._station.stop()  # a server loads few models, and after dozens a predictor can die in any op
         self._seconds = seconds
         trials = self._trials(cases)
         hazardous: list[Trial] = []

@@ -23,7 +23,7 @@ table.each(
 table.bind("index_add", "x.index_add({axis}, index, source)", limits=INT32_INDICES)
 table.bind("index_fill", "ops.index_fill(x, {axis}, index, {value})", limits=INT32_INDICES)
 table.bind("index_put", "x.index_put((index, column), source, {accumulate})")
-table.bind("take", "x.take(index, mode='raise')")
+table.bind("take", "x.take(index)")
 table.bind("getitem", "x[{key}]", "x.__getitem__")
 table.bind(
     "embedding",

@@ -35,7 +35,7 @@ def find_workarounds(bench: Bench, suspect: Suspect, trials: Sequence[Trial], is
 
 
 def _is_cured(bench: Bench, suspect: Suspect, trial: Trial) -> bool:
-    if bench.is_hazardous(trial):
+    if bench.is_hazardous(trial) and not trial.probe.remedied:
         return False
     outcomes = bench.station.run(trial, check=suspect.outcome.costs_worker, backward=suspect.phase == "backward")
     verdicts = {outcome_in(outcomes, phase).verdict for phase in ("forward", suspect.phase)}

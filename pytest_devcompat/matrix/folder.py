@@ -10,40 +10,57 @@ import re
 import tempfile
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.records import Matrix
+from pytest_devcompat.matrix.records import Cell, Matrix
 
 _SCRIPT_NAME = re.compile(r"\w+_[0-9a-f]{10}\.py")
+_RENDERED = ("matrix.html", "matrix.md", "matrix.csv", "matrix.xml")
+"""The reports of an earlier matrix would pass for those of a new one."""
 
 
 def write_script(folder: Path, stem: str, text: str) -> str:
     """Returns its path from the matrix. The name follows the content, so an earlier matrix keeps its scripts."""
     name = f"repro/{stem}_{hashlib.sha256(text.encode()).hexdigest()[:10]}.py"
     if not (folder / name).exists():
-        _write_whole(folder / name, text)
+        write_whole(folder / name, text)
     return name
 
 
-def as_json(matrix: Matrix) -> str:
-    """One cell on a line: compact, and readable in a diff."""
+def receive_script(folder: Path, name: str, text: str) -> None:
+    """One that a host of a fleet has written."""
+    if _SCRIPT_NAME.fullmatch(name.removeprefix("repro/")) and not (folder / name).exists():
+        write_whole(folder / name, text)
+
+
+def as_json(matrix: Matrix) -> bytes:
+    """One cell on a line: compact, and readable in a diff. ASCII, so that no editor's encoding can harm it."""
     head = json.dumps({name: value for name, value in matrix.items() if name != "cells"}, indent=1, allow_nan=False)
-    cells = ",\n".join(json.dumps(cell, separators=(",", ":"), allow_nan=False) for cell in matrix["cells"])
-    return f'{head[:-2]},\n "cells": [\n{cells}\n ]\n}}\n'
+    cells = b",\n".join(map(_line, matrix["cells"]))
+    return b"".join((head[:-2].encode(), b',\n "cells": [\n', cells, b"\n ]\n}\n"))
+
+
+def _line(cell: Cell) -> bytes:
+    with contextlib.suppress(UnicodeEncodeError):
+        if (line := msgspec.json.encode(cell)).isascii():
+            return line
+    return json.dumps(cell, separators=(",", ":"), allow_nan=False).encode()
 
 
 class ReportFolder:
     """Belongs to one run from `claim` to `release`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, option: str = "--devcompat-report") -> None:
+        """`option` is the one by which the user names another."""
+        self.path, self._option = path, option
         self.matrix_path = path / "matrix.json"
         self._lock = FileLock(path / ".lock")
         self._saved = False
 
     def claim(self) -> None:
-        advice = "Name another folder with --devcompat-report=DIR."
+        advice = f"Name another folder with {self._option}=DIR."
         try:
             (self.path / "repro").mkdir(parents=True, exist_ok=True)
             for folder in (self.path, self.path / "repro"):
@@ -64,9 +81,15 @@ class ReportFolder:
             earlier = self.matrix_path.read_bytes()
             # An interrupted run must not push out the last whole matrix.
             kept = "interrupted" if _is_incomplete(earlier) else "previous"
-            _write_whole(self.path / f"matrix.{kept}.json", earlier)
-        _write_whole(self.matrix_path, text)
+            write_whole(self.path / f"matrix.{kept}.json", earlier)
+        for name in () if self._saved else _RENDERED:
+            (self.path / name).unlink(missing_ok=True)
+        write_whole(self.matrix_path, text)
         self._saved = True
+
+    def last_whole_matrix(self) -> Path | None:
+        paths = (self.matrix_path, self.path / "matrix.previous.json")
+        return next((path for path in paths if path.is_file() and not _is_incomplete(path.read_bytes())), None)
 
     def release(self) -> None:
         if self._saved:
@@ -76,21 +99,25 @@ class ReportFolder:
     def _remove_unnamed_scripts(self) -> None:
         """Any JSON file here may be a matrix that the user keeps, in any encoding."""
         with contextlib.suppress(OSError):
-            texts = (path.read_bytes().replace(b"\0", b"").decode("latin-1") for path in self.path.glob("*.json"))
-            named = {name for text in texts for name in re.findall(r"repro\\?/(\w+\.py)", text)}
+            texts = (path.read_bytes().replace(b"\0", b"") for path in self.path.glob("*.json"))
+            named = {name.decode() for text in texts for name in re.findall(rb"repro\\?/(\w+\.py)", text)}
             for script in (self.path / "repro").iterdir():
                 if _SCRIPT_NAME.fullmatch(script.name) and script.name not in named:
                     script.unlink()
 
 
+class _Completeness(msgspec.Struct):
+    complete: bool
+
+
 def _is_incomplete(content: bytes) -> bool:
     try:
-        return json.loads(content)["complete"] is False
-    except (ValueError, KeyError, TypeError):
+        return not msgspec.json.decode(content, type=_Completeness).complete
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return False
 
 
-def _write_whole(path: Path, content: str | bytes) -> None:
+def write_whole(path: Path, content: str | bytes) -> None:
     """A reader, or a run that is killed, sees the old file or the new one."""
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:

@@ -25,6 +25,8 @@ class Recorder:
         for kind, value in news:
             if kind == "cell":
                 self.cells[key_of(value)] = value
+            elif kind == "target":
+                self._matrix["targets"][value[0]] = value[1]
             elif kind == "timing":
                 self._timings[value["target"], value["op"], value["mode"]] = value
             elif kind == "known_but_passed":
@@ -39,6 +41,7 @@ class Recorder:
         named = {known for _, known in shown}
         matrix = self._matrix.copy()
         matrix["complete"], matrix["cells"] = complete, cells
+        matrix["targets"] = dict(sorted(matrix["targets"].items(), key=lambda entry: entry[1].get("machine", "")))
         matrix["timings"] = [self._timings[key] for key in sorted(self._timings)]
         matrix["known_defects"] = {name: text for name, text in matrix["known_defects"].items() if name in named}
         matrix["problems"] = [*matrix["problems"], *(self._emptiness(cells) if complete else ())]

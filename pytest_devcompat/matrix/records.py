@@ -11,11 +11,22 @@ OUT_OF_TIME = "the time budget"
 """Starts the reason, or the note, of a cell that the budget kept from running in full."""
 NO_EFFECT = "mixed precision had no effect"
 """Starts the reason, or the note, of an amp cell that was computed in float32."""
+NOT_REACHED = "no case came through to this phase"
+REFUSED = "refused: "
+"""Starts the note of a cell whose invalid input met an error, as it should."""
+STORED_CASE = "stored"
+"""The `case_set` of a finding that only a baseline's stored case brought out."""
 
 CellKey = tuple[str, str, str, str, str, str]
+Row = tuple[str, str, str, str, str]
+"""A cell's key without its target."""
 
 
-class Finding(TypedDict):
+class _OptionalInFinding(TypedDict, total=False):
+    case_set: str
+
+
+class Finding(_OptionalInFinding):
     verdict: str
     symptom: str
     message: str
@@ -30,7 +41,12 @@ class Finding(TypedDict):
     workarounds: list[str]
 
 
-class Cell(TypedDict):
+class _OptionalInCell(TypedDict, total=False):
+    case_sets: dict[str, int]
+    rechecks: dict[str, int]
+
+
+class Cell(_OptionalInCell):
     target: str
     op: str
     variant: str
@@ -47,7 +63,11 @@ class Cell(TypedDict):
     findings: list[Finding]
 
 
-class Target(TypedDict):
+class _OptionalInTarget(TypedDict, total=False):
+    machine: str
+
+
+class Target(_OptionalInTarget):
     framework: str
     version: str
     device: str
@@ -70,7 +90,48 @@ class Timing(TypedDict):
     new_shape: float | None
 
 
-class Matrix(TypedDict):
+class ChangeGroup(TypedDict):
+    kind: str
+    worse: bool
+    op: str
+    before: str
+    after: str
+    known: str | None
+    message: str
+    note: str
+    repro: str
+    cells: int
+    dtypes: list[str]
+    phases: list[str]
+
+
+class Comparison(TypedDict):
+    before: str
+    after: str
+    environment: list[str]
+    notes: list[str]
+    groups: list[ChangeGroup]
+
+
+class Conflict(TypedDict):
+    cell: list[str]
+    results: list[str]
+
+
+class Night(TypedDict):
+    created: str
+    status: int
+    releases: dict[str, str]
+
+
+class _OptionalInMatrix(TypedDict, total=False):
+    baseline: list[Comparison]
+    sources: list[str]
+    conflicts: list[Conflict]
+    nights: list[Night]
+
+
+class Matrix(_OptionalInMatrix):
     format: int
     complete: bool
     devcompat: str
@@ -89,3 +150,18 @@ class Matrix(TypedDict):
 
 def key_of(cell: Cell) -> CellKey:
     return cell["target"], cell["op"], cell["variant"], cell["dtype"], cell["mode"], cell["phase"]
+
+
+def row_of(cell: Cell) -> Row:
+    return cell["op"], cell["variant"], cell["dtype"], cell["mode"], cell["phase"]
+
+
+def refused_input(cell: Cell) -> bool:
+    return any(note.startswith(REFUSED) for note in cell["notes"])
+
+
+def rows_by_target(matrix: Matrix) -> dict[str, dict[Row, Cell]]:
+    rows: dict[str, dict[Row, Cell]] = {target: {} for target in matrix["targets"]}
+    for cell in matrix["cells"]:
+        rows[cell["target"]][row_of(cell)] = cell
+    return rows

@@ -5,19 +5,20 @@ from __future__ import annotations
 import statistics
 import textwrap
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_devcompat.matrix.naming import machine_of, names_of
 from pytest_devcompat.matrix.records import INHERITED, NO_EFFECT, OUT_OF_TIME, Cell, Finding, Matrix
-from pytest_devcompat.matrix.verdicts import VERDICTS, is_red
+from pytest_devcompat.matrix.verdicts import VERDICTS
 
 MOST_RED_GROUPS = 4
 MOST_LIMITS = 5
 SLOW_SHAPE_SECONDS = 0.25
 MISSING_DTYPE = "unsupported-dtype"
 
-_ON_CPU = {
+ON_CPU = {
     "passes": "fine on CPU",
     "same": "the same on CPU, so the fault is the framework's",
     "differs": "fails in another way on CPU",
@@ -51,26 +52,34 @@ def describe(cell: Cell, finding: Finding, folder: Path, known: Mapping[str, str
 
 
 def summarise(
-    matrix: Matrix, folder: Path, titles: Mapping[str, str], fail_on: Collection[str], width: int
+    matrix: Matrix,
+    folder: Path,
+    titles: Mapping[str, str],
+    fails: Callable[[Cell, Finding], bool],
+    width: int,
+    headlines: Sequence[Line] = (),
 ) -> list[Line]:
     """`titles` are the ops' names in plain words, with the ops that matter most first."""
+    titles = {**titles, **{cell["op"]: cell["op"] for cell in matrix["cells"] if cell["op"] not in titles}}
+    places, names = {op: place for place, op in enumerate(titles)}, names_of(matrix["targets"])
     pairs = [(cell, finding) for cell in matrix["cells"] for finding in cell["findings"]]
-    red = _grouped((pair for pair in pairs if is_red(*pair, fail_on)), ("target", "op", "phase"))
-    red.sort(key=lambda group: (VERDICTS.index(group.finding["verdict"]), list(titles).index(group.cell["op"])))
+    red = _grouped((pair for pair in pairs if fails(*pair)), ("target", "op", "phase"))
+    red.sort(key=lambda group: (VERDICTS.index(group.finding["verdict"]), places[group.cell["op"]]))
     lines: list[Line] = [(f"PROBLEM: {problem}", "red") for problem in matrix["problems"]]
     if not matrix["complete"]:
         lines.append(("INCOMPLETE: the run was stopped, and the matrix holds only the cells that had ended", "red"))
+    lines += headlines
     for group in red[:MOST_RED_GROUPS]:
-        lines += _red_group(matrix, group, folder, titles, width)
+        lines += _red_group(matrix, group, names[group.cell["target"]], folder, titles, width)
     if more := red[MOST_RED_GROUPS:]:
-        names = dict.fromkeys(
+        others = dict.fromkeys(
             f"{group.cell['op']} {group.cell['phase']} ({group.finding['verdict']})" for group in more
         )
-        lines.append((textwrap.shorten(f"FAILED too: {', '.join(names)}", 2 * width), "red"))
-    if not lines:
+        lines.append((textwrap.shorten(f"FAILED too: {', '.join(others)}", 2 * width), "red"))
+    if not any(style == "red" for _, style in lines):
         lines.append(("No cell failed.", "green"))
-    limits = _limits(matrix, [pair for pair in pairs if not is_red(*pair, fail_on)])
-    lines += [(_cut(line, 3 * width), "yellow") for line in (*limits, *_missing_dtypes(matrix, list(titles)))]
+    limits = _limits(matrix, [pair for pair in pairs if pair[1]["on_cpu"] and not fails(*pair)])
+    lines += [(cut(line, 3 * width), "yellow") for line in (*limits, *_missing_dtypes(matrix, list(titles)))]
     lines += [
         (line, "plain")
         for line in (
@@ -98,16 +107,18 @@ def _grouped(pairs: Iterable[tuple[Cell, Finding]], fields: Sequence[str]) -> li
 
 def _statement(finding: Finding) -> str:
     words = " ".join(filter(None, (finding["verdict"], finding["condition"])))
-    return "; ".join(filter(None, (words, _ON_CPU.get(finding["on_cpu"] or ""))))
+    return "; ".join(filter(None, (words, ON_CPU.get(finding["on_cpu"] or ""))))
 
 
-def _red_group(matrix: Matrix, group: Group, folder: Path, titles: Mapping[str, str], width: int) -> Iterator[Line]:
+def _red_group(
+    matrix: Matrix, group: Group, name: str, folder: Path, titles: Mapping[str, str], width: int
+) -> Iterator[Line]:
     cell, finding = group.cell, group.finding
     op = f"{titles[cell['op']]} ({cell['op']})" if titles.get(cell["op"], cell["op"]) != cell["op"] else cell["op"]
     yield f"FAILED {op}, {cell['phase']}: {_statement(finding)}", "red"
     count = f"{len(group.cells)} cell{'s' * (len(group.cells) > 1)}"
-    yield f"  {_name(matrix, cell['target'])}; {count} in {', '.join(group.values('dtype'))}", "plain"
-    yield _cut(f"  {finding['message']}", 2 * width), "plain"
+    yield f"  {name}; {count} in {', '.join(group.values('dtype'))}", "plain"
+    yield cut(f"  {finding['message']}", 2 * width), "plain"
     for line in describe(cell, finding, folder, matrix["known_defects"])[2:]:
         yield f"  {line}", "plain"
 
@@ -165,14 +176,13 @@ def _blind_spots(matrix: Matrix) -> Iterator[str]:
 
 
 def _counts(matrix: Matrix) -> Iterator[str]:
-    by_counts: dict[tuple[str, str], list[str]] = {}
+    counts = Counter((cell["target"], cell["verdict"]) for cell in matrix["cells"])
+    by_counts: dict[tuple[str, ...], list[str]] = {}
     for target, record in matrix["targets"].items():
-        counts = Counter(cell["verdict"] for cell in matrix["cells"] if cell["target"] == target)
-        listed = ", ".join(
-            f"{counts[verdict]} {verdict}" for verdict in ("pass", *VERDICTS[:-2], "not-run") if counts[verdict]
-        )
-        by_counts.setdefault((f"{record['framework']} {record['version']}", listed or "no cell"), []).append(target)
-    for (_, listed), targets in by_counts.items():
+        listed = ", ".join(f"{counts[target, v]} {v}" for v in ("pass", *VERDICTS[:-2], "not-run") if counts[target, v])
+        install = machine_of(target, record), record["framework"], record["version"]
+        by_counts.setdefault((*install, listed or "no cell"), []).append(target)
+    for (*_, listed), targets in by_counts.items():
         others = "".join(f", {matrix['targets'][target]['device']}" for target in targets[1:])
         yield f"{_name(matrix, targets[0])}{others}: {listed}"
 
@@ -198,9 +208,8 @@ def _known(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]], width: int) ->
 
 
 def _name(matrix: Matrix, target: str) -> str:
-    record = matrix["targets"][target]
-    return f"{record['framework']} {record['version']} on {'emulated ' * record['emulated']}{record['device']}"
+    return names_of(matrix["targets"]).get(target, target)
 
 
-def _cut(text: str, limit: int) -> str:
+def cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -1,0 +1,1 @@
+"""Compares targets: with a baseline, with the release before, and with their peers."""

@@ -1,0 +1,53 @@
+"""Tells which findings of two cells are the same one. Values, which vary with the CPU, play no part."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_devcompat.matrix.comparing.chance import Defects, defect_of
+from pytest_devcompat.matrix.records import Finding
+
+OUT_OF_BOUNDS = frozenset({"unchecked", "crash"})
+"""Whether a read out of bounds is silent or fatal depends on what happens to lie there."""
+
+
+class Matching(NamedTuple):
+    pairs: list[tuple[Finding, Finding]]
+    gone: list[Finding]
+    appeared: list[Finding]
+
+
+def fingerprint(finding: Finding) -> str:
+    """Names a finding's stored case in a later cell's `rechecks`."""
+    parts = finding["verdict"], finding["symptom"], finding["case"], finding["history"]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def match(before: Sequence[Finding], after: Sequence[Finding], defects: Defects, old_version: str) -> Matching:
+    """Known defects pair first, so that one of them cannot stand in for a new finding with its symptom."""
+    shared = ({f["known"] for f in before} & {f["known"] for f in after}) - {None}
+    # Findings are listed worst first.
+    pairs = [
+        (next(f for f in before if f["known"] == known), next(f for f in after if f["known"] == known))
+        for known in sorted(map(str, shared))
+    ]
+    gone, appeared = [f for f in before if f["known"] not in shared], []
+    for new in (f for f in after if f["known"] not in shared):
+        alike = (place for place, old in enumerate(gone) if _are_alike(old, new, defects, old_version))
+        if (place := next(alike, None)) is None:
+            appeared.append(new)
+        else:
+            pairs.append((gone.pop(place), new))
+    return Matching(pairs, gone, appeared)
+
+
+def _are_alike(old: Finding, new: Finding, defects: Defects, old_version: str) -> bool:
+    """The list of known defects may have grown, or been turned off, between the two."""
+    defect = defect_of(new, defects)
+    if defect and (defect_of(old, defects) or not defect.affects(old_version)):
+        return False
+    same = (old["verdict"], old["symptom"]) == (new["verdict"], new["symptom"])
+    return same or {old["verdict"], new["verdict"]} == OUT_OF_BOUNDS

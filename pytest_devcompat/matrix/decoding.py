@@ -1,0 +1,160 @@
+"""Turns the bytes of a matrix into checked records. What an earlier or another writer left out gets a default."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import re
+import sys
+import typing
+from collections.abc import Iterator
+from types import UnionType
+from typing import Any, Literal, TypedDict, cast
+
+import msgspec
+
+from pytest_devcompat.matrix.records import FORMAT, Cell, Finding, Matrix, Target, key_of
+from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS, VERDICTS
+
+_KEY = ("target", "op", "variant", "dtype", "mode", "phase")
+_RANK = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
+
+
+class NotAMatrix(Exception):
+    """The message says why, as the end of a sentence about the file."""
+
+
+class _Kind(msgspec.Struct):
+    format: Any = None
+    cells: msgspec.Raw = msgspec.Raw()
+
+
+def _lenient(record: type, required: tuple[str, ...], **types: Any) -> Any:
+    """The record's type with only these fields required, and some of them narrowed."""
+    fields = {**typing.get_type_hints(record), **types}
+    make: Any = TypedDict
+    base = make("Required", {name: fields.pop(name) for name in required})
+    return type(base)(record.__name__, (base,), {"__annotations__": fields}, total=False) if fields else base
+
+
+def _defaults(record: Any) -> dict[str, Any]:
+    """The empty value of each required field's type."""
+    hints = typing.get_type_hints(record).items()
+    kinds = {name: typing.get_origin(hint) or hint for name, hint in hints if name in record.__required_keys__}
+    return {name: None if kind in (UnionType, typing.Union) else kind() for name, kind in kinds.items()}
+
+
+_one_of: Any = Literal
+_FINDING = _lenient(Finding, ("verdict",), verdict=_one_of[FINDING_VERDICTS], repro=str | None)
+_CELL = _lenient(Cell, (*_KEY, "verdict"), verdict=_one_of[VERDICTS], findings=list[_FINDING])  # type: ignore[valid-type]
+_TARGET = _lenient(Target, ("framework", "version", "device"))
+_HEAD = _lenient(Matrix, ("targets", "cells"), targets=dict[str, _TARGET], cells=list[msgspec.Raw])  # type: ignore[valid-type]
+_CELL_DEFAULTS, _FINDING_DEFAULTS = _defaults(Cell), {**_defaults(Finding), "cases": 1}
+
+
+def decode(content: bytes) -> Matrix:
+    """The cells share their equal parts, so a list or mapping in one is replaced, never changed in place."""
+    try:
+        with _without_garbage_collection():
+            return _decode(_as_utf8(content))
+    except RecursionError:
+        raise NotAMatrix("is not a matrix: it is nested too deeply") from None
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """It would walk the growing heap again and again, and records have no cycles."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _as_utf8(content: bytes) -> bytes:
+    if content.isascii() and b"\0" not in content[:4]:
+        return content
+    for encoding in (json.detect_encoding(content), "gb18030"):
+        with contextlib.suppress(UnicodeDecodeError):
+            return content.decode(encoding).lstrip("\ufeff").encode()
+    cut = json.detect_encoding(content).startswith("utf-16") or content.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
+    raise NotAMatrix("is cut short, or is in an unknown encoding" if cut else "is not a matrix: it is not text")
+
+
+def _decode(content: bytes) -> Matrix:
+    if not (start := re.search(rb"\S", content)):
+        raise NotAMatrix("is empty")
+    if start[0] != b"{":
+        raise NotAMatrix("is not a matrix: it is no JSON object")
+    try:
+        kind = msgspec.json.decode(content, type=_Kind)
+    except msgspec.DecodeError:
+        content = _mended(content)
+        kind = msgspec.json.decode(content, type=_Kind)
+    if type(kind.format) is int and kind.format > FORMAT:
+        raise NotAMatrix(f"has format {kind.format}, and this version reads format {FORMAT}. Upgrade pytest-devcompat")
+    if kind.format != FORMAT or not kind.cells:
+        raise NotAMatrix(f'is JSON of another kind: a matrix has "format": {FORMAT} and "cells"')
+    try:
+        matrix = cast(Matrix, {**_defaults(Matrix), **msgspec.json.decode(content, type=_HEAD)})
+    except msgspec.DecodeError as error:
+        raise NotAMatrix(f"is damaged: {error}") from None
+    matrix["targets"] = {name: cast(Target, _defaults(Target) | t) for name, t in matrix["targets"].items()}
+    matrix["cells"] = _cells(matrix)
+    return matrix
+
+
+def _mended(content: bytes) -> bytes:
+    """Python's own parser tells where a fault is, and takes what Python writes: NaN, and lone surrogates."""
+    try:
+        return json.dumps(json.loads(content, parse_constant=lambda _: None), ensure_ascii=False).encode(
+            errors="replace"
+        )
+    except json.JSONDecodeError as error:
+        # A cut inside a word, a number or an escape is noticed at the start of that.
+        if error.msg.startswith("Unterminated") or (error.msg != "Extra data" and "}" not in error.doc[error.pos :]):
+            raise NotAMatrix(f"is cut short, after {len(content):,} bytes. Copy it again") from None
+        raise NotAMatrix(f"is not valid JSON: {error.msg.lower()} in line {error.lineno}") from None
+    except ValueError as error:
+        raise NotAMatrix(f"is not valid JSON: {error}") from None
+
+
+def _cells(matrix: Matrix) -> list[Cell]:
+    decode_cell, intern = msgspec.json.Decoder(_CELL).decode, sys.intern
+    only_case_set = matrix["cases_digest"] or f"seed {matrix['seed']}"
+    case_sets: dict[Any, dict[str, int]] = {}
+    cells, keys = [], set()
+    for number, raw in enumerate(cast(list[bytes], matrix["cells"]), 1):
+        try:
+            cell = {**_CELL_DEFAULTS, **decode_cell(raw)}
+        except msgspec.DecodeError as error:
+            raise NotAMatrix(f"is damaged in cell {number}: {error}") from None
+        for name in (*_KEY, "api"):
+            cell[name] = intern(cell[name])
+        sets = cell.get("case_sets") or {only_case_set: cell["cases"]}
+        cell["case_sets"] = case_sets.setdefault(tuple(sets.items()), sets)
+        if cell["findings"] or cell["verdict"] in FINDING_VERDICTS:
+            cell["findings"] = _findings(cell, number)
+        if cell["target"] not in matrix["targets"]:
+            raise NotAMatrix(f"is damaged in cell {number}: its target {cell['target']!r} is not among the targets")
+        cells.append(cast(Cell, cell))
+        keys.add(key_of(cells[-1]))
+        if len(keys) < number:
+            raise NotAMatrix(f"is damaged: it has the cell {' '.join(key_of(cells[-1]))} twice")
+    return cells
+
+
+def _findings(cell: dict[str, Any], number: int) -> list[dict[str, Any]]:
+    findings = [{**_FINDING_DEFAULTS, **finding} for finding in cell["findings"]]
+    for finding in findings:
+        finding["symptom"], finding["blame"] = sys.intern(finding["symptom"]), sys.intern(finding["blame"])
+        finding["repro"] = finding["repro"] or ""
+        if _RANK[finding["verdict"]] < _RANK[cell["verdict"]]:
+            cause = f"its verdict is {cell['verdict']}, yet it has a finding of {finding['verdict']}"
+            raise NotAMatrix(f"is damaged in cell {number}: {cause}")
+    if not any(finding["verdict"] == cell["verdict"] for finding in findings):
+        findings.insert(0, {**_FINDING_DEFAULTS, "verdict": cell["verdict"]})
+    return findings

@@ -41,7 +41,12 @@ def configure(config: pytest.Config) -> None:
     if config.getoption("help") or config.getoption("markers"):
         return
     paths_named = config.args_source == pytest.Config.ArgsSource.ARGS
-    implied = config.getoption("devcompat_device") and not paths_named and not _is_project(config.invocation_params.dir)
+    asked = config.getoption("devcompat_device") or config.getoption("devcompat_baseline")
+    implied = asked and not paths_named and not _is_project(config.invocation_params.dir)
+    # A host of a fleet has neither the controller's folder nor its ini file.
+    in_fleet = "fleet" in getattr(config, "workerinput", {}).get("devcompat", ())
+    implied = implied or (in_fleet and not paths_named)
+    implied = implied or (config.getoption("devcompat_resume") and not paths_named)
     if config.getoption("devcompat") or implied:
         config.args[:] = [str(shipped_suites()), *(config.args if paths_named else ())]
         # A project's own `python_files` would hide them.

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import fnmatch
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
 from pytest_devcompat.backends import registry
+from pytest_devcompat.matrix.comparing.gate import Gate
 from pytest_devcompat.matrix.records import Cell, CellKey, key_of
+from pytest_devcompat.matrix.reports.junit import properties
 from pytest_devcompat.matrix.summary import describe
-from pytest_devcompat.matrix.verdicts import is_red, status
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.record import MODES, PHASES
+from pytest_devcompat.plugin.fleet_host import Outbox
+from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.probing.plan import probes_of
 from pytest_devcompat.probing.probe import Probe
 from pytest_devcompat.probing.runner import News, Runner, in_lanes
-from pytest_devcompat.probing.settings import Settings
-from pytest_devcompat.probing.target import Target
 
 FIXTURE = "devcompat_cell"
 MARKER = "devcompat_cells"
@@ -40,16 +40,18 @@ class CellUnderTest:
 
 
 class CellTests:
-    def __init__(self, config: pytest.Config, settings: Settings, targets: Sequence[Target], runner: Runner) -> None:
-        self._config, self._settings, self._targets, self._runner = config, settings, targets, runner
+    def __init__(self, config: pytest.Config, plan: Plan, runner: Runner, gate: Gate, outbox: Outbox | None) -> None:
+        self._config, self._settings, self._targets, self._runner = config, plan.settings, plan.targets, runner
+        self._gate, self._outbox, self._done, self._folder = gate, outbox, plan.done, plan.shown_folder
         self._probes: list[Probe] | None = None
         self._unstarted: dict[str, list[Probe]] = {}
         self._lane_of: dict[Probe, str] = {}
         self._deselected: set[CellKey] = set()
+        self._last_shown: Cell | None = None
         self._known = {d.id: d.summary for name in registry.NAMES for d in registry.load(name).known_defects}
         config.addinivalue_line("markers", f"{MARKER}(suite, ops): the built-in cells that a test stands for")
         suites = {variant.suite or op.suite for op in catalogue.OPS.values() for variant in op.variants}
-        kinds = {target.device.kind for target in targets} - {"cpu", "gpu", "npu"}
+        kinds = {target.device.kind for target in self._targets} - {"cpu", "gpu", "npu"}
         for name in (*sorted(suites), *registry.NAMES, *MODES, *PHASES, *kinds):
             config.addinivalue_line("markers", f"{name}: built-in cells, for selecting with -m")
 
@@ -83,12 +85,15 @@ class CellTests:
         selected = {cell.probe.key(cell.phase) for cell in cells.values()}
         probes = {cell.probe for cell in cells.values()}
         self._deselected = {probe.key(phase) for probe in probes for phase in probe.phases} - selected
-        self._unstarted = in_lanes(self._settings, [probe for probe in self._probes or () if probe in probes])
+        undone = {cell.probe for cell in cells.values() if cell.probe.key(cell.phase) not in self._done}
+        self._unstarted = in_lanes(self._settings, [probe for probe in self._probes or () if probe in undone])
         self._lane_of = {probe: name for name, lane in self._unstarted.items() for probe in lane}
         places = {probe: place for place, probe in enumerate(self._lane_of)}
-        items.sort(key=lambda item: places[cells[item].probe] if item in cells else len(places))
+        items.sort(key=lambda item: places.get(cells[item].probe, -1) if item in cells else len(places))
 
     def result_of(self, cell: CellUnderTest) -> Cell:
+        if cell.probe not in self._lane_of:
+            return self._done[cell.probe.key(cell.phase)]
         # One of xdist's workers is given whole lanes, and does not know which will come next.
         names = [self._lane_of[cell.probe]] if hasattr(self._config, "workerinput") else list(self._unstarted)
         if lanes := [self._unstarted.pop(name) for name in names if name in self._unstarted]:
@@ -97,16 +102,15 @@ class CellTests:
 
     def show(self, cell: Cell) -> None:
         __tracebackhide__ = True
-        fail_on = self._settings.fail_on
-        outcome = status(cell, fail_on)
+        self._last_shown, outcome = cell, self._gate.status(cell)
         if outcome == "skipped":
             pytest.skip(str(cell["reason"]))
         elif outcome == "failed":
-            red = [finding for finding in cell["findings"] if is_red(cell, finding, fail_on)]
-            lines = [
-                line for finding in red for line in describe(cell, finding, shown(self._settings.report), self._known)
-            ]
-            pytest.fail("\n  ".join(lines) or f"not run: {cell['reason']}", pytrace=False)
+            changes = self._gate.failing_changes(cell)
+            lines = [f"against the baseline, {change.kind}: {change.before} -> {change.after}" for change in changes]
+            red = [finding for finding in cell["findings"] if self._gate.is_red(cell, finding)]
+            lines += [line for finding in red for line in describe(cell, finding, self._folder, self._known)]
+            pytest.fail("\n  ".join([*lines, *[f"not run: {cell['reason']}"] * (not red)]), pytrace=False)
         elif outcome == "xfailed":
             finding = cell["findings"][0]
             known = f" (known: {finding['known']})" if finding["known"] else ""
@@ -115,12 +119,20 @@ class CellTests:
     def take_news(self) -> News:
         """What the lanes have found since the last call, without the phases that the user deselected."""
         news = self._runner.take_news()
-        return [(kind, v) for kind, v in news if kind != "cell" or key_of(v) not in self._deselected]
+        news = [(kind, v) for kind, v in news if kind != "cell" or key_of(v) not in self._deselected]
+        return self._outbox.parcel(news) if self._outbox else news
+
+    def pytest_sessionfinish(self) -> None:
+        if self._outbox:
+            self._config.workeroutput["devcompat_news"] = self.take_news()  # type: ignore[attr-defined]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.when == "call" and _cell_of(item):
+            if self._config.getoption("xmlpath", None) and self._last_shown:
+                item.user_properties += properties(self._last_shown)
+            self._last_shown = None
             report.devcompat_news = self.take_news()  # type: ignore[attr-defined]
         return report
 
@@ -128,8 +140,3 @@ class CellTests:
 def _cell_of(item: pytest.Item) -> CellUnderTest | None:
     callspec = getattr(item, "callspec", None)
     return callspec.params.get(FIXTURE) if callspec else None
-
-
-def shown(folder: Path) -> Path:
-    """From the current folder, if it is inside that."""
-    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder

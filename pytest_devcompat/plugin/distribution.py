@@ -3,33 +3,29 @@
 from __future__ import annotations
 
 import re
-import time
-from collections.abc import Sequence
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
 from pytest_devcompat.device import Device
+from pytest_devcompat.plugin.handover import hand_over
+from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.probing.runner import lane_name
 from pytest_devcompat.probing.settings import Settings
-from pytest_devcompat.probing.target import Target
 from pytest_devcompat.probing.workers.launcher import Launchers
 
 _CELL_ID = re.compile(r"\[([\w.+]+)-([a-z_]+(?::\d+)?)-(\w+)-[\w.]+-\w+-\w+-(?:forward|backward)\]")
 
 
 class Distribution:
-    def __init__(
-        self, settings: Settings, targets: Sequence[Target], cases: Path, launchers: Launchers, started: float
-    ) -> None:
-        self._settings, self._launchers = settings, launchers
-        self._handed_over = {
-            "targets": [(target.id, target.label, target.python, target.record) for target in targets],
-            "cases": str(cases),
-            "started": time.time() - (time.monotonic() - started),
-        }
+    def __init__(self, config: pytest.Config, plan: Plan, launchers: Launchers) -> None:
+        self._config, self._plan, self._launchers = config, plan, launchers
+
+    @cached_property
+    def _handed_over(self) -> dict[str, Any]:
+        return hand_over(self._config, self._plan)
 
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["devcompat"] = self._handed_over
@@ -37,9 +33,7 @@ class Distribution:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
-        if config.getoption("dist") == "each":
-            raise pytest.UsageError("devcompat: --dist each would probe every cell twice on one card. Use plain -n.")
-        return _LaneScheduling(config, log, self._settings)
+        return _LaneScheduling(config, log, self._plan.settings)
 
 
 class _LaneScheduling(LoadScopeScheduling):  # type: ignore[misc]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import pytest
 
+ANY = "*"
+"""For op, dtype and mode: the usual selection, whatever a baseline or the ini file has."""
 OPTIONS = {
     "device": ("DEVICES", "cpu, gpu, npu or npu:N, as a comma list, or all. Also written --device. Default: all"),
     "framework": ("NAMES", "paddle, mindspore. Default: every one installed"),
@@ -16,6 +18,7 @@ OPTIONS = {
     "timeout": ("SECONDS", "for one case. Default: 60 on the CPU, 300 on an accelerator"),
     "budget": ("TIME", "for one device, as in 90s, 15m, 2h or none. Default: 15m on an accelerator"),
     "report": ("DIR", "where matrix.json and the scripts go. Default: devcompat-report"),
+    "baseline": ("FILE", "an earlier matrix: its cases are run, and only changes for the worse fail"),
     "fail_on": ("VERDICTS", "the verdicts that turn the run red; add known to include known defects"),
     "known_defects": ("on|off", "off reports the known framework defects as news. Default: on"),
     "share_card": ("on|off", "on lets each framework have a process on a card at the same time. Default: off"),
@@ -26,6 +29,7 @@ OPTIONS = {
 def add_options(parser: pytest.Parser) -> None:
     group = parser.getgroup("devcompat", "device compatibility probes")
     group.addoption("--devcompat", action="store_true", help="run the built-in suites, and only what else is named")
+    group.addoption(flag("resume"), action="store_true", help="go on with the run in the report folder")
     for name, (metavar, text) in OPTIONS.items():
         group.addoption(flag(name), action="append", metavar=metavar, help=text)
         parser.addini(f"devcompat_{name}", f"default for {flag(name)}", type="linelist")
@@ -37,7 +41,9 @@ def flag(name: str) -> str:
 
 
 def any_given(config: pytest.Config) -> bool:
-    return config.getoption("devcompat") or any(config.getoption(f"devcompat_{name}") for name in OPTIONS)
+    from_controller = "devcompat" in getattr(config, "workerinput", ())
+    named = any(config.getoption(f"devcompat_{name}") for name in (*OPTIONS, "resume"))
+    return from_controller or named or config.getoption("devcompat")
 
 
 def claim_short_device_option(parser: pytest.Parser, args: list[str]) -> None:

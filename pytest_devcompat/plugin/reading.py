@@ -6,7 +6,7 @@ import math
 import os
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pytest
@@ -15,28 +15,42 @@ from pytest_devcompat import extension
 from pytest_devcompat.backends import registry
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import SetupError, unknown_name
+from pytest_devcompat.matrix.comparing.gate import NEW
 from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.dtypes import DTYPES, HALVES
 from pytest_devcompat.ops.record import MODES
-from pytest_devcompat.plugin.options import flag
+from pytest_devcompat.plugin.options import ANY, flag
 from pytest_devcompat.probing.settings import CASES, Settings
+from pytest_devcompat.words import words_in
 
 _SETTINGS = pytest.StashKey[Settings]()
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
-_ALIASES = {"paddlepaddle": "paddle", "fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 _SWITCH = {"on": True, "true": True, "off": False, "false": False}
 
 
 def settings_of(config: pytest.Config) -> Settings:
     if _SETTINGS not in config.stash:
-        config.stash[_SETTINGS] = _Reader(config).settings()
+        config.stash[_SETTINGS] = _Reader(config, {}).settings()
     return config.stash[_SETTINGS]
 
 
+def settings_with(config: pytest.Config, inherited: Mapping[str, list[str]]) -> Settings:
+    """`inherited` has the values of an earlier run, by option, for those that are not given."""
+    config.stash[_SETTINGS] = _Reader(config, inherited).settings()
+    return config.stash[_SETTINGS]
+
+
+def adopt_settings(config: pytest.Config, settings: Settings) -> None:
+    """In one of xdist's workers, which takes them from the controller."""
+    config.stash[_SETTINGS] = settings
+    for source in settings.extensions:
+        extension.load(source)
+
+
 class _Reader:
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
+    def __init__(self, config: pytest.Config, inherited: Mapping[str, list[str]]) -> None:
+        self._config, self._inherited = config, inherited
 
     def settings(self) -> Settings:
         extensions = self._extensions()
@@ -58,10 +72,12 @@ class _Reader:
             seed=self._seed(),
             timeout=self._seconds("timeout"),
             budget=math.inf if self._last("budget") == "none" else self._seconds("budget"),
-            fail_on=self._names("fail_on", (*FINDING_VERDICTS, "not-run", "known")),
+            fail_on=self._names("fail_on", (*FINDING_VERDICTS, "not-run", "known", NEW)),
             known_defects=_SWITCH[self._one("known_defects", _SWITCH, "on")],
             share_card=_SWITCH[self._one("share_card", _SWITCH, "off")],
             extensions=extensions,
+            baseline=next(reversed(self._paths("baseline")), None),
+            resume=self._config.getoption("devcompat_resume"),
         )
 
     def _raw(self, name: str) -> list[str]:
@@ -69,14 +85,14 @@ class _Reader:
         if given and not all(value.strip(", ") for value in given):
             raise SetupError(f"{flag(name)} is empty. Give it a value, or leave it out.")
         try:
-            values = given or self._config.getini(f"devcompat_{name}")
+            values = given or self._config.getini(f"devcompat_{name}") or self._inherited.get(name, [])
         except TypeError as error:  # a TOML value of another type, in pytest's native table
             raise SetupError(f"{error}. Write it as a list of strings.") from None
         return [str(value).strip() for value in (values if isinstance(values, list) else [values])]
 
     def _words(self, name: str) -> list[str]:
-        words = (word for value in self._raw(name) for word in re.split(r"[,\s\uff0c]+", value.lower()) if word)
-        return list(dict.fromkeys(_ALIASES.get(word, word) for word in words))
+        words = words_in(self._raw(name))
+        return [] if ANY in words and name in ("op", "dtype", "mode") else words
 
     def _last(self, name: str) -> str:
         return (self._raw(name) or [""])[-1].lower()

@@ -5,54 +5,65 @@ from __future__ import annotations
 import datetime
 import math
 import time
-from collections.abc import Generator, Sequence
-from pathlib import Path
+from collections.abc import Generator
 from typing import Any
 
 import pytest
 
 from pytest_devcompat import __version__
-from pytest_devcompat.matrix.folder import ReportFolder
+from pytest_devcompat.matrix.comparing.diff import NOTHING, diff
+from pytest_devcompat.matrix.comparing.gate import Gate
+from pytest_devcompat.matrix.folder import ReportFolder, receive_script
 from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.recorder import Recorder
-from pytest_devcompat.matrix.records import FORMAT, Matrix
+from pytest_devcompat.matrix.records import FORMAT, Cell, Finding, Matrix
+from pytest_devcompat.matrix.reports.formats import write_usual_reports
+from pytest_devcompat.matrix.reports.report import Report
+from pytest_devcompat.matrix.reports.text import comparison_lines, outlier_lines
+from pytest_devcompat.matrix.reports.wording import one_line
+from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.matrix.summary import summarise
-from pytest_devcompat.matrix.verdicts import status
 from pytest_devcompat.ops import case_files, catalogue
 from pytest_devcompat.plugin.activation import SUITE_RUN
-from pytest_devcompat.plugin.cells import shown
+from pytest_devcompat.plugin.earlier_runs import expected_again
 from pytest_devcompat.plugin.progress import Progress
-from pytest_devcompat.probing.discovery.card_choice import Inventory
-from pytest_devcompat.probing.settings import Settings
-from pytest_devcompat.probing.target import Target
+from pytest_devcompat.plugin.run_plan import Plan, shown
+from pytest_devcompat.probing.earlier_cases import has_cases
+from pytest_devcompat.probing.knowledge import known_defects, report_of
+from pytest_devcompat.probing.runner import News
 
+FINAL = pytest.StashKey[Report]()
 SAVE_INTERVAL = 5
 SAVING_SHARE = 0.01
 """Of the run's time, at most: a large matrix is saved less often."""
 
 
 class Reporting:
-    def __init__(
-        self,
-        config: pytest.Config,
-        settings: Settings,
-        folder: ReportFolder,
-        targets: Sequence[Target],
-        inventory: Inventory,
-        cases: Path,
-    ) -> None:
-        self._config, self._settings, self._folder, self._targets = config, settings, folder, targets
-        self._inventory = inventory
-        self._recorder = Recorder(empty_matrix(config, settings, targets, inventory, cases))
-        self._progress = Progress(config, max((settings.budget_on(t.device) for t in targets), default=math.inf))
+    def __init__(self, config: pytest.Config, plan: Plan, folder: ReportFolder) -> None:
+        self._config, self._plan, self._folder = config, plan, folder
+        matrix = empty_matrix(config, plan)
+        self._recorder = Recorder(matrix)
+        self._recorder.take(plan.opening_news())
+        self._gate = Gate(plan.settings.fail_on, plan.baseline, matrix["targets"], known_defects())
+        budgets = (plan.settings.budget_on(target.device) for target in plan.targets)
+        self._progress = Progress(config, max(budgets, default=math.inf))
         self._next_save, self._saved_well = -math.inf, True
-        self._final: Matrix | None = None
+        self.hosts: dict[str, str] = {}
+        """The addresses of a fleet's gateways, by id. They are shown, and never saved."""
+        self.has_gaps = False
+
+    def take(self, news: News) -> None:
+        for name, text in (value for kind, value in news if kind == "script"):
+            receive_script(self._folder.path, name, text)
+        self._recorder.take(entry for entry in news if entry[0] != "script")
 
     def pytest_report_header(self) -> list[str]:
-        header = (
-            f"devcompat: {', '.join(map(str, self._targets))}; level {self._settings.level}, seed {self._settings.seed}"
-        )
-        return [header, *(f"devcompat: PROBLEM: {problem}" for problem in self._inventory.problems)]
+        plan, settings = self._plan, self._plan.settings
+        where = ", ".join(map(str, plan.targets)) or "each gateway's own frameworks and devices"
+        lines = [f"{where}; level {settings.level}, seed {settings.seed}"]
+        lines += [f"baseline {shown(settings.baseline)}"] if settings.baseline else []
+        lines += [f"resuming, with {len(plan.done)} cells done"] * bool(plan.done)
+        return [f"devcompat: {line}" for line in (*lines, *(f"PROBLEM: {problem}" for problem in plan.problems))]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> Generator[None, Any, Any]:
@@ -68,7 +79,7 @@ class Reporting:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not hasattr(report, "devcompat_news"):
             return
-        self._recorder.take(report.devcompat_news)
+        self.take(report.devcompat_news)
         report.devcompat_news.clear()  # pytest keeps every report
         self._progress.update(len(self._recorder.cells), report.failed)
         if time.monotonic() > self._next_save:
@@ -79,32 +90,60 @@ class Reporting:
         self._recorder.take(self._config.pluginmanager.getplugin(SUITE_RUN).take_news())
         ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
         stopped = session.shouldfail or session.shouldstop or self._progress.failures > self._red_cells()
-        self._final = matrix = self._recorder.matrix(complete=ended and not stopped)
+        matrix = self._recorder.matrix(complete=ended and not (stopped or self.has_gaps))
+        has_worsened = self._compare_with_baseline(matrix)
+        report = self._config.stash[FINAL] = report_of(Stored(matrix, self._folder.matrix_path))
         # A run that selected nothing has no results to put in the place of earlier ones.
-        if matrix["cells"] or not ended:
-            self._save(matrix)
-        if exitstatus == pytest.ExitCode.OK and (matrix["problems"] or self._red_cells() or not self._saved_well):
+        if matrix["cells"] or not (ended or self._plan.interrupted):
+            self._save(matrix, report)
+        failed = matrix["problems"] or self._red_cells() or has_worsened or not self._saved_well
+        if exitstatus == pytest.ExitCode.OK and failed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None, None, None]:
         yield
-        if not self._final:
+        if not (report := self._config.stash.get(FINAL, None)):
             return
-        titles = {name: op.title for name, op in catalogue.OPS.items()}
-        width = self._config.get_terminal_writer().fullwidth
-        lines = summarise(self._final, shown(self._settings.report), titles, self._settings.fail_on, width)
+        folder, gate = self._plan.shown_folder, self._gate
+        matrix, width = report.matrix, self._config.get_terminal_writer().fullwidth
+        headlines = [*outlier_lines(report.outliers), *comparison_lines(matrix.get("baseline", ()), folder)]
+
+        def fails(cell: Cell, finding: Finding) -> bool:
+            """A change for the worse is among the headlines already."""
+            changes = gate.failing_changes(cell)
+            return gate.is_red(cell, finding) and not any(c.worse and c.finding is finding for c in changes)
+
+        *lines, last = summarise(matrix, folder, report.titles, fails, width, headlines)
+        if self.hosts:
+            lines.append((f"hosts: {', '.join(f'{name} is {where}' for name, where in self.hosts.items())}", "plain"))
+        if matrix["cells"] and self._saved_well:
+            lines += [(f"page: {folder / 'matrix.html'}", "bold"), last]
         terminalreporter.write_sep("=", "device compatibility")
-        for text, style in lines[: None if self._final["cells"] and self._saved_well else -1]:
-            terminalreporter.write_line(text, **({} if style == "plain" else {style: True}))
+        for text, style in lines:
+            terminalreporter.write_line(one_line(text), **({} if style == "plain" else {style: True}))
+
+    def _compare_with_baseline(self, matrix: Matrix) -> bool:
+        """Records the comparison, and tells whether it fails the run."""
+        if not self._plan.baseline:
+            return False
+        diffs = diff(self._plan.baseline, matrix, known_defects(), expected_again(self._config, self._plan, matrix))
+        alone = [
+            f"the baseline has nothing like {d.after}, so its verdicts count" for d in diffs if d.before == NOTHING
+        ]
+        compared = [target for target in diffs if target.before != NOTHING]
+        matrix["baseline"], matrix["notes"] = [target.summary() for target in compared], [*matrix["notes"], *alone]
+        return any(self._gate.fails(change) for target in compared for change in target.changes)
 
     def _red_cells(self) -> int:
-        return sum(status(cell, self._settings.fail_on) == "failed" for cell in self._recorder.cells.values())
+        return sum(self._gate.status(cell) == "failed" for cell in self._recorder.cells.values())
 
-    def _save(self, matrix: Matrix) -> None:
+    def _save(self, matrix: Matrix, report: Report | None = None) -> None:
         started = time.thread_time()
         try:
             self._folder.save(matrix)
+            if report:
+                write_usual_reports(report, self._folder.path)
             self._saved_well = True
         except OSError as error:
             matrix["problems"].append(f"cannot write {self._folder.matrix_path}: {error.strerror}")
@@ -112,16 +151,16 @@ class Reporting:
         self._next_save = time.monotonic() + max(SAVE_INTERVAL, (time.thread_time() - started) / SAVING_SHARE)
 
 
-def empty_matrix(
-    config: pytest.Config, settings: Settings, targets: Sequence[Target], inventory: Inventory, cases: Path
-) -> Matrix:
+def empty_matrix(config: pytest.Config, plan: Plan) -> Matrix:
+    settings, cases = plan.settings, plan.cases
+    ops = [op.name for op in catalogue.matching(settings.ops)]
     return Matrix(
         format=FORMAT,
         complete=False,
         devcompat=__version__,
         created=datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
         seed=settings.seed,
-        cases_digest=case_files.digest(cases, sorted(op.name for op in catalogue.matching(settings.ops))),
+        cases_digest=case_files.digest(cases, sorted(name for name in ops if has_cases(cases, name))),
         selection={
             "devices": [str(device) for device in settings.devices] + ["all"] * settings.every_device,
             "frameworks": list(settings.frameworks),
@@ -134,11 +173,11 @@ def empty_matrix(
             "tests": [scrub(argument) for argument in config.args],
             "known_defects": settings.known_defects,
         },
-        problems=[scrub(problem) for problem in inventory.problems],
-        notes=[scrub(note) for note in inventory.notes],
-        known_defects={defect.id: defect.summary for target in targets for defect in target.backend.known_defects},
+        problems=[],
+        notes=[],
+        known_defects={name: defect.summary for name, defect in known_defects().items()},
         stale_known_defects={},
-        targets={target.id: target.record for target in targets},
+        targets={},
         timings=[],
         cells=[],
     )

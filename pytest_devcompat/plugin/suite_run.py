@@ -6,56 +6,92 @@ import os
 import signal
 import threading
 import time
-from pathlib import Path
+from typing import Any
 
 import pytest
 
+from pytest_devcompat.matrix.comparing.gate import Gate
 from pytest_devcompat.matrix.folder import ReportFolder
-from pytest_devcompat.ops import case_files
+from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.plugin.activation import SUITE_RUN
 from pytest_devcompat.plugin.cells import CellTests
-from pytest_devcompat.plugin.reading import settings_of
+from pytest_devcompat.plugin.earlier_runs import EarlierRuns
+from pytest_devcompat.plugin.fleet_host import Outbox, join_fleet
+from pytest_devcompat.plugin.handover import take_over
+from pytest_devcompat.plugin.reading import adopt_settings
 from pytest_devcompat.plugin.reporting import Reporting, empty_matrix
-from pytest_devcompat.probing.case_source import case_folder
-from pytest_devcompat.probing.discovery.card_choice import Inventory, take_inventory
+from pytest_devcompat.plugin.run_plan import Plan, shown
+from pytest_devcompat.probing.discovery.card_choice import take_inventory
 from pytest_devcompat.probing.discovery.targets import choose_targets
+from pytest_devcompat.probing.knowledge import known_defects
+from pytest_devcompat.probing.recheck import Baseline
 from pytest_devcompat.probing.runner import Runner
-from pytest_devcompat.probing.target import Target
 from pytest_devcompat.probing.workers.launcher import Launchers
 
 
 def start_suite_run(config: pytest.Config) -> None:
-    started, settings = time.monotonic(), settings_of(config)
-    handed_over = getattr(config, "workerinput", {}).get("devcompat")
-    folder = None
-    if not (handed_over or config.getoption("collectonly")):
+    if handed_over := getattr(config, "workerinput", {}).get("devcompat"):
+        _start_worker(config, handed_over)
+    else:
+        _start_controller(config)
+
+
+def _start_controller(config: pytest.Config) -> None:
+    started, earlier = time.monotonic(), EarlierRuns(config)
+    settings, has_xdist = earlier.settings(), config.pluginmanager.has_plugin("xdist")
+    if has_xdist:
+        from pytest_devcompat.plugin import distribution, fleet
+    is_fleet = has_xdist and fleet.is_fleet(config)
+    plan, folder = Plan(settings, shown(settings.report), started), None
+    if not config.getoption("collectonly"):
         folder = ReportFolder(settings.report)
         folder.claim()
         config.add_cleanup(folder.release)
         _stop_on_sigterm_as_on_ctrl_c(config)
+    launchers = _launchers(config)
+    try:
+        if not is_fleet:
+            inventory = take_inventory(launchers, settings)
+            plan.targets = choose_targets(launchers, settings, inventory)
+            plan.problems, plan.notes = list(map(scrub, inventory.problems)), list(map(scrub, inventory.notes))
+        earlier.add_to(plan, launchers.supervisor)
+    except KeyboardInterrupt:
+        if folder and not settings.resume:  # or the matrix of an earlier run would pass for this one's
+            folder.save(empty_matrix(config, plan))
+        raise
+    _register_cells(config, plan, launchers, None)
+    if folder:
+        reporting = Reporting(config, plan, folder)
+        config.pluginmanager.register(reporting)
+        if is_fleet:
+            config.pluginmanager.register(fleet.Fleet(config, plan, reporting))
+        elif has_xdist:
+            config.pluginmanager.register(distribution.Distribution(config, plan, launchers))
+
+
+def _start_worker(config: pytest.Config, handed_over: dict[str, Any]) -> None:
+    launchers, outbox = _launchers(config), None
+    plan = take_over(config, handed_over, launchers.supervisor)
+    if "fleet" in handed_over:
+        outbox = join_fleet(config, plan, handed_over["fleet"], launchers)
+    else:
+        adopt_settings(config, plan.settings)
+        threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    _register_cells(config, plan, launchers, outbox)
+
+
+def _launchers(config: pytest.Config) -> Launchers:
     launchers = Launchers()
     config.add_cleanup(launchers.close)
-    if handed_over:
-        targets, cases = [Target(*fields) for fields in handed_over["targets"]], Path(handed_over["cases"])
-        threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
-        started -= time.time() - handed_over["started"]
-    else:
-        try:
-            inventory = take_inventory(launchers, settings)
-            targets = choose_targets(launchers, settings, inventory)
-            cases = case_folder(settings, launchers.supervisor.new_folder())
-        except KeyboardInterrupt:
-            if folder:  # or the matrix of an earlier run would pass for this one's
-                folder.save(empty_matrix(config, settings, [], Inventory([], cpu=False), case_files.STORED))
-            raise
-    runner = Runner(settings, cases, launchers, started)
-    config.pluginmanager.register(CellTests(config, settings, targets, runner), SUITE_RUN)
-    if folder:
-        config.pluginmanager.register(Reporting(config, settings, folder, targets, inventory, cases))
-    if not handed_over and config.pluginmanager.has_plugin("xdist"):
-        from pytest_devcompat.plugin.distribution import Distribution
+    return launchers
 
-        config.pluginmanager.register(Distribution(settings, targets, cases, launchers, started))
+
+def _register_cells(config: pytest.Config, plan: Plan, launchers: Launchers, outbox: Outbox | None) -> None:
+    records = {target.id: target.record for target in plan.targets}
+    gate = Gate(plan.settings.fail_on, plan.baseline, records, known_defects())
+    baseline = Baseline(plan.baseline_cases, gate.pair) if plan.baseline else None
+    runner = Runner(plan.settings, plan.cases, launchers, plan.started, baseline)
+    config.pluginmanager.register(CellTests(config, plan, runner, gate, outbox), SUITE_RUN)
 
 
 def _stop_on_sigterm_as_on_ctrl_c(config: pytest.Config) -> None:

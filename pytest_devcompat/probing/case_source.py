@@ -15,14 +15,21 @@ from pytest_devcompat.probing.settings import CASES, Settings
 DRAWING_PROCESSES = 2
 
 
-def case_folder(settings: Settings, scratch: Path) -> Path:
-    """The stored cases, or cases drawn now. Those are also saved in the report folder."""
+def case_folder(settings: Settings, scratch: Path, carried: Path | None = None) -> Path:
+    """The stored cases, or drawn ones, which are also saved in the report folder.
+
+    `carried` has those that an earlier run drew for this seed and level.
+    """
     count = max(CASES[settings.level]["eager"], case_files.STORED_COUNT)
     names = [op.name for op in catalogue.matching(settings.ops)]
     if settings.seed == 0 and count == case_files.STORED_COUNT:
         names = [name for name in names if not case_files.stored_path(name).exists()]
     if not names:
         return case_files.STORED
+    for path in carried.glob("*.json") if carried else ():
+        if path.stem in names:
+            shutil.copyfile(path, scratch / path.name)
+            names.remove(path.stem)
     command = [sys.executable, "-m", "pytest_devcompat.draw", f"--seed={settings.seed}", f"--count={count}"]
     command += [f"--into={scratch}", *["--after-stored"] * (settings.seed == 0)]
     command += [f"--extension={source}" for source in settings.extensions]

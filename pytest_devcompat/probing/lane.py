@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import statistics
 import traceback
@@ -12,17 +13,18 @@ from typing import Any
 
 from pytest_devcompat.device import CPU
 from pytest_devcompat.matrix.privacy import scrub
-from pytest_devcompat.matrix.records import INHERITED, OUT_OF_TIME, Cell, CellKey, Finding, Timing, key_of
-from pytest_devcompat.matrix.verdicts import VERDICTS, worst
+from pytest_devcompat.matrix.records import OUT_OF_TIME, Cell, CellKey, Timing, key_of
 from pytest_devcompat.ops import case_files
 from pytest_devcompat.probing import mixed_precision
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import Budget, OutOfTime
+from pytest_devcompat.probing.cell_records import add_finding, add_further_cases, cell_of
+from pytest_devcompat.probing.earlier_cases import case_set
 from pytest_devcompat.probing.findings.finding import work_out
-from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.outcome import outcome_in
 from pytest_devcompat.probing.plan import depth
 from pytest_devcompat.probing.probe import Probe
+from pytest_devcompat.probing.recheck import Baseline, recheck
 from pytest_devcompat.probing.search import Search, Tally
 from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.station import DeviceDown, Station
@@ -42,9 +44,10 @@ class Lane:
         launcher_of: Callable[[Target], Launcher],
         budget: Budget,
         publish: Publish,
+        baseline: Baseline | None = None,
     ) -> None:
         self._settings, self._cases, self._launcher_of = settings, cases, launcher_of
-        self._budget, self._publish = budget, publish
+        self._budget, self._publish, self._baseline = budget, publish, baseline
         self._benches: dict[Target, Bench] = {}
         self._cells: dict[CellKey, Cell] = {}
         self._down: dict[Target, str] = {}
@@ -102,7 +105,31 @@ class Lane:
         return [probe.not_run(phase, reason) for phase in probe.phases]
 
     def _probe(self, bench: Bench, probe: Probe, seconds: float) -> list[Cell]:
-        cases = case_files.read(self._cases, probe.op.name)[probe.variant.name]
+        first, *further = self._case_folders(probe)
+        cells = self._search(bench, probe, first, seconds)
+        for folder in further:
+            with contextlib.suppress(OutOfTime):
+                for cell, more in zip(cells, self._search(bench, probe, folder, seconds), strict=True):
+                    add_further_cases(cell, more)
+        if pair := self._baseline and self._baseline.pair(probe.target.id):
+            for cell in cells:
+                recheck(bench, probe, pair, cell)
+        self._publish_timing(probe)
+        return cells
+
+    def _case_folders(self, probe: Probe) -> list[Path]:
+        """With another seed the baseline's cases run too, or a regression would pass for a new find."""
+        pair = self._baseline and self._baseline.pair(probe.target.id)
+        old = pair.old_cells.get(probe.key(probe.phases[0])[1:]) if pair else None
+        if self._baseline and old:
+            folders = [self._baseline.cases, self._cases]
+            theirs, own = (case_set(folder, probe.op.name, probe.variant.name) for folder in folders)
+            if theirs in old["case_sets"] and own not in old["case_sets"]:
+                return folders
+        return [self._cases]
+
+    def _search(self, bench: Bench, probe: Probe, folder: Path, seconds: float) -> list[Cell]:
+        cases = case_files.read(folder, probe.op.name)[probe.variant.name]
         if probe.case_count < len(cases) or math.isfinite(seconds):
             cases = case_files.fullest_first(cases)
         tally = Search(bench, probe).run(cases, seconds)
@@ -111,20 +138,20 @@ class Lane:
         exposed = _may_be_damaged(bench, tally)
         if exposed and any(not suspect.trial.call.invalid for suspect in tally.suspects):
             bench.station.stop()
-        cells = {phase: _cell(probe, phase, tally) for phase in probe.phases}
+        named = case_set(folder, probe.op.name, probe.variant.name)
+        cells = {phase: cell_of(probe, phase, tally, named) for phase in probe.phases}
         for suspect in tally.suspects:
             finding = work_out(bench, suspect, tally.seen)
             guilty = suspect.guilty_trial.probe
             if guilty is probe:
-                _add(cells, suspect, finding)
+                add_finding(cells, suspect, finding)
             else:
                 amended = {phase: dict(self._cells[guilty.key(phase)]) for phase in guilty.phases}
-                _add(amended, suspect, finding)  # type: ignore[arg-type]
+                add_finding(amended, suspect, finding)  # type: ignore[arg-type]
                 for cell in amended.values():
                     self._record(cell)  # type: ignore[arg-type]
         if exposed:
             bench.station.stop()  # it may be damaged, though nothing has shown yet
-        self._publish_timing(probe)
         return list(cells.values())
 
     def _record(self, cell: Cell) -> None:
@@ -163,30 +190,3 @@ def _may_be_damaged(bench: Bench, tally: Tally) -> bool:
     """A card has other kernels than the CPU, so the CPU's known hazards are no reason for a slow restart."""
     taken = (trial for trial, outcomes in tally.seen if not outcome_in(outcomes, "forward").raised)
     return any(trial.call.invalid if bench.station.on_card else bench.is_hazardous(trial) for trial in taken)
-
-
-def _cell(probe: Probe, phase: str, tally: Tally) -> Cell:
-    cell = probe.not_run(phase, None)
-    cell["verdict"], cell["cases"] = "pass", tally.cases[phase]
-    if not any(
-        outcome_in(outcomes, phase).is_right and (phase in outcomes or t.call.invalid) for t, outcomes in tally.seen
-    ):
-        cell["verdict"], cell["reason"] = "not-run", "no case came through to this phase"
-    cell["computed_on_device"] = tally.computed_on_device[phase]
-    cell["notes"] = [scrub(note) for note in tally.notes]
-    if phase in tally.error_over_bound:
-        cell["error_over_bound"] = float(f"{min(tally.error_over_bound[phase], 1e30):.2g}")
-    return cell
-
-
-def _add(cells: dict[str, Cell], suspect: Suspect, finding: Finding) -> None:
-    """A forward failure that leaves no result is also the backward cell's."""
-    blocked = suspect.blocks_backward and suspect.phase == "forward"
-    for phase, cell in cells.items():
-        if phase == suspect.phase or blocked or suspect.phase not in cells:
-            own = finding.copy()
-            if phase != suspect.phase and blocked:
-                own["message"] = INHERITED + finding["message"]
-            cell["findings"] = sorted([*cell["findings"], own], key=lambda f: VERDICTS.index(f["verdict"]))
-            cell["reason"] = None
-            cell["verdict"] = worst(f["verdict"] for f in cell["findings"])

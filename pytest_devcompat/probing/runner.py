@@ -16,6 +16,7 @@ from pytest_devcompat.probing.budget import Budget
 from pytest_devcompat.probing.lane import Lane
 from pytest_devcompat.probing.plan import most_informative_first, same_cases_together
 from pytest_devcompat.probing.probe import Probe
+from pytest_devcompat.probing.recheck import Baseline
 from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.workers.launcher import Launchers
 from pytest_devcompat.probing.workers.supervisor import RunEnded
@@ -49,10 +50,12 @@ def in_lanes(settings: Settings, probes: Sequence[Probe]) -> dict[str, list[Prob
 
 
 class Runner:
-    def __init__(self, settings: Settings, cases: Path, launchers: Launchers, started: float) -> None:
+    def __init__(
+        self, settings: Settings, cases: Path, launchers: Launchers, started: float, baseline: Baseline | None = None
+    ) -> None:
         """The time from `started` to the first lane's start is the set-up, and counts against each budget."""
         self._settings, self._cases, self._launchers, self._started = settings, cases, launchers, started
-        self._setup_seconds = 0.0
+        self._baseline, self._setup_seconds = baseline, 0.0
         self._changed = threading.Condition()
         self._cells: dict[CellKey, Cell] = {}
         self._news: News = []
@@ -92,7 +95,8 @@ class Runner:
         try:
             while probes := self._next(queue):
                 budget = Budget(self._settings.budget_on(probes[0].target.device) - self._setup_seconds)
-                Lane(self._settings, self._cases, self._launchers.of_target, budget, self._publish).run(probes)
+                launcher_of = self._launchers.of_target
+                Lane(self._settings, self._cases, launcher_of, budget, self._publish, self._baseline).run(probes)
         except RunEnded:
             pass
         except Exception as error:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_devcompat.machine.error_kinds import MACHINE_KINDS
-from pytest_devcompat.matrix.records import OUT_OF_TIME
+from pytest_devcompat.matrix.records import OUT_OF_TIME, REFUSED
 from pytest_devcompat.ops.choices import Case, Inapplicable
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import OutOfTime
@@ -127,7 +127,7 @@ class Search:
             if outcome_in(self._control, phase).raised or outcome_in(self._control, phase).verdict == "fallback":
                 failed, self._control = self._control, None
                 return control, failed
-        self._note(f"refused: {refusal.message}", once="refused: ")
+        self._note(REFUSED + refusal.message, once=REFUSED)
         if refusal.poisoned:
             self._note("after the refusal the device needed a new process, so no further case was tried")
             self._finished = True

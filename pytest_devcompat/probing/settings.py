@@ -39,6 +39,8 @@ class Settings:
     known_defects: bool = True
     share_card: bool = False
     extensions: Sequence[str] = ()
+    baseline: Path | None = None
+    resume: bool = False
 
     def timeout_on(self, device: Device) -> float:
         return self.timeout or (ACCELERATOR_TIMEOUT if device.is_accelerator else CPU_TIMEOUT)

@@ -1,0 +1,74 @@
+"""The `devcompat` command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from pytest_devcompat import __version__
+from pytest_devcompat.errors import SetupError, unknown_name
+
+FINE, FINDINGS, COULD_NOT_RUN = 0, 1, 2
+COMMANDS = {
+    "run": "probe this machine, or a fleet",
+    "report": "write a matrix as HTML, Markdown, CSV or JUnit",
+    "query": "tell whether an op works on a target, in a dtype",
+    "diff": "show what changed between two matrices",
+    "merge": "join matrices into one",
+    "replay": "run a stored finding again, on any target",
+    "bisect": "name the release in which a finding appears or goes away",
+    "nightly": "probe many releases, each in its own environment",
+    "publish": "write a compact matrix and a page of the confirmed defects",
+}
+"""Each is a module here with `add_arguments(parser)` and `main(arguments)`. Only the one named is imported."""
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if words is None else words)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return _dispatch(words)
+    except SetupError as error:
+        from pytest_devcompat.matrix.reports.wording import one_line
+
+        print(f"devcompat: {one_line(str(error))}", file=sys.stderr)
+    except BrokenPipeError:  # as under `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        print(f"devcompat: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("devcompat: stopped", file=sys.stderr)
+    except Exception:
+        import traceback
+
+        # Python's own status, 1, would mean findings.
+        print(traceback.format_exc(), "devcompat: this is a fault of pytest-devcompat", sep="", file=sys.stderr)
+    return COULD_NOT_RUN
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0].startswith("-"):
+        _overview().parse_args(words or ["--help"])
+    if words[0] not in COMMANDS:
+        raise unknown_name("command", words[0], COMMANDS)
+    command = importlib.import_module(f"{__name__}.{words[0]}")
+    parser = argparse.ArgumentParser(f"devcompat {words[0]}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    if parser.get_default("rest") is None:
+        return command.main(parser.parse_intermixed_args(words[1:]))
+    known, rest = parser.parse_known_args(words[1:])
+    known.rest = rest
+    return command.main(known)
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("devcompat", epilog="Exit status: 0 nothing wrong, 1 findings, 2 could not run.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, purpose in COMMANDS.items():
+        commands.add_parser(name, help=purpose)
+    return parser

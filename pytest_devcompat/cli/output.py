@@ -1,0 +1,41 @@
+"""Results go to stdout, as text or as JSON. Progress goes to stderr."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from rich.console import Console
+
+from pytest_devcompat.matrix.records import Cell, Finding
+from pytest_devcompat.matrix.reports.wording import one_line
+from pytest_devcompat.matrix.summary import Line
+
+
+def show(lines: Iterable[Line]) -> None:
+    console, encoding = Console(), sys.stdout.encoding or "utf-8"
+    for text, style in lines:
+        printable = one_line(text).encode(encoding, "backslashreplace").decode(encoding)
+        if console.is_terminal and style != "plain":
+            console.out(printable, style=style, highlight=False)
+        else:
+            print(printable)
+    sys.stdout.flush()
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def say(text: str) -> None:
+    print(one_line(text), file=sys.stderr, flush=True)
+
+
+def place_of(cell: Cell) -> dict[str, str]:
+    return {name: cell[name] for name in ("target", "op", "variant", "dtype", "mode", "phase", "api")}
+
+
+def flat(cell: Cell, finding: Finding) -> dict[str, Any]:
+    return {**place_of(cell), **finding}

@@ -1,0 +1,36 @@
+"""Writes a compact archive of matrices, its summary, and a page of the confirmed defects with their scripts."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+
+from pytest_devcompat.cli import FINE, nightly
+from pytest_devcompat.cli.arguments import MATRIX_HELP
+from pytest_devcompat.cli.output import show
+from pytest_devcompat.errors import SetupError
+from pytest_devcompat.matrix.gathering import open_all
+from pytest_devcompat.matrix.reports.wording import counted
+from pytest_devcompat.releases.publishing import publish
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    text = f"{MATRIX_HELP}. With none, the nightly run is made first"
+    parser.add_argument("matrices", nargs="*", type=Path, metavar="MATRIX", help=text)
+    parser.add_argument("-o", "--output", type=Path, default=Path("reports"), metavar="DIR", help="default: reports")
+    parser.add_argument("--name", default="cpu", help="of the archive and its summary. Default: cpu")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if not re.fullmatch(r"\w[\w.-]*", arguments.name) or arguments.name == "defects":
+        raise SetupError(f"cannot use the name {arguments.name!r}. Give a plain word, as in cpu.")
+    if not arguments.matrices:
+        defaults = argparse.ArgumentParser()
+        nightly.add_arguments(defaults)
+        if not nightly.run_nightly(defaults.parse_args([]))[1]:
+            raise SetupError("no release could be probed, so there is nothing to publish.")
+    written = publish(open_all(arguments.matrices or [nightly.USUAL_FOLDER]), arguments.output, arguments.name)
+    show((f"{path} ({path.stat().st_size / 1000:,.0f} kB)", "plain") for path in written if path.suffix != ".py")
+    show([(f"{arguments.output / 'defects'}: {counted(sum(p.suffix == '.py' for p in written), 'script')}", "plain")])
+    return FINE

@@ -1,0 +1,49 @@
+"""Runs the built-in suites. Options that are not listed here go to pytest, such as -k, -n and --tx."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_devcompat.cli import COULD_NOT_RUN, FINDINGS, FINE
+from pytest_devcompat.cli.arguments import add_json
+from pytest_devcompat.cli.output import flat, show_json
+from pytest_devcompat.matrix.records import Matrix
+from pytest_devcompat.plugin.options import OPTIONS, flag
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for name, (metavar, text) in OPTIONS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", action="append", default=[], metavar=metavar, help=text)
+    parser.add_argument("--resume", action="store_true", help="go on with the run in the report folder")
+    add_json(parser)
+    parser.set_defaults(rest=[])
+
+
+def main(arguments: argparse.Namespace) -> int:
+    options = [f"{flag(name)}={value}" for name in OPTIONS for value in getattr(arguments, name)]
+    options += [flag("resume")] * arguments.resume
+    witness = _Witness()
+    with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+        code = pytest.main(["--devcompat", *options, *arguments.rest], plugins=[witness])
+    status = {pytest.ExitCode.OK: FINE, pytest.ExitCode.TESTS_FAILED: FINDINGS}.get(code, COULD_NOT_RUN)  # type: ignore[call-overload]
+    if arguments.json and (matrix := witness.matrix):
+        head = {name: matrix.get(name, []) for name in ("complete", "problems", "targets", "baseline")}
+        findings = [flat(cell, finding) for cell in matrix["cells"] for finding in cell["findings"]]
+        show_json({"status": status, "matrix": str(witness.path), **head, "findings": findings})
+    return status
+
+
+class _Witness:
+    matrix: Matrix | None = None
+    path: Path | None = None
+
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        from pytest_devcompat.plugin.reporting import FINAL
+
+        if report := config.stash.get(FINAL, None):
+            self.matrix, self.path = report.matrix, report.stored.path

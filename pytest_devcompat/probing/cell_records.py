@@ -1,0 +1,59 @@
+"""Makes cells of what a search has counted and found."""
+
+from __future__ import annotations
+
+from pytest_devcompat.matrix.comparing.matching import match
+from pytest_devcompat.matrix.privacy import scrub
+from pytest_devcompat.matrix.records import INHERITED, NOT_REACHED, Cell, Finding
+from pytest_devcompat.matrix.verdicts import VERDICTS, worst
+from pytest_devcompat.probing.findings.suspect import Suspect
+from pytest_devcompat.probing.outcome import outcome_in
+from pytest_devcompat.probing.probe import Probe
+from pytest_devcompat.probing.search import Tally
+
+
+def cell_of(probe: Probe, phase: str, tally: Tally, case_set: str) -> Cell:
+    """Without its findings."""
+    cell = probe.not_run(phase, None)
+    cell["verdict"], cell["cases"] = "pass", tally.cases[phase]
+    if not any(
+        outcome_in(outcomes, phase).is_right and (phase in outcomes or t.call.invalid) for t, outcomes in tally.seen
+    ):
+        cell["verdict"], cell["reason"] = "not-run", NOT_REACHED
+    cell["computed_on_device"] = tally.computed_on_device[phase]
+    cell["notes"] = [scrub(note) for note in tally.notes]
+    cell["case_sets"] = {case_set: cell["cases"]}
+    if phase in tally.error_over_bound:
+        cell["error_over_bound"] = float(f"{min(tally.error_over_bound[phase], 1e30):.2g}")
+    return cell
+
+
+def add_finding(cells: dict[str, Cell], suspect: Suspect, finding: Finding) -> None:
+    """A forward failure that leaves no result is also the backward cell's."""
+    blocked = suspect.blocks_backward and suspect.phase == "forward"
+    for phase, cell in cells.items():
+        if phase == suspect.phase or blocked or suspect.phase not in cells:
+            own = finding.copy()
+            if phase != suspect.phase and blocked:
+                own["message"] = INHERITED + finding["message"]
+            _append(cell, own)
+
+
+def add_further_cases(cell: Cell, further: Cell) -> None:
+    """Adds what the same cell showed with another set of cases."""
+    (case_set,) = further["case_sets"]
+    if cell["verdict"] == "not-run" and further["verdict"] == "pass":
+        cell["verdict"], cell["reason"] = "pass", None
+    for finding in match(cell["findings"], further["findings"], {}, "").appeared:
+        _append(cell, {**finding, "case_set": case_set})
+    cell["cases"] += further["cases"]
+    cell["computed_on_device"] += further["computed_on_device"]
+    cell["case_sets"] = cell["case_sets"] | further["case_sets"]
+    cell["notes"] = list(dict.fromkeys([*cell["notes"], *further["notes"]]))
+    cell["error_over_bound"] = max(filter(None, (cell["error_over_bound"], further["error_over_bound"])), default=None)
+
+
+def _append(cell: Cell, finding: Finding) -> None:
+    cell["findings"] = sorted([*cell["findings"], finding], key=lambda f: VERDICTS.index(f["verdict"]))
+    cell["reason"] = None
+    cell["verdict"] = worst(f["verdict"] for f in cell["findings"])

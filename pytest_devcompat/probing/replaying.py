@@ -1,0 +1,74 @@
+"""Replays stored findings on the targets that some settings name, outside a pytest run."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_devcompat.errors import SetupError
+from pytest_devcompat.matrix.comparing.chance import is_unsteady
+from pytest_devcompat.matrix.naming import plain_name
+from pytest_devcompat.matrix.privacy import scrub
+from pytest_devcompat.matrix.records import Cell, Finding, Matrix
+from pytest_devcompat.probing.bench import Bench
+from pytest_devcompat.probing.budget import Budget
+from pytest_devcompat.probing.discovery.card_choice import take_inventory
+from pytest_devcompat.probing.discovery.installs import find_installs
+from pytest_devcompat.probing.discovery.targets import choose_targets
+from pytest_devcompat.probing.knowledge import known_defects
+from pytest_devcompat.probing.outcome import OwnFault
+from pytest_devcompat.probing.replay import PASSES, replay
+from pytest_devcompat.probing.settings import Settings
+from pytest_devcompat.probing.station import DeviceDown, Station
+from pytest_devcompat.probing.stored_case import CannotReplay, probe_of
+from pytest_devcompat.probing.target import Target
+from pytest_devcompat.probing.workers.launcher import Launchers
+
+NOT_RUN = "not-run"
+
+
+@dataclass
+class Replayed:
+    target: str
+    cell: Cell
+    finding: Finding
+    result: str
+    """shows, differs, passes or not-run."""
+    verdict: str
+    message: str
+    runs: int = 0
+
+
+def replay_findings(settings: Settings, matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]]) -> Iterator[Replayed]:
+    """A target gets its own framework's findings, or the others' if it has none. Raises SetupError."""
+    own: dict[str, list[tuple[Cell, Finding]]] = {}
+    for cell, finding in pairs:
+        own.setdefault(matrix["targets"][cell["target"]]["framework"], []).append((cell, finding))
+    with contextlib.closing(Launchers()) as launchers:
+        if not settings.frameworks:
+            installed = {install.framework for install in find_installs(launchers, settings.pythons, ())}
+            settings = replace(settings, frameworks=[name for name in own if name in installed])
+        inventory = take_inventory(launchers, settings)
+        targets = choose_targets(launchers, settings, inventory)
+        for target in targets:
+            timeout = settings.timeout_on(target.device)
+            station = Station(launchers.of_target(target), target, target.device, timeout, Budget())
+            defects = [defect for defect in target.backend.known_defects if defect.affects(target.record["version"])]
+            bench = Bench(settings, station, None, Budget(), defects)
+            yield from (_replayed(bench, target, *pair) for pair in own.get(target.backend.name, pairs))
+            bench.stop()
+    if inventory.problems or not targets:
+        raise SetupError("; ".join(inventory.problems) or "there is no device to replay it on")
+
+
+def _replayed(bench: Bench, target: Target, cell: Cell, finding: Finding) -> Replayed:
+    name, unsteady = plain_name(target.record), is_unsteady(finding, known_defects())
+    try:
+        again = replay(bench, probe_of(target, cell), cell["phase"], finding, unsteady)
+    except (CannotReplay, DeviceDown, OwnFault) as obstacle:
+        return Replayed(name, cell, finding, NOT_RUN, NOT_RUN, scrub(str(obstacle)))
+    message = scrub(again.outcome.message)
+    if again.result == PASSES and unsteady:
+        message = "it comes and goes by chance, so it may still be there"
+    return Replayed(name, cell, finding, again.result, again.outcome.verdict, message, again.runs)

@@ -1,0 +1,1 @@
+"""Work across a framework's releases: their environments, the nightly run, bisection and publishing."""

@@ -1,0 +1,111 @@
+"""A cached virtual environment for each release. It holds the framework, and nothing of this package."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+from packaging.version import Version
+
+from pytest_devcompat.backends import registry
+from pytest_devcompat.errors import SetupError
+from pytest_devcompat.matrix.privacy import scrub
+from pytest_devcompat.releases.release import Release
+
+CACHE_VARIABLE = "DEVCOMPAT_CACHE"
+INSTALL_SECONDS = 3600
+_INSTALLED = "installed.txt"
+"""Written last, so that an install that was cut short is never taken for a whole one."""
+
+
+class Environments:
+    def __init__(self, cache: Path | None, python: str | None, say: Callable[[str], None]) -> None:
+        """`python` is the interpreter that they are made from."""
+        default = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_path("pytest-devcompat")
+        self._cache, self._python, self._say = Path(cache or default).absolute(), python or sys.executable, say
+        self._offered: dict[str, list[str]] = {}
+
+    def python_of(self, release: Release) -> Path:
+        """Installs it, unless that is done. Raises SetupError if it cannot be."""
+        return self._made(release.folder_name, release.requirements, str(release))
+
+    def offered(self, framework: str) -> list[str]:
+        """The final releases that pip can install for this Python, oldest first."""
+        if framework not in self._offered:
+            name = registry.load(framework).distribution
+            pip = [str(self._made("pip", [], "pip")), "-m", "pip", "index", "versions", name]
+            listing = _run(pip, f"cannot list the releases of {name}").partition("Available versions:")[2]
+            versions = re.findall(r"[^\s,]+", listing.partition("\n")[0])
+            if not versions:
+                raise SetupError(f"cannot list the releases of {name}: pip names none. Name the releases yourself.")
+            self._offered[framework] = [str(version) for version in sorted(map(Version, versions))]
+        return self._offered[framework]
+
+    @cached_property
+    def _folder(self) -> Path:
+        code = "import platform, sys; print(sys.implementation.cache_tag + '-' + platform.machine())"
+        tag = _run([self._python, "-c", code], f"{self._python} is not a usable Python").strip()
+        if not re.fullmatch(r"[\w.-]+", tag):
+            raise SetupError(f"{self._python} is not a usable Python. Name an interpreter, as in python3.11.")
+        return self._cache / tag
+
+    def _made(self, name: str, requirements: list[str], title: str) -> Path:
+        folder = self._folder / name
+        python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{folder}.lock"):
+                # The interpreter is a link, which breaks when the Python behind it is removed.
+                if not ((folder / _INSTALLED).exists() and python.exists()):
+                    self._install(folder, python, requirements, title)
+        except OSError as error:
+            cause = f"cannot write to the cache {self._cache}: {error.strerror}"
+            raise SetupError(f"{cause}. Name another folder with --cache=DIR.") from None
+        return python
+
+    def _install(self, folder: Path, python: Path, requirements: list[str], title: str) -> None:
+        failure = f"{title} cannot be installed"
+        try:
+            _run([self._python, "-m", "venv", "--clear", str(folder)], failure)
+            if requirements:
+                self._say(f"installing {title} in {folder}")
+                # Most of a framework's modules are never imported, and compiling them all takes a minute.
+                _run([str(python), "-m", "pip", "install", "--no-compile", "--prefer-binary", *requirements], failure)
+            (folder / _INSTALLED).write_text("".join(f"{line}\n" for line in requirements), encoding="utf-8")
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def _run(command: list[str], failure: str) -> str:
+    # With these, pip would take another environment's packages for this one's.
+    variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    variables |= {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1", "PIP_USER": "0", "PIP_QUIET": "0"}
+    try:
+        done = subprocess.run(
+            command,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=INSTALL_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise SetupError(f"{failure}: no end within {INSTALL_SECONDS} s") from None
+    except OSError as error:
+        raise SetupError(f"{failure}: {error.strerror}") from None
+    if done.returncode:
+        lines = (done.stderr.strip() or done.stdout.strip()).splitlines() or [f"status {done.returncode}"]
+        errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR")]
+        unreachable = "; the package index did not answer" * ("Retrying" in done.stderr)
+        raise SetupError(f"{failure}: {scrub((errors or lines)[-1])}{unreachable}")
+    return done.stdout

@@ -1,0 +1,14 @@
+"""Lists of names, as users type them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_ALIASES = {"paddlepaddle": "paddle", "fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
+
+
+def words_in(values: Iterable[str]) -> list[str]:
+    """In small letters, and each once."""
+    words = (word for value in values for word in re.split(r"[,\s\uff0c]+", value.lower()) if word)
+    return list(dict.fromkeys(_ALIASES.get(word, word) for word in words))

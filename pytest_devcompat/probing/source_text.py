@@ -20,6 +20,9 @@ def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], 
         trainable = [own.index(name) for name in call.trainable]
         body = "return second_gradients(forward, [{}], {}, [{}], [{}])".format(inputs, trainable, *lists)
     elif probe.mode in ("amp", "deploy") and not probe.procedure_phase:
+        # Mixed precision would cast what these lines touch, and leave the other inputs as they are.
+        outside = _preparations(probe, call) if probe.mode == "amp" else []
+        body = code.body if outside else body
         layers = ["layer"] * bool(re.search(r"(?m)^ *layer = ", code.setup))
         if probe.form == AFTER_CONV:
             channels = call.inputs["x"].shape[1]
@@ -35,7 +38,7 @@ def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], 
             else f"exported({made}, {inputs}{', remedied=True' * probe.remedied})"
         )
         setup.append(f"model = {wrapped}")
-        body = f"return model({inputs})"
+        body = "\n".join([*outside, f"return model({inputs})"])
     every = ", ".join(arguments)
     steps = [*setup, _function("op", every, body)]
     if parameters := [f"{own.index(name)}: {place}" for name, place in code.parameters.items()]:

@@ -41,6 +41,9 @@ def _load(calls: Calls, source: str, with_modes: bool, on_disk: bool = False) ->
     vars(module).update(_names(calls, with_modes))
     module.__file__ = os.path.abspath(name + ".py")
     if on_disk:
+        # MindSpore's mixed precision rewrites the source, and finds names by the file's import statements.
+        modules = ((key, value) for key, value in vars(module).items() if isinstance(value, types.ModuleType))
+        source = "".join(f"import {value.__name__} as {key}\n" for key, value in modules) + source
         with open(module.__file__, "w", encoding="utf-8") as file:
             file.write(source)
         sys.modules[name] = module

@@ -1,7 +1,9 @@
 import importlib.util
 import os
+import shutil
 
 import emulated_npu
+import gateways
 import pytest
 from hypothesis import settings
 
@@ -34,3 +36,20 @@ def npu():
     except emulated_npu.CannotBuild as reason:
         skip_unless_in_ci(str(reason))
     return emulated_npu.environment
+
+
+@pytest.fixture
+def host(tmp_path):
+    with gateways.hosts(tmp_path) as start:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def needs_chromium():
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        skip_unless_in_ci("the page is tested with chromium and chromedriver")
+
+
+@pytest.fixture(scope="session")
+def actionlint():
+    return shutil.which("actionlint") or skip_unless_in_ci("the workflow is checked with actionlint")

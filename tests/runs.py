@@ -115,3 +115,17 @@ def with_framework_patched(folder, framework, patch):
             builtins.__import__ = patching_import
     """
     return with_modules(folder, sitecustomize=hook, planted=patch)
+
+
+def with_softmax_fault(folder, body):
+    """An environment in which `body` runs first in Paddle's softmax, with `x`, `axis`, `real` and `calls`."""
+    patch = "real, calls = F.softmax, []\ndef softmax(x, axis):\n    calls.append(x.shape)\n"
+    patch += "".join(f"    {line}\n" for line in body.splitlines()) + "    return real(x, axis)\nF.softmax = softmax\n"
+    return with_paddle_patched(folder, patch)
+
+
+def run_devcompat(folder, *arguments, environment=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    environment = {k: v for k, v in (environment or os.environ).items() if not k.startswith("PYTEST_")}
+    command = [sys.executable, "-m", "pytest_devcompat", *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         text = f"as for `run`. Default: {default or 'as there'}"
         parser.add_argument(f"--{name}", action="append", metavar=OPTIONS[name][0], help=text)
     add_environments(parser)
+    parser.add_argument("--discard", action="store_true", help="remove each environment after its run, to save disk")
     add_json(parser)
 
 
@@ -73,4 +74,4 @@ def run_nightly(arguments: argparse.Namespace) -> tuple[Nightly, Report | None]:
         open_matrix(arguments.baseline)
     environments = Environments(arguments.cache, arguments.python, say)
     nightly = Nightly(arguments.report, environments, options, arguments.baseline, say)
-    return nightly, nightly.run(releases)
+    return nightly, nightly.run(releases, arguments.discard)

@@ -37,6 +37,12 @@ class Environments:
         """Installs it, unless that is done. Raises SetupError if it cannot be."""
         return self._made(release.folder_name, release.requirements, str(release))
 
+    def discard(self, release: Release) -> None:
+        folder = self._folder / release.folder_name
+        with FileLock(f"{folder}.lock"):
+            (folder / _INSTALLED).unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+
     def offered(self, framework: str) -> list[str]:
         """The final releases that pip can install for this Python, oldest first."""
         if framework not in self._offered:

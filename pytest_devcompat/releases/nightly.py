@@ -65,7 +65,7 @@ class Nightly:
         statuses = {result.status for result in self.results}
         return WORSE if WORSE in statuses else max(statuses, default=NOT_PROBED)
 
-    def run(self, releases: Sequence[Release]) -> Report | None:
+    def run(self, releases: Sequence[Release], discard: bool) -> Report | None:
         """None if no release could be probed. The report of the last night then stays."""
         guard = ReportFolder(self._folder / "releases", "--report")
         guard.claim()
@@ -74,6 +74,8 @@ class Nightly:
             watched = {release.framework for release in resolved if self._has_earlier_nights(release.framework)}
             for release in resolved:
                 self._note(self._probed(release, release.framework in watched))
+                if discard:
+                    self._environments.discard(release)
             return self._merged()
         finally:
             guard.release()

@@ -38,14 +38,15 @@ function comparedGroups(columns) {
   return { withinFrameworks, groupOf: targets.map((target) => (withinFrameworks ? target.framework : "")) };
 }
 
-function differs(cells, groupOf) {
+function differing(cells, groupOf) {
   const first = new Map();
+  const groups = new Set();
   for (const cell of cells) {
     const group = groupOf[targetOf(cell)];
     if (!first.has(group)) first.set(group, verdictOf(cell));
-    else if (first.get(group) !== verdictOf(cell)) return true;
+    else if (first.get(group) !== verdictOf(cell)) groups.add(group);
   }
-  return false;
+  return cells.filter((cell) => groups.has(groupOf[targetOf(cell)]));
 }
 
 // A row is kept whole if any of its cells matches, so that the match can be seen beside the other targets.
@@ -66,7 +67,8 @@ function select(filters) {
     for (let cell = row.firstCell; cell < row.endCell; cell++) if (shown[targetOf(cell)]) cells.push(cell);
     const unmet = hits.filter((_, place) => !row.text.includes(words[place]));
     const matches = (cell) => (!filters.verdict || wanted[verdictOf(cell)]) && unmet.every((hit) => hit[textOf(cell)]);
-    return cells.some(matches) && (!filters.differences || differs(cells, groupOf)) ? cells : [];
+    const candidates = filters.differences ? differing(cells, groupOf) : cells;
+    return candidates.some(matches) ? candidates : [];
   }
 
   const kept = ops.map((op) => ({

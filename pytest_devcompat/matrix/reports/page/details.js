@@ -34,17 +34,17 @@ function scriptView(name, details) {
 
 function findingView(finding, row, api, cases, details) {
   const [verdict, message, condition, onCpu, known, workarounds, choices, failed, script] = finding;
-  const summary = known && Object.hasOwn(index.known, known) ? `: ${index.known[known]}` : "";
+  const [summary, knownCondition] = known && Object.hasOwn(index.known, known) ? index.known[known] : [];
   return element(
     "article",
     {},
     element("p", {}, badge(verdict), ` ${rowName(row)}`, cases ? `, in ${failed} of ${cases} cases` : null),
     facts([
       ["API", api],
-      ["Condition", condition],
+      ["Condition", condition || knownCondition],
       ["Error", message && element("code", {}, message)],
       ["On the CPU", onCpu && (Object.hasOwn(index.onCpu, onCpu) ? index.onCpu[onCpu] : onCpu)],
-      ["Known defect", known && known + summary],
+      ["Known defect", summary ? `${known}: ${summary}` : known],
       ["Workaround", workarounds.length ? `${workarounds.join("; ")} (tried, and right)` : "None was found"],
       ["Smallest case", Object.entries(choices).map(([name, value]) => `${name}=${JSON.stringify(value)}`).join(", ")],
     ]),

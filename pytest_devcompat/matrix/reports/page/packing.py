@@ -40,7 +40,7 @@ def pack(report: Report) -> tuple[str, list[str]]:
     ops, rows, details = [], [], []
     cells: list[int] = []
     for op in sorted(by_op):
-        own = dict(sorted(by_op[op].items()))
+        own = {row: by_op[op][row] for row in sorted(by_op[op], key=lambda row: (*row[:4], row[4] != "forward"))}
         ops.append([op, report.titles.get(op, ""), len(own)])
         rows += [number for row, in_row in own.items() for number in (*map(words.__getitem__, row[1:]), len(in_row))]
         in_op = [cell for in_row in own.values() for cell in in_row]
@@ -50,7 +50,7 @@ def pack(report: Report) -> tuple[str, list[str]]:
     index = {
         "targets": [_target(report, target) for target in report.names],
         "verdicts": [[verdict, SIGNS[verdict][0]] for verdict in VERDICTS],
-        "known": report.matrix["known_defects"],
+        "known": {name: [text, _condition(report, name)] for name, text in report.matrix["known_defects"].items()},
         "onCpu": ON_CPU,
         **{"ops": ops, "words": list(words), "texts": list(texts), "rows": rows, "cells": cells},
     }
@@ -68,6 +68,18 @@ def _target(report: Report, target_id: str) -> dict[str, Any]:
         "machine": machine_of(target_id, target),
         "odd": any(outlier.target == target_id for outlier in report.outliers),
     }
+
+
+def _condition(report: Report, known: str) -> str:
+    """No condition is worked out for a known defect, since its entry has one."""
+
+    def in_words(test: Any) -> str:
+        if isinstance(test, dict):
+            return " and ".join(f"at {'least' if end == 'min' else 'most'} {value}" for end, value in test.items())
+        return " or ".join(map(in_words, test)) if isinstance(test, list) else json.dumps(test).strip('"')
+
+    tests = report.defects[known].when if known in report.defects else {}
+    return "when " * bool(tests) + ", and ".join(f"{name} is {in_words(test)}" for name, test in tests.items())
 
 
 def _searched(cell: Cell) -> str:

@@ -1,0 +1,34 @@
+"""Drives the Chromium and ChromeDriver that are on PATH."""
+
+import os
+import shutil
+
+from selenium import webdriver
+from selenium.webdriver.support.wait import WebDriverWait
+
+_QUIET = (
+    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+)
+
+
+def start():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    for switch in [*_QUIET.split(), *["no-sandbox"] * is_root]:
+        options.add_argument(f"--{switch}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+
+
+def until(driver, condition):
+    return WebDriverWait(driver, 60, poll_frequency=0.05).until(lambda _: condition())
+
+
+def visit(driver, path, width=1280, height=900, filters=""):
+    """Returns the milliseconds until the grid was there."""
+    metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600}
+    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    driver.get("about:blank")
+    driver.get(f"{path.as_uri()}#{filters}")
+    return int(until(driver, lambda: driver.execute_script("return document.body.dataset.ready")))

@@ -26,7 +26,8 @@ from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
 from pytest_devcompat.ops.softmax import softmax
 
-MATMUL_FORMS = ("mk,kn", "bmk,bkn", "bmk,kn", "mk,bkn", "bcmk,1ckn", "b1mk,ckn", "mk,k", "k,kn", "k,k", "bmk,k")
+BROADCASTS = ("bmk,kn", "mk,bkn", "bcmk,1ckn", "b1mk,ckn")
+MATMUL_FORMS = ("mk,kn", "bmk,bkn", *BROADCASTS, "mk,k", "k,kn", "k,k", "bmk,k")
 EQUATIONS = (
     *("mk,kn->mn", "bmk,bkn->bmn", "bcmk,bcnk->bcmn", "bmck,bnck->bcmn", "mk,mk->m", "m,n->mn", "mk,kn->nm"),
     *("mk->km", "bmk->m", "mk,mk->", "kk->k", "bm,mk,bk->b"),
@@ -54,7 +55,8 @@ def matmul(a: Attributes, x: Bounded, y: Bounded) -> Bounded:
 
 
 def build_matmul(c: Choices, fill: Fill) -> Call:
-    return _operands(c, fill, c.pick("shapes", MATMUL_FORMS))
+    form = c.pick("shapes", MATMUL_FORMS)
+    return replace(_operands(c, fill, form), facts={"broadcasts": form in BROADCASTS})
 
 
 def build_addmm(c: Choices, fill: Fill) -> Call:
@@ -154,7 +156,11 @@ def _product(
 
 
 OPS = [
-    replace(_product("matmul", build_matmul, dtypes=SIGNED), compiled_by_default=True),
+    replace(
+        _product("matmul", build_matmul, dtypes=SIGNED),
+        variants=variants("any_shape", Variant("broadcast_batches", {"shapes": BROADCASTS}), STRIDED, EMPTY),
+        compiled_by_default=True,
+    ),
     _product("bmm", "bmk,bkn"),
     _product("mv", "mk,k"),
     _product("dot", "k,k", strided=None),

@@ -67,7 +67,8 @@ class Trial:
     def values(self) -> dict[str, Any]:
         """All that a condition can speak of."""
         setting = {"dtype": self.probe.dtype, "mode": self.probe.mode, "form": self.probe.form}
-        return {**self.case, **self.call.facts, **setting, "no_elements": self.is_empty}
+        # An op such as diff makes an empty result from an input that is not.
+        return {**self.case, **self.call.facts, **setting, "no_elements": self.is_empty or "empty_axis" in self.case}
 
     @lazy
     def expectation(self) -> Expectation:

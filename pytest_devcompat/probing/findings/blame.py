@@ -43,9 +43,9 @@ def assign_blame(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> Non
     if suspect.blame == "history":
         precedent.history = suspect.history
         needing_it = bench.known_defect(suspect.trial, suspect.phase, suspect.outcome, with_history=True)
-        # What uninitialised memory holds depends on the cases before, too.
-        by_chance = suspect.listed if suspect.listed and suspect.listed.intermittent else None
-        _accept_known(bench, suspect, needing_it or by_chance)
+        # What memory that is not the op's own holds depends on the cases before, too.
+        by_chance = suspect.listed and (suspect.listed.intermittent or bench.is_hazardous(suspect.trial))
+        _accept_known(bench, suspect, needing_it or (suspect.listed if by_chance else None))
     if suspect.blame in ("history", "victim"):
         bench.station.stop()
     if suspect.blame == "intermittent":

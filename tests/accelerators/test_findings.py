@@ -1,7 +1,7 @@
 """Faults planted in the emulated npu's kernels."""
 
 import pytest
-from runs import run_pytest
+from runs import CORE_OPS, run_pytest
 
 NPU = ("--device=npu:0", "--devcompat-framework=paddle")
 FLOAT32 = "--devcompat-dtype=float32"
@@ -9,7 +9,7 @@ ASYMMETRIC_STRIDES = "pool2d_grad raise=AvgPoolGrad_dose_not_support_Asymmetric_
 
 
 def test_a_healthy_card_shows_nothing_that_the_cpu_lacks_but_true_fallbacks(tmp_path, npu):
-    run = run_pytest(tmp_path, "--device=npu", environment=npu())
+    run = run_pytest(tmp_path, "--device=npu", CORE_OPS, "--devcompat-dtype=float32,float16", environment=npu())
     assert run.status == 0, run.summary
     assert {f["message"] for f in run.findings() if f["on_cpu"] != "same"} == {"momentum ran on the CPU"}
     assert {(t["device"], t["level"], t["emulated"]) for t in run.matrix["targets"].values()} == {
@@ -40,6 +40,13 @@ def test_asymmetric_strides_refused_in_backward(tmp_path, npu):
     assert (shown.returncode, "not support Asymmetric strides" in shown.stdout) == (1, True)
     assert run.run_script(news[0], npu()).returncode == 0
     assert run.run_script(news[0], npu(EMULATED_CARDS=0)).returncode == 2
+
+
+def test_the_same_refusal_stops_a_whole_recogniser(tmp_path, npu):
+    arguments = (*NPU, "--devcompat-op=text_recogniser,lenet", "--devcompat-level=smoke")
+    run = run_pytest(tmp_path, *arguments, environment=npu(ASYMMETRIC_STRIDES))
+    (finding,) = run.findings(verdict="unsupported")
+    assert (run.status, finding["op"], finding["on_cpu"]) == (1, "text_recogniser", "passes")
 
 
 def test_a_missing_float16_cross_entropy_has_float32_as_its_workaround(tmp_path, npu):

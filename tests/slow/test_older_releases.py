@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from runs import run_pytest
+from runs import CORE_OPS, run_pytest
 
 
 def python_of(name):
@@ -19,11 +19,25 @@ def python_of(name):
     ],
 )
 def test_the_default_run_is_green_and_its_scripts_work_there(tmp_path, name, version, defect):
-    run = run_pytest(tmp_path, "--device=cpu", f"--devcompat-python={python_of(name)}")
+    run = run_pytest(tmp_path, "--device=cpu", CORE_OPS, f"--devcompat-python={python_of(name)}")
     assert run.status == 0, run.summary
     assert [target["version"] for target in run.matrix["targets"].values()] == [version]
     assert len(run.cells(verdict="pass")) > 1000
     assert run.run_script(run.findings(known=defect)[0], python=python_of(name)).returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "mode", "defect"),
+    [
+        ("paddle300", "index_select", "eager", "paddle-gather-gradient"),
+        ("paddle322", "interpolate", "deploy", "paddle-inference-ignores-align-corners"),
+        ("mindspore280", "cross_entropy", "eager", "mindspore-mean-of-no-labels-gradient"),
+    ],
+)
+def test_a_defect_that_was_mended_since_is_found_in_its_release(tmp_path, name, op, mode, defect):
+    selection = (f"--devcompat-op={op}", f"--devcompat-mode={mode}", "--devcompat-dtype=float32")
+    run = run_pytest(tmp_path, "--device=cpu", *selection, f"--devcompat-python={python_of(name)}")
+    run.assert_script_shows(run.findings(known=defect)[0], python_of(name))
 
 
 def test_a_fallback_is_seen_on_paddle_2_6(tmp_path, npu):

@@ -1,19 +1,28 @@
 import pytest
-from runs import run_pytest
+from runs import CORE_OPS, run_pytest
+
+NPU = ("--device=npu:0", "--devcompat-framework=paddle")
+WHOLE_CATALOGUE = (1, 2, 3, 4, 12, 13, 14, 15, 16, 17)
+"""The other seeds probe the core ops alone, which takes a quarter of the time."""
 
 every_seed = pytest.mark.parametrize("seed", range(1, 21))
 
 
 @every_seed
 def test_no_false_alarm_on_the_cpu(tmp_path, needs_mindspore, seed):
-    run = run_pytest(tmp_path, "--device=cpu", f"--devcompat-seed={seed}")
+    run = run_pytest(tmp_path, "--device=cpu", f"--devcompat-seed={seed}", *[CORE_OPS] * (seed not in WHOLE_CATALOGUE))
     assert run.status == 0, run.summary
     assert {finding["verdict"] for finding in run.findings(known=None)} == {"unsupported"}
 
 
 @every_seed
 def test_a_healthy_card_shows_nothing_that_the_cpu_lacks(tmp_path, npu, seed):
-    arguments = ("--device=npu:0", "--devcompat-framework=paddle", f"--devcompat-seed={seed}")
-    run = run_pytest(tmp_path, *arguments, environment=npu())
+    run = run_pytest(tmp_path, *NPU, CORE_OPS, f"--devcompat-seed={seed}", environment=npu())
     assert run.status == 0, run.summary
     assert {f["message"] for f in run.findings() if f["on_cpu"] != "same"} == {"momentum ran on the CPU"}
+
+
+def test_beyond_its_kernels_a_healthy_card_only_falls_back(tmp_path, npu):
+    run = run_pytest(tmp_path, *NPU, "--devcompat-level=smoke", environment=npu())
+    assert run.status == 0, run.summary
+    assert {finding["verdict"] for finding in run.findings() if finding["on_cpu"] != "same"} == {"fallback"}

@@ -31,6 +31,8 @@ class Term:
         left, right = values.get(self.name), values.get(self.other_name) if self.other_name else self.value
         if left is None or right is None:
             return False
+        if self.relation not in ("==", "!=") and (isinstance(left, str) or isinstance(right, str)):
+            return False  # a choice may be a number in one case and a word in another
         return left % right != 0 if self.relation == "%" else _OPERATORS[self.relation](left, right)
 
     def __str__(self) -> str:
@@ -68,7 +70,7 @@ def separate(failing: Sequence[Values], passing: Sequence[Values]) -> list[Term]
 def _candidates(failing: Sequence[Values], passing: Sequence[Values]) -> Iterator[Term]:
     """Plainest first, since the first of several equally good ones is taken."""
     names = [name for name in failing[0] if name not in _NO_CAUSE and all(name in values for values in failing)]
-    numbers = [name for name in names if type(failing[0][name]) in (int, float)]
+    numbers = [name for name in names if all(type(values[name]) in (int, float) for values in failing)]
     for name in names:
         if name not in numbers:
             yield Term(name, "==", failing[0][name])

@@ -44,7 +44,7 @@ def subject_of(arguments: argparse.Namespace) -> tuple[Stored, str]:
         raise SetupError(f"expected a matrix and one name, and got {', '.join(map(str, (*paths, *names)))}.")
     name = names[0] if names else ""
     beside = Path(name).parent.parent if Path(name).parent.name == "repro" else USUAL_REPORT
-    default = beside if (beside / "matrix.json").exists() else USUAL_REPORT / "matrix.json"
+    default = beside if (beside / "matrix.json").exists() or beside.is_file() else USUAL_REPORT / "matrix.json"
     return open_matrix(Path(paths[0]) if paths else arguments.matrix or default), name
 
 

@@ -53,6 +53,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise SetupError(f"no two targets share a framework and a kind of device: {', and '.join(having)}.")
     comparisons = [target.summary() for target in diffs]
     notes = [f"{stored.path} is from a run that was stopped" for stored in (old, new) if not stored.matrix["complete"]]
+    notes += [f"{new.path} had a problem: {problem}" for problem in new.matrix["problems"]]
     compared = {target.before for target in diffs}
     if others := [name for name in names_of(before["targets"]).values() if name not in compared]:
         notes.append(f"not compared: {', '.join(others)}")

@@ -13,7 +13,7 @@ from pytest_devcompat.errors import unknown_name
 from pytest_devcompat.matrix.comparing.chance import UNSTEADY_BLAMES
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.matrix.naming import kind_of, machine_of, names_of
-from pytest_devcompat.matrix.records import INHERITED, Cell, Finding, Matrix, Target, refused_input
+from pytest_devcompat.matrix.records import INHERITED, NO_EFFECT, Cell, Finding, Matrix, Target, refused_input
 from pytest_devcompat.matrix.verdicts import VERDICTS
 
 _RIGHT_VALUES = ("pass", "unchecked", "imprecise", "fallback")
@@ -59,6 +59,8 @@ class Answer:
     name: str
     op: str
     dtype: str
+    complete: bool
+    """Whether the run came to its end."""
     cells: list[Cell] = field(default_factory=list)
 
     @property
@@ -73,7 +75,7 @@ class Answer:
         if not run:
             return "unknown"
         if all(cell["verdict"] == "pass" for cell in run):
-            return "yes"
+            return "yes" if self.complete and not any(map(_was_left_undone, self.cells)) else "unknown"
         if all(cell["verdict"] in _RIGHT_VALUES for cell in run):
             return "with limits"
         return "partly" if any(cell["computed_on_device"] or _is_right_in_part(cell) for cell in run) else "no"
@@ -100,7 +102,7 @@ def answers(matrix: Matrix, cells: Iterable[Cell]) -> list[Answer]:
     by_key: dict[tuple[str, str, str], Answer] = {}
     for cell in cells:
         target, op, dtype = key = cell["target"], cell["op"], cell["dtype"]
-        by_key.setdefault(key, Answer(target, names[target], op, dtype)).cells.append(cell)
+        by_key.setdefault(key, Answer(target, names[target], op, dtype, matrix["complete"])).cells.append(cell)
     places = {target: place for place, target in enumerate(names)}
     return sorted(by_key.values(), key=lambda answer: (answer.op, places[answer.target], answer.dtype))
 
@@ -139,6 +141,12 @@ def clearest(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]]) -> tuple[Cel
         return release, *steadiness, finding["verdict"] != "imprecise", *plainness, finding["cases"]
 
     return max(pairs, key=clarity)
+
+
+def _was_left_undone(cell: Cell) -> bool:
+    """Not so where there is nothing to run: the API has no such argument, or the framework no such mode."""
+    reason = cell["reason"] or ""
+    return cell["verdict"] == "not-run" and not (" has no " in reason or reason.startswith(NO_EFFECT))
 
 
 def _is_right_in_part(cell: Cell) -> bool:

@@ -13,8 +13,10 @@ from pathlib import Path
 from packaging.version import Version
 
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.matrix.comparing.diff import has_worsened
 from pytest_devcompat.matrix.folder import ReportFolder
 from pytest_devcompat.matrix.gathering import save_merged
+from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.matrix.merge import merge
 from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.records import Comparison, Night
@@ -58,6 +60,7 @@ class Nightly:
         self._folder, self._environments, self._options = folder.absolute(), environments, options
         self._baseline, self._say = baseline and baseline.absolute(), say
         self.results: list[Result] = []
+        self._nights: list[Night] = []
 
     @property
     def status(self) -> int:
@@ -70,10 +73,9 @@ class Nightly:
         guard = ReportFolder(self._folder / "releases", "--report")
         guard.claim()
         try:
-            resolved = self._resolved(releases)
-            watched = {release.framework for release in resolved if self._has_earlier_nights(release.framework)}
-            for release in resolved:
-                self._note(self._probed(release, release.framework in watched))
+            self._read_earlier_nights()
+            for release in self._resolved(releases):
+                self._note(self._probed(release))
                 if discard:
                     self._environments.discard(release)
             return self._merged()
@@ -99,12 +101,13 @@ class Nightly:
             set(resolved), key=lambda release: (frameworks.index(release.framework), Version(release.version))
         )
 
-    def _has_earlier_nights(self, framework: str) -> bool:
-        return any(
-            ReportFolder(folder).last_whole_matrix() for folder in (self._folder / "releases").glob(f"{framework}-*")
-        )
+    def _has_just_come_out(self, release: Release) -> bool:
+        """Whether it is newer than every release of its framework that an earlier night knew of."""
+        named = (name.partition(" ") for night in self._nights for name in night["releases"])
+        known = [release_of(version) for name, _, version in named if name == release.framework and version != NEWEST]
+        return bool(known) and release_of(release.version) > max(known)
 
-    def _probed(self, release: Release, is_watched: bool) -> Result:
+    def _probed(self, release: Release) -> Result:
         folder = self._folder / "releases" / release.folder_name
         earlier = [r.stored.path for r in self.results if r.stored and r.release.framework == release.framework]
         own = self._baseline or ReportFolder(folder).last_whole_matrix()
@@ -116,15 +119,18 @@ class Nightly:
             code, stored = _run_pytest(folder, python, release, [*self._options, *_baseline_option(baseline)])
         except SetupError as error:
             return Result(release, NOT_PROBED, scrub(str(error)))
-        if stored.matrix["problems"]:
-            return Result(release, NOT_PROBED, "; ".join(stored.matrix["problems"]), stored)
-        if own or (baseline and is_watched):
+        if own or (baseline and self._has_just_come_out(release)):
             comparisons = stored.matrix.get("baseline", [])
             against = "the baseline" if self._baseline else "its last run" if own else "the release before"
-            return Result(release, code, f"{tally(comparisons)} since {against}", stored, comparisons)
-        failed = sum(status(cell) == "failed" for cell in stored.matrix["cells"])
-        words = f"first run; {counted(failed, 'cell')} failed, known defects apart"
-        return Result(release, WORSE if failed else FINE, words, stored)
+            failed, words = has_worsened(comparisons), f"{tally(comparisons)} since {against}"
+            # A target that the baseline has nothing like is judged by its verdicts.
+            failed |= code == WORSE and not stored.matrix["problems"]
+        else:
+            red, comparisons = sum(status(cell) == "failed" for cell in stored.matrix["cells"]), []
+            failed, words = red > 0, f"first run; {counted(red, 'cell')} failed, known defects apart"
+        problems = stored.matrix["problems"]
+        outcome = WORSE if failed else NOT_PROBED if problems else FINE
+        return Result(release, outcome, "; ".join([words, *problems]), stored, comparisons)
 
     def _merged(self) -> Report | None:
         sources = {result.release.folder_name: result.stored for result in self.results if result.stored}
@@ -138,17 +144,17 @@ class Nightly:
             status=self.status,
             releases={str(result.release): result.words for result in self.results},
         )
-        matrix["nights"] = [*self._earlier_nights(matrix["notes"]), tonight][-NIGHTS_KEPT:]
+        matrix["nights"] = [*self._nights, tonight][-NIGHTS_KEPT:]
         report = report_of(save_merged(matrix, sources, self._folder, "--report"))
         write_usual_reports(report, self._folder)
         return report
 
-    def _earlier_nights(self, notes: list[str]) -> list[Night]:
+    def _read_earlier_nights(self) -> None:
         try:
-            return open_matrix(self._folder).matrix.get("nights", []) if (self._folder / "matrix.json").exists() else []
+            if (self._folder / "matrix.json").exists():
+                self._nights = open_matrix(self._folder).matrix.get("nights", [])
         except SetupError as error:
-            notes.append(f"the list of nights starts again: {scrub(str(error))}")
-            return []
+            self._say(f"the list of nights starts again: {error}")
 
 
 def check_options(options: Sequence[str]) -> None:

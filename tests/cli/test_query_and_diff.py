@@ -35,6 +35,19 @@ def test_answers(folder, words, status, answers):
     assert (result.status, [answer["answer"] for answer in result.json["answers"]]) == (status, answers)
 
 
+@pytest.mark.parametrize(
+    ("other", "complete", "answer"),
+    [
+        (not_run(phase="backward"), True, "unknown"),
+        (cell(phase="backward"), False, "unknown"),
+        (not_run("softmax has no argument for this variant's dilation", variant="dilated"), True, "yes"),
+    ],
+)
+def test_a_pass_in_part_of_a_run_is_no_yes(tmp_path, other, complete, answer):
+    result = devcompat("query", save(tmp_path, target(cell(), other), complete=complete), "softmax", "--json")
+    assert [own["answer"] for own in result.json["answers"]] == [answer]
+
+
 def test_an_answer_has_the_condition_the_workaround_and_the_script(folder):
     text = devcompat("query", "gelu,softmax").out
     for part in (

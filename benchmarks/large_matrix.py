@@ -74,8 +74,8 @@ def measure(folder, title, *arguments):
 
 def measure_page(path):
     with browser.start() as driver:
-        opened = sorted(browser.visit(driver, path) for _ in range(3))[1]
-        print(f"the page, {path.stat().st_size / 1e6:.0f} MB, opens in {opened} ms (median of three)")
+        opened, searchable = sorted(browser.visit(driver, path) for _ in range(3))[1]
+        print(f"the page, {path.stat().st_size / 1e6:.0f} MB, opens in {opened} ms, can be searched after {searchable} ms")
         print(f"a cell's details: {driver.execute_async_script(OPEN_DETAILS):.0f} ms")
         driver.execute_script("document.querySelector('dialog').close()")
         filters = [("search", "gradient of x", ""), ("dtype", "float16", ""), ("verdict", "wrong", "")]
@@ -99,7 +99,8 @@ def main():
         print(f"the matrix has {size / 1e6:.0f} MB, and {scripts} scripts")
         measure(folder, "diff", "diff", "before", merged)
         measure(folder, "report", "report", merged)
-        measure(folder, "report as JUnit", "report", merged, "--format=junit")
+        for name in ("csv", "junit"):
+            measure(folder, f"report as {name}", "report", merged, f"--format={name}")
         measure_page(merged / "matrix.html")
 
 

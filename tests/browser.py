@@ -26,9 +26,10 @@ def until(driver, condition):
 
 
 def visit(driver, path, width=1280, height=900, filters=""):
-    """Returns the milliseconds until the grid was there."""
+    """Returns the milliseconds until the grid was painted, and until it could be searched."""
     metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600}
     driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
     driver.get("about:blank")
     driver.get(f"{path.as_uri()}#{filters}")
-    return int(until(driver, lambda: driver.execute_script("return document.body.dataset.ready")))
+    until(driver, lambda: driver.execute_script("return document.body.dataset.searchable"))
+    return tuple(int(driver.execute_script(f"return document.body.dataset.{name}")) for name in ("ready", "searchable"))

@@ -13,6 +13,7 @@ from pytest_devcompat.cli.output import place_of, show, show_json
 from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.matrix.comparing.changes import Change
 from pytest_devcompat.matrix.comparing.diff import TargetDiff, count, diff, has_worsened
+from pytest_devcompat.matrix.decoding import without_garbage_collection
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import Selection, matches
 from pytest_devcompat.matrix.records import Matrix
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+@without_garbage_collection()
 def main(arguments: argparse.Namespace) -> int:
     if not (arguments.new or (arguments.old_version and arguments.new_version)):
         raise SetupError("name two matrices, or one with --from=VERSION and --to=VERSION.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import MATRIX_HELP, add_json
 from pytest_devcompat.cli.output import show, show_json
+from pytest_devcompat.matrix.decoding import without_garbage_collection
 from pytest_devcompat.matrix.gathering import open_all, save_merged
 from pytest_devcompat.matrix.merge import merge
 from pytest_devcompat.matrix.reports.text import outlier_lines
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+@without_garbage_collection()
 def main(arguments: argparse.Namespace) -> int:
     sources = open_all(arguments.matrices)
     matrix = merge({name: stored.matrix for name, stored in sources.items()})

@@ -17,6 +17,7 @@ from pytest_devcompat.cli.arguments import (
 )
 from pytest_devcompat.cli.output import flat, show, show_json
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.matrix.decoding import without_garbage_collection
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import Answer, answers, cells_of_op
 from pytest_devcompat.matrix.stored import Stored
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+@without_garbage_collection()
 def main(arguments: argparse.Namespace) -> int:
     stored, op = subject_of(arguments)
     if not words_in([op]):

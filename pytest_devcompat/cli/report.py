@@ -1,4 +1,4 @@
-"""Writes a matrix as a page, as Markdown, as CSV or as JUnit XML. By default the first three, beside the matrix."""
+"""Writes a matrix as a page, as Markdown, as CSV or as JUnit XML. By default the first two, beside the matrix."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pytest_devcompat.cli.arguments import MATRIX_HELP, USUAL_REPORT, add_json
 from pytest_devcompat.cli.output import show, show_json
 from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.matrix.comparing.diff import diff
+from pytest_devcompat.matrix.decoding import without_garbage_collection
 from pytest_devcompat.matrix.reports.formats import FORMATS, USUAL, write_report
 from pytest_devcompat.matrix.reports.text import outlier_lines
 from pytest_devcompat.matrix.stored import open_matrix
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+@without_garbage_collection()
 def main(arguments: argparse.Namespace) -> int:
     names = [_BY_SUFFIX.get(f".{word}", word) for word in words_in(arguments.format)]
     for name in set(names) - FORMATS.keys():
@@ -50,7 +52,7 @@ def main(arguments: argparse.Namespace) -> int:
     source = report.stored.path
     folder = output.parent if is_one else output if arguments.output else source.parent
     stem = source.name.partition(".tar")[0].removesuffix(".json")
-    paths = {name: output if is_one else folder / f"{stem}{FORMATS[name].suffix}" for name in names or (*USUAL, "csv")}
+    paths = {name: output if is_one else folder / f"{stem}{FORMATS[name].suffix}" for name in names or USUAL}
     if is_one and output.resolve() == source.resolve():
         raise SetupError(f"{output} is the matrix itself. Name another file.")
     folder.mkdir(parents=True, exist_ok=True)

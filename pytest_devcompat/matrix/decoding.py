@@ -6,9 +6,9 @@ import contextlib
 import gc
 import json
 import re
-import sys
 import typing
 from collections.abc import Iterator
+from sys import intern
 from types import UnionType
 from typing import Any, Literal, TypedDict, cast
 
@@ -18,6 +18,8 @@ from pytest_devcompat.matrix.records import FORMAT, Cell, Finding, Matrix, Targe
 from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS, VERDICTS
 
 _KEY = ("target", "op", "variant", "dtype", "mode", "phase")
+_REPEATED_TEXTS = (*_KEY, "api")
+_EMPTY: list[Any] = []
 _RANK = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
 
 
@@ -46,24 +48,26 @@ def _defaults(record: Any) -> dict[str, Any]:
 
 
 _one_of: Any = Literal
-_FINDING = _lenient(Finding, ("verdict",), verdict=_one_of[FINDING_VERDICTS], repro=str | None)
-_CELL = _lenient(Cell, (*_KEY, "verdict"), verdict=_one_of[VERDICTS], findings=list[_FINDING])  # type: ignore[valid-type]
+_list: Any = list
+_FINDING = _lenient(Finding, ("verdict",), verdict=_one_of[FINDING_VERDICTS], repro=str | None, case=msgspec.Raw)
+_CELL = _lenient(Cell, (*_KEY, "verdict"), verdict=_one_of[VERDICTS], findings=_list[_FINDING], case_sets=msgspec.Raw)
 _TARGET = _lenient(Target, ("framework", "version", "device"))
 _HEAD = _lenient(Matrix, ("targets", "cells"), targets=dict[str, _TARGET], cells=list[msgspec.Raw])  # type: ignore[valid-type]
 _CELL_DEFAULTS, _FINDING_DEFAULTS = _defaults(Cell), {**_defaults(Finding), "cases": 1}
+_CELL_FIELDS, _FINDING_FIELDS = _CELL_DEFAULTS.keys(), _FINDING_DEFAULTS.keys()
 
 
 def decode(content: bytes) -> Matrix:
     """The cells share their equal parts, so a list or mapping in one is replaced, never changed in place."""
     try:
-        with _without_garbage_collection():
+        with without_garbage_collection():
             return _decode(_as_utf8(content))
     except RecursionError:
         raise NotAMatrix("is not a matrix: it is nested too deeply") from None
 
 
 @contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
+def without_garbage_collection() -> Iterator[None]:
     """It would walk the growing heap again and again, and records have no cycles."""
     was_on = gc.isenabled()
     gc.disable()
@@ -89,6 +93,9 @@ def _decode(content: bytes) -> Matrix:
         raise NotAMatrix("is empty")
     if start[0] != b"{":
         raise NotAMatrix("is not a matrix: it is no JSON object")
+    with contextlib.suppress(msgspec.DecodeError):
+        if (head := msgspec.json.decode(content, type=_HEAD)).get("format") == FORMAT:
+            return _filled(head)
     try:
         kind = msgspec.json.decode(content, type=_Kind)
     except msgspec.DecodeError:
@@ -99,9 +106,13 @@ def _decode(content: bytes) -> Matrix:
     if kind.format != FORMAT or not kind.cells:
         raise NotAMatrix(f'is JSON of another kind: a matrix has "format": {FORMAT} and "cells"')
     try:
-        matrix = cast(Matrix, {**_defaults(Matrix), **msgspec.json.decode(content, type=_HEAD)})
+        return _filled(msgspec.json.decode(content, type=_HEAD))
     except msgspec.DecodeError as error:
         raise NotAMatrix(f"is damaged: {error}") from None
+
+
+def _filled(head: dict[str, Any]) -> Matrix:
+    matrix = cast(Matrix, _defaults(Matrix) | head)
     matrix["targets"] = {name: cast(Target, _defaults(Target) | t) for name, t in matrix["targets"].items()}
     matrix["cells"] = _cells(matrix)
     return matrix
@@ -123,38 +134,60 @@ def _mended(content: bytes) -> bytes:
 
 
 def _cells(matrix: Matrix) -> list[Cell]:
-    decode_cell, intern = msgspec.json.Decoder(_CELL).decode, sys.intern
-    only_case_set = matrix["cases_digest"] or f"seed {matrix['seed']}"
-    case_sets: dict[Any, dict[str, int]] = {}
-    cells, keys = [], set()
+    reader, cells, keys = _CellReader(matrix), [], set()
     for number, raw in enumerate(cast(list[bytes], matrix["cells"]), 1):
         try:
-            cell = {**_CELL_DEFAULTS, **decode_cell(raw)}
-        except msgspec.DecodeError as error:
+            cells.append(cell := reader.read(raw))
+        except (msgspec.DecodeError, NotAMatrix) as error:
             raise NotAMatrix(f"is damaged in cell {number}: {error}") from None
-        for name in (*_KEY, "api"):
-            cell[name] = intern(cell[name])
-        sets = cell.get("case_sets") or {only_case_set: cell["cases"]}
-        cell["case_sets"] = case_sets.setdefault(tuple(sets.items()), sets)
-        if cell["findings"] or cell["verdict"] in FINDING_VERDICTS:
-            cell["findings"] = _findings(cell, number)
-        if cell["target"] not in matrix["targets"]:
-            raise NotAMatrix(f"is damaged in cell {number}: its target {cell['target']!r} is not among the targets")
-        cells.append(cast(Cell, cell))
-        keys.add(key_of(cells[-1]))
+        keys.add(key_of(cell))
         if len(keys) < number:
-            raise NotAMatrix(f"is damaged: it has the cell {' '.join(key_of(cells[-1]))} twice")
+            raise NotAMatrix(f"is damaged: it has the cell {' '.join(key_of(cell))} twice")
     return cells
 
 
-def _findings(cell: dict[str, Any], number: int) -> list[dict[str, Any]]:
-    findings = [{**_FINDING_DEFAULTS, **finding} for finding in cell["findings"]]
-    for finding in findings:
-        finding["symptom"], finding["blame"] = sys.intern(finding["symptom"]), sys.intern(finding["blame"])
-        finding["repro"] = finding["repro"] or ""
-        if _RANK[finding["verdict"]] < _RANK[cell["verdict"]]:
-            cause = f"its verdict is {cell['verdict']}, yet it has a finding of {finding['verdict']}"
-            raise NotAMatrix(f"is damaged in cell {number}: {cause}")
-    if not any(finding["verdict"] == cell["verdict"] for finding in findings):
-        findings.insert(0, {**_FINDING_DEFAULTS, "verdict": cell["verdict"]})
-    return findings
+class _Decoded(dict[bytes, Any]):
+    """Decodes each text once. Cells repeat a few cases and sets of cases many times."""
+
+    def __init__(self, kind: Any) -> None:
+        self._decode = msgspec.json.Decoder(kind).decode
+
+    def __missing__(self, text: bytes) -> Any:
+        value = self[text] = self._decode(text)
+        return value
+
+
+class _CellReader:
+    def __init__(self, matrix: Matrix) -> None:
+        self._decode, self._targets = msgspec.json.Decoder(_CELL).decode, matrix["targets"]
+        self._only_case_set = matrix["cases_digest"] or f"seed {matrix['seed']}"
+        self._cases, self._case_sets = _Decoded(dict[str, Any]), _Decoded(dict[str, int])
+
+    def read(self, raw: bytes) -> Cell:
+        cell = self._decode(raw)
+        if not cell.keys() >= _CELL_FIELDS:
+            cell = _CELL_DEFAULTS | cell
+        for name in _REPEATED_TEXTS:
+            cell[name] = intern(cell[name])
+        sets = self._case_sets[bytes(cell["case_sets"])] if "case_sets" in cell else None
+        cell["case_sets"] = sets or {self._only_case_set: cell["cases"]}
+        cell["notes"] = cell["notes"] or _EMPTY
+        cell["findings"] = self._findings(cell) if cell["findings"] or cell["verdict"] in FINDING_VERDICTS else _EMPTY
+        if cell["target"] not in self._targets:
+            raise NotAMatrix(f"its target {cell['target']!r} is not among the targets")
+        return cell
+
+    def _findings(self, cell: dict[str, Any]) -> list[dict[str, Any]]:
+        findings, worst = cell["findings"], len(VERDICTS)
+        for place, finding in enumerate(findings):
+            case = self._cases[bytes(finding.get("case", b"{}"))]
+            if not finding.keys() >= _FINDING_FIELDS:
+                finding = findings[place] = _FINDING_DEFAULTS | finding
+            finding["case"], finding["repro"] = case, finding["repro"] or ""
+            finding["symptom"], finding["blame"] = intern(finding["symptom"]), intern(finding["blame"])
+            finding["history"], finding["workarounds"] = finding["history"] or _EMPTY, finding["workarounds"] or _EMPTY
+            worst = min(worst, _RANK[finding["verdict"]])
+        if worst < _RANK[cell["verdict"]]:
+            raise NotAMatrix(f"its verdict is {cell['verdict']}, yet it has a finding of {VERDICTS[worst]}")
+        unexplained = worst > _RANK[cell["verdict"]]
+        return [_FINDING_DEFAULTS | {"verdict": cell["verdict"]}, *findings] if unexplained else findings

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,7 @@ from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.records import Cell, Matrix
 
 _SCRIPT_NAME = re.compile(r"\w+_[0-9a-f]{10}\.py")
+_CELLS_IN_A_PART = 1000
 _RENDERED = ("matrix.html", "matrix.md", "matrix.csv", "matrix.xml")
 """The reports of an earlier matrix would pass for those of a new one."""
 
@@ -36,17 +38,24 @@ def receive_script(folder: Path, name: str, text: str) -> None:
 
 
 def as_json(matrix: Matrix) -> bytes:
+    return b"".join(json_parts(matrix))
+
+
+def json_parts(matrix: Matrix) -> Iterator[bytes]:
     """One cell on a line: compact, and readable in a diff. ASCII, so that no editor's encoding can harm it."""
     head = json.dumps({name: value for name, value in matrix.items() if name != "cells"}, indent=1, allow_nan=False)
-    cells = b",\n".join(map(_line, matrix["cells"]))
-    return b"".join((head[:-2].encode(), b',\n "cells": [\n', cells, b"\n ]\n}\n"))
+    yield head[:-2].encode() + b',\n "cells": [\n'
+    for start in range(0, len(matrix["cells"]), _CELLS_IN_A_PART):
+        yield b",\n" * bool(start) + b",\n".join(map(_line, matrix["cells"][start : start + _CELLS_IN_A_PART]))
+    yield b"\n ]\n}\n"
 
 
 def _line(cell: Cell) -> bytes:
-    with contextlib.suppress(UnicodeEncodeError):
-        if (line := msgspec.json.encode(cell)).isascii():
-            return line
-    return json.dumps(cell, separators=(",", ":"), allow_nan=False).encode()
+    try:
+        line = msgspec.json.encode(cell)
+    except UnicodeEncodeError:
+        line = b"\xff"
+    return line if line.isascii() else json.dumps(cell, separators=(",", ":"), allow_nan=False).encode()
 
 
 class ReportFolder:
@@ -76,7 +85,6 @@ class ReportFolder:
             raise SetupError(f"cannot write {self.matrix_path}: it is a folder. {advice}")
 
     def save(self, matrix: Matrix) -> None:
-        text = as_json(matrix)
         if not self._saved and self.matrix_path.exists():
             earlier = self.matrix_path.read_bytes()
             # An interrupted run must not push out the last whole matrix.
@@ -84,7 +92,7 @@ class ReportFolder:
             write_whole(self.path / f"matrix.{kept}.json", earlier)
         for name in () if self._saved else _RENDERED:
             (self.path / name).unlink(missing_ok=True)
-        write_whole(self.matrix_path, text)
+        write_whole(self.matrix_path, json_parts(matrix))
         self._saved = True
 
     def last_whole_matrix(self) -> Path | None:
@@ -117,11 +125,13 @@ def _is_incomplete(content: bytes) -> bool:
         return False
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_whole(path: Path, content: str | bytes | Iterator[bytes]) -> None:
     """A reader, or a run that is killed, sees the old file or the new one."""
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        content = content.encode() if isinstance(content, str) else content
+        with open(partial, "wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

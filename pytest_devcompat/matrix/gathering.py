@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.folder import ReportFolder, as_json, write_whole
+from pytest_devcompat.matrix.folder import ReportFolder, json_parts, write_whole
 from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.matrix.stored import ARCHIVE_ENDINGS, Stored, open_matrix
 
@@ -47,7 +47,7 @@ def save_merged(matrix: Matrix, sources: Mapping[str, Stored], output: Path, opt
         if path == folder.matrix_path:
             folder.save(matrix)
         else:
-            write_whole(path, as_json(matrix))
+            write_whole(path, json_parts(matrix))
     except OSError as error:
         raise SetupError(f"cannot write {path}: {error.strerror}. Name another place with {option}.") from None
     finally:

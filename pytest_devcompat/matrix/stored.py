@@ -12,6 +12,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -40,7 +41,7 @@ class Stored:
     """An archive's files by their path from the matrix, each compressed again to save memory."""
     _listed: dict[str, set[str]] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         """Where its scripts are, or would be once the archive is unpacked."""
         return self.path.parent if self.packed is None else self.path
@@ -52,8 +53,13 @@ class Stored:
         if self.packed is not None:
             return zlib.decompress(self.packed[name])
         try:
-            with open(f"{self.folder}/{name}", "rb", buffering=0) as file:
-                return file.readall() if os.fstat(file.fileno()).st_size <= LARGEST_SCRIPT_BYTES else None
+            # A page reads tens of thousands of them, and `open` makes twice as many system calls.
+            descriptor = os.open(f"{self.folder}/{name}", os.O_RDONLY | getattr(os, "O_BINARY", 0))
+            try:
+                size = os.fstat(descriptor).st_size
+                return os.read(descriptor, size) if size <= LARGEST_SCRIPT_BYTES else None
+            finally:
+                os.close(descriptor)
         except OSError:
             return None
 

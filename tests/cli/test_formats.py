@@ -91,7 +91,7 @@ def test_markdown_fits_in_a_comment(tmp_path):
 
 
 def test_the_first_releases_matrix_renders_whole(tmp_path):
-    written = devcompat("report", FIRST_RELEASE, "-o", tmp_path, "--json").json["written"]
+    written = devcompat("report", FIRST_RELEASE, "--format=html,md,csv", "-o", tmp_path, "--json").json["written"]
     assert sorted(written) == ["csv", "html", "markdown"]
     with open(written["csv"], newline="", encoding="utf-8-sig") as file:
         assert len(list(csv.DictReader(file))) == 4124

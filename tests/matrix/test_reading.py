@@ -102,6 +102,12 @@ def test_any_text_is_written_as_ascii_and_read_back(tmp_path):
     assert open_matrix(tmp_path / "m.json").matrix["cells"][0]["findings"][0]["message"] == "\u7b97 ?"
 
 
+def test_a_matrix_of_any_length_is_written_whole():
+    for length in (0, 1, 1000, 2001):
+        content = matrix(target(*(cell(variant=str(number)) for number in range(length))))
+        assert json.loads(as_json(content)) == content
+
+
 def test_the_first_releases_matrix_opens_whole():
     with tarfile.open(FIRST_RELEASE) as archive:
         plain = json.load(archive.extractfile("cpu/matrix.json"))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
 
 from pytest_devcompat.matrix.naming import machine_of
@@ -15,31 +13,30 @@ COLUMNS = (
     *("api", "reason", "cases", "known", "condition", "message", "workarounds", "repro"),
 )
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _NO_FINDINGS = ("",) * 5
 
 
-class _Inert(dict[str, str]):
-    """Each text as a spreadsheet will show it and not compute it. Most texts come many times."""
+class _Fields(dict[str, str]):
+    """Each text as a field that a spreadsheet will show and not compute. `csv` would quote it anew each time."""
 
     def __missing__(self, text: str) -> str:
-        self[text] = inert = "'" * bool(_FORMULA.match(text)) + text.replace("\0", " ")
-        return inert
+        inert = "'" * bool(_FORMULA.match(text)) + text.replace("\0", " ").replace('"', '""')
+        field = self[text] = f'"{inert}"' if _NEEDS_QUOTES.search(inert) else inert
+        return field
 
 
 def spreadsheet(report: Report) -> str:
     """A cell's findings share its row, each on a line of its own within a field."""
-    inert, file = _Inert(), io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(COLUMNS)
+    field, lines = _Fields().__getitem__, [",".join(COLUMNS)]
     for target_id in report.names:
         target = report.matrix["targets"][target_id]
         about = target_id, machine_of(target_id, target), target["framework"], target["version"], target["device"]
-        start = [inert[text] for text in about]
         for row, cell in report.rows[target_id].items():
-            own = *row, cell["verdict"], cell["api"], cell["reason"] or ""
+            own = cell["verdict"], cell["api"], cell["reason"] or "", str(cell["cases"])
             findings = _columns(cell["findings"]) if cell["findings"] else _NO_FINDINGS
-            writer.writerow([*start, *map(inert.__getitem__, own), cell["cases"], *map(inert.__getitem__, findings)])
-    content = file.getvalue()
+            lines.append(",".join(map(field, about + row + own + findings)))
+    content = "\r\n".join([*lines, ""])
     # Without the mark, Excel reads UTF-8 as the local code page.
     return content if content.isascii() else "\ufeff" + content
 

@@ -28,15 +28,13 @@ def page(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    index, details = pack(report)
     return templates.get_template("page.html").render(
         report=report,
         matrix=report.matrix,
         wording=wording,
         signs=SIGNS,
         most_groups=MOST_GROUPS,
-        index=index,
-        details=details,
+        blocks=pack(report),
         style=(_FOLDER / "page.css").read_text(encoding="utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

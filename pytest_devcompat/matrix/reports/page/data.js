@@ -1,9 +1,8 @@
 // Unpacks the matrix, and filters it. packing.py lays the numbers out.
 
 async function unpack(id) {
-  const binary = atob(document.getElementById(id).textContent);
-  const bytes = new Uint8Array(binary.length);
-  for (let place = 0; place < binary.length; place++) bytes[place] = binary.charCodeAt(place);
+  const encoded = document.getElementById(id).textContent;
+  const bytes = Uint8Array.fromBase64?.(encoded) ?? Uint8Array.from(atob(encoded), (letter) => letter.charCodeAt(0));
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
@@ -13,7 +12,11 @@ const verdicts = index.verdicts.map(([name, sign]) => ({ name, sign }));
 const PASS = verdicts.findIndex((verdict) => verdict.name === "pass");
 const NOT_RUN = verdicts.findIndex((verdict) => verdict.name === "not-run");
 const ANY_FINDING = "any finding";
-const texts = index.texts.map((text) => text.toLowerCase());
+
+// They are most of the data, so the grid does not wait for them unless it opens with a search.
+let texts = [];
+let loading;
+const loadTexts = () => (loading ??= unpack("texts").then((all) => (texts = all.map((text) => text.toLowerCase()))));
 
 const targetOf = (cell) => index.cells[3 * cell];
 const verdictOf = (cell) => index.cells[3 * cell + 1];

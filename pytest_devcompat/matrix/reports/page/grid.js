@@ -1,6 +1,6 @@
 // The grid of ops against targets, and its filters. Rows are made as they are scrolled to.
 
-const CELLS_AT_A_TIME = 400;
+const CELLS_AT_A_TIME = 250;
 const FEWEST_ROWS_AT_A_TIME = 15;
 const MOST_OPS_OPENED = 3;
 const form = document.getElementById("filters");
@@ -75,7 +75,8 @@ function heading(target) {
   return element("th", { scope: "col", title: target.name }, odd, target.framework, ...below.map((text) => element("span", {}, text)));
 }
 
-function refresh() {
+async function refresh() {
+  if (form.elements.search.value) await loadTexts();
   const filters = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
   view = select(filters);
   toggled.clear();
@@ -102,7 +103,7 @@ function followAddress() {
     if (field.type === "checkbox") field.checked = given.has(field.name);
     else field.value = given.get(field.name) ?? "";
   }
-  refresh();
+  return refresh();
 }
 
 const nearEnd = new IntersectionObserver((entries) => entries.at(-1).isIntersecting && addLines(), {
@@ -116,15 +117,18 @@ offer("framework", targets.map((target) => target.framework));
 offer("device", targets.map((target) => target.kind));
 form.addEventListener("submit", (event) => event.preventDefault());
 for (const kind of ["input", "change"]) {
-  form.addEventListener(kind, (event) => {
+  form.addEventListener(kind, async (event) => {
     // A search box reports a change when it loses the focus, and redrawing then would swallow the click.
     if ((kind === "input") !== (event.target.type === "search")) return;
-    history.replaceState(null, "", `#${new URLSearchParams(refresh())}`);
+    history.replaceState(null, "", `#${new URLSearchParams(await refresh())}`);
   });
 }
 addEventListener("hashchange", () => {
   followAddress();
   form.scrollIntoView();
 });
-followAddress();
+await followAddress();
+await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 document.body.dataset.ready = Math.round(performance.now());
+await loadTexts();
+document.body.dataset.searchable = Math.round(performance.now());

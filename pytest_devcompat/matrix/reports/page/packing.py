@@ -1,4 +1,4 @@
-"""The page's data. The index is unpacked when the page opens, and an op's details when one of its cells is."""
+"""The page's data. The index is unpacked first, then the texts to search, and an op's details on a click."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ class _Numbering(dict[Hashable, int]):
         return number
 
 
-def pack(report: Report) -> tuple[str, list[str]]:
-    """Cells are in the order of their rows, and rows in that of their ops, in the index and the details alike."""
+def pack(report: Report) -> dict[str, str]:
+    """By element ID. Cells are in the order of their rows, and rows in that of their ops, in the index and the details alike."""
     by_op: dict[str, dict[Row, list[Cell]]] = {}
     for target in report.names:
         for row, cell in report.rows[target].items():
@@ -52,9 +52,10 @@ def pack(report: Report) -> tuple[str, list[str]]:
         "verdicts": [[verdict, SIGNS[verdict][0]] for verdict in VERDICTS],
         "known": {name: [text, _condition(report, name)] for name, text in report.matrix["known_defects"].items()},
         "onCpu": ON_CPU,
-        **{"ops": ops, "words": list(words), "texts": list(texts), "rows": rows, "cells": cells},
+        **{"ops": ops, "words": list(words), "rows": rows, "cells": cells},
     }
-    return _packed(index), details
+    blocks = {f"op-{number}": block for number, block in enumerate(details)}
+    return {"index": _packed(index), "texts": _packed(list(texts)), **blocks}
 
 
 def _target(report: Report, target_id: str) -> dict[str, Any]:

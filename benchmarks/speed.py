@@ -16,7 +16,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import emulated_npu
-from runs import PADDLE_CPU, read_matrix, run_pytest, start_pytest
+from runs import CORE_OPS, PADDLE_CPU, read_matrix, run_pytest, start_pytest
 
 from pytest_devcompat.toml_data import read_toml
 
@@ -99,7 +99,7 @@ def budget(folder):
     refusal = read_toml(Path(__file__).with_name("faults.toml"))["refused attribute"]["planted"]
     environment = emulated_npu.environment(f"* compile=1;{refusal}")
     started = time.perf_counter()
-    run = run_pytest(folder, "--device=npu", f"--devcompat-budget={BUDGET_SECONDS}", environment=environment)
+    run = run_pytest(folder, "--device=npu", CORE_OPS, f"--devcompat-budget={BUDGET_SECONDS}", environment=environment)
     took = time.perf_counter() - started
     reached = {cell["op"] for cell in run.cells() if cell["cases"] and cell["target"].endswith(":0")}
     ops = {cell["op"] for cell in run.cells()}

@@ -24,8 +24,8 @@ def run(tmp_path_factory, needs_mindspore):
     return run_pytest(tmp_path_factory.mktemp("default"), "--device=cpu", *selection)
 
 
-def test_smoke_is_green_and_passes_nearly_every_op_on_each_framework(tmp_path, needs_mindspore):
-    smoke = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke")
+def test_smoke_of_every_op_is_green_and_passes_nearly_all_on_each_framework(tmp_path, needs_mindspore):
+    smoke = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", "--devcompat-op=*")
     assert smoke.status == 0, smoke.summary
     for target in smoke.matrix["targets"]:
         assert len({cell["op"] for cell in smoke.cells(target=target, verdict="pass")}) > 200

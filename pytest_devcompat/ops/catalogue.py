@@ -20,6 +20,14 @@ _ALL = {op.name: op for family in FAMILIES for op in importlib.import_module(f"{
 OPS: dict[str, Op] = {name: _ALL[name] for name in (*_MOST_OFTEN_BROKEN, *_ALL)}
 """In the order in which they run. Extensions add to it."""
 
+_SMOKE_SUITES = ("cold_start", "pooling", "cross_entropy", "parameters")
+_IN_MOST_MODELS = (
+    *("conv2d", "conv_transpose2d", "batch_norm", "layer_norm", "matmul", "linear", "embedding", "interpolate"),
+    *("relu", "gelu", "add", "mul", "sum", "mean", "to", "cat", "permute", "dropout", "ctc_loss", "adam"),
+)
+BEYOND_SMOKE = {name for name, op in OPS.items() if op.suite not in _SMOKE_SUITES and name not in _IN_MOST_MODELS}
+"""`smoke` runs these only when they are selected by name."""
+
 
 def matching(patterns: Sequence[str]) -> list[Op]:
     """The ops that any of the globs names; every op if there is no glob."""

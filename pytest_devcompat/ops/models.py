@@ -114,7 +114,9 @@ def segmenter(a: Attributes, w: Weights, x: Any, label: Array, step: int) -> Bou
     size = a.size - step
     features = standardised(_conv(w, "conv", x[:, :, :size, :size], stride=2), (0, 2, 3), a.eps)
     features = f.tanh(features * w["norm_weight"].reshape((-1, 1, 1)) + w["norm_bias"].reshape((-1, 1, 1)))
-    scaling = Attributes(how="bilinear", align_corners=True, size=(size, size), channels_last=False, as_tensorflow=False)
+    scaling = Attributes(
+        how="bilinear", align_corners=True, size=(size, size), channels_last=False, as_tensorflow=False
+    )
     return _entropy(interpolate(scaling, _conv(w, "head", features, pad=0)).move_axis(1, -1), label[:, :size, :size])
 
 

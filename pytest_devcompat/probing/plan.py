@@ -22,6 +22,8 @@ SECOND_ORDER_DTYPES = ("float32", "float64")
 def probes_of(target: Target, settings: Settings) -> Iterator[Probe]:
     level = target.record["level"]
     for op in catalogue.matching(settings.ops):
+        if level == "smoke" and not settings.ops and op.name in catalogue.BEYOND_SMOKE:
+            continue
         bindings = target.backend.bindings_of(op.name) or [Binding.absent(op.name)]
         for binding in bindings[: 1 if level == "smoke" else None]:
             for variant in op.variants[: 1 if level == "smoke" else None]:

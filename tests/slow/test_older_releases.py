@@ -22,7 +22,7 @@ def test_the_default_run_is_green_and_its_scripts_work_there(tmp_path, name, ver
     run = run_pytest(tmp_path, "--device=cpu", CORE_OPS, f"--devcompat-python={python_of(name)}")
     assert run.status == 0, run.summary
     assert [target["version"] for target in run.matrix["targets"].values()] == [version]
-    assert len(run.cells(verdict="pass")) > 1000
+    assert len(run.cells(verdict="pass")) > 500
     assert run.run_script(run.findings(known=defect)[0], python=python_of(name)).returncode == 1
 
 

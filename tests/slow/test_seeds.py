@@ -23,6 +23,6 @@ def test_a_healthy_card_shows_nothing_that_the_cpu_lacks(tmp_path, npu, seed):
 
 
 def test_beyond_its_kernels_a_healthy_card_only_falls_back(tmp_path, npu):
-    run = run_pytest(tmp_path, *NPU, "--devcompat-level=smoke", environment=npu())
+    run = run_pytest(tmp_path, *NPU, "--devcompat-level=smoke", "--devcompat-op=*", environment=npu())
     assert run.status == 0, run.summary
     assert {finding["verdict"] for finding in run.findings() if finding["on_cpu"] != "same"} == {"fallback"}

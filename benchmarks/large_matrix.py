@@ -1,7 +1,7 @@
 """Times merge, diff, report and the page on 200,000 cells: ten hosts with 20,000 each.
 
-The cells, findings and scripts are those of a real run, repeated under other op names. Each host has messages and
-scripts of its own, and a fault in one passing cell of 500.
+The cells, findings and scripts are those of a real run, repeated under other op names. Each host has messages of its
+own, and a fault in one passing cell of 500. Hosts that meet the same finding write the same script, as real ones do.
 """
 
 import argparse
@@ -38,7 +38,7 @@ wait();
 """
 
 
-def write_hosts(folder):
+def write_hosts(folder, own_scripts):
     real, chance = open_matrix(FIRST_RELEASE), random.Random(0)
     record = next(iter(real.matrix["targets"].values()))
     for host in range(HOSTS):
@@ -49,7 +49,7 @@ def write_hosts(folder):
             findings, lap = [], number // len(real.matrix["cells"])
             for old in cell["findings"]:
                 if (key := (old["repro"], lap)) not in scripts:
-                    text = real.read(old["repro"]).decode().replace("def case():", f"def case():  # {host} {lap}")
+                    text = real.read(old["repro"]).decode().replace("def case():", f"def case():  # {host * own_scripts} {lap}")
                     scripts[key] = write_script(own, "paddle", text)
                 findings.append({**old, "message": f"{old['message']} {chance.random():.6}", "repro": scripts[key]})
             names = {"op": f"op_{number // CELLS_PER_OP}", "variant": f"{cell['variant']}_{number % CELLS_PER_OP}"}
@@ -87,11 +87,13 @@ def measure_page(path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="make the input here, or take it from here")
+    parser.add_argument("--own-scripts", action="store_true", help="the worst case: no two hosts share a script")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = (parser.parse_args().keep or Path(scratch)).absolute()
+        folder = (arguments.keep or Path(scratch)).absolute()
         hosts = [f"host{host}" for host in range(HOSTS)]
         if not (folder / "before").exists():
-            write_hosts(folder)
+            write_hosts(folder, arguments.own_scripts)
             measure(folder, "set-up", "merge", *(f"{host}/before.json" for host in hosts), "-o", "before")
         merged = Path(scratch) / "merged"
         measure(folder, "merge", "merge", *hosts, "-o", merged)

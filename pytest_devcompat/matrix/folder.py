@@ -66,7 +66,7 @@ class ReportFolder:
         self.path, self._option = path, option
         self.matrix_path = path / "matrix.json"
         self._lock = FileLock(path / ".lock")
-        self._saved = False
+        self._saved: Matrix | None = None
 
     def claim(self) -> None:
         advice = f"Name another folder with {self._option}=DIR."
@@ -93,7 +93,7 @@ class ReportFolder:
         for name in () if self._saved else _RENDERED:
             (self.path / name).unlink(missing_ok=True)
         write_whole(self.matrix_path, json_parts(matrix))
-        self._saved = True
+        self._saved = matrix
 
     def last_whole_matrix(self) -> Path | None:
         paths = (self.matrix_path, self.path / "matrix.previous.json")
@@ -101,17 +101,18 @@ class ReportFolder:
 
     def release(self) -> None:
         if self._saved:
-            self._remove_unnamed_scripts()
+            self._remove_unnamed_scripts(self._saved)
         self._lock.release()
 
-    def _remove_unnamed_scripts(self) -> None:
+    def _remove_unnamed_scripts(self, saved: Matrix) -> None:
         """Any JSON file here may be a matrix that the user keeps, in any encoding."""
         with contextlib.suppress(OSError):
-            texts = (path.read_bytes().replace(b"\0", b"") for path in self.path.glob("*.json"))
+            others = (path for path in self.path.glob("*.json") if path != self.matrix_path)
+            texts = (path.read_bytes().replace(b"\0", b"") for path in others)
             named = {name.decode() for text in texts for name in re.findall(rb"repro\\?/(\w+\.py)", text)}
-            for script in (self.path / "repro").iterdir():
-                if _SCRIPT_NAME.fullmatch(script.name) and script.name not in named:
-                    script.unlink()
+            named |= {f["repro"].removeprefix("repro/") for cell in saved["cells"] for f in cell["findings"]}
+            for script in filter(_SCRIPT_NAME.fullmatch, set(os.listdir(self.path / "repro")) - named):
+                (self.path / "repro" / script).unlink()
 
 
 class _Completeness(msgspec.Struct):

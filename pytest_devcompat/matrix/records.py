@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, TypedDict
 
 FORMAT = 1
@@ -148,12 +150,8 @@ class Matrix(_OptionalInMatrix):
     cells: list[Cell]
 
 
-def key_of(cell: Cell) -> CellKey:
-    return cell["target"], cell["op"], cell["variant"], cell["dtype"], cell["mode"], cell["phase"]
-
-
-def row_of(cell: Cell) -> Row:
-    return cell["op"], cell["variant"], cell["dtype"], cell["mode"], cell["phase"]
+key_of: Callable[[Cell], CellKey] = itemgetter("target", "op", "variant", "dtype", "mode", "phase")
+row_of: Callable[[Cell], Row] = itemgetter("op", "variant", "dtype", "mode", "phase")
 
 
 def refused_input(cell: Cell) -> bool:

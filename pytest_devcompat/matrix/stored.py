@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import lzma
 import os
 import posixpath
 import re
-import shutil
 import stat
 import tarfile
 import zlib
@@ -18,6 +18,7 @@ from typing import IO
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.decoding import NotAMatrix, decode
+from pytest_devcompat.matrix.folder import write_whole
 from pytest_devcompat.matrix.records import Matrix
 
 LARGEST_MEGABYTES = 400
@@ -81,15 +82,14 @@ class Stored:
         destination = f"{folder}/{name}"
         if name.startswith("cases/"):
             os.makedirs(os.path.dirname(destination), exist_ok=True)
-        if os.path.exists(destination):
-            return True
-        if self.packed is not None:
-            Path(destination).write_bytes(zlib.decompress(self.packed[name]))
-            return True
-        try:
-            os.link(f"{self.folder}/{name}", destination)
-        except OSError:  # another file system, or one without links
-            shutil.copyfile(self.folder / name, destination)
+        if self.packed is None:
+            with contextlib.suppress(OSError):  # it is there, or on another file system, or on one without links
+                os.link(f"{self.folder}/{name}", destination)
+                return True
+        if not os.path.exists(destination):
+            if (content := self.read(name)) is None:
+                return False
+            write_whole(Path(destination), content)
         return True
 
     def _plain_files(self, name: str) -> set[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -73,6 +74,7 @@ class Nightly:
         guard = ReportFolder(self._folder / "releases", "--report")
         guard.claim()
         try:
+            shutil.rmtree(guard.path / "repro")  # it is only the lock that is wanted
             self._read_earlier_nights()
             for release in self._resolved(releases):
                 self._note(self._probed(release))

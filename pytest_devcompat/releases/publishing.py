@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import lzma
+import math
 import tarfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -43,7 +44,7 @@ def publish(sources: Mapping[str, Stored], folder: Path, name: str) -> list[Path
     sightings = _sightings(report)
     files = {
         f"{name}.tar.xz": _archive(matrix, holders, name),
-        f"{name}.md": markdown(report).encode(),
+        f"{name}.md": markdown(report, math.inf).encode(),
         "defects.md": "\n\n".join(_defects_page(report, sightings)).encode() + b"\n",
     }
     for defect, seen in sightings.items():

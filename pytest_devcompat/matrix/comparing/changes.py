@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -19,6 +20,7 @@ FEWEST_FOR_SPREAD = 3
 """A finding has spread if it costs this many more cases, and twice as many as before."""
 
 _FAILURES = VERDICTS[: VERDICTS.index("unsupported") + 1]
+_OUTLINE = operator.itemgetter("verdict", "symptom", "known", "cases")
 _BY_CHANCE = "it comes and goes by chance"
 
 
@@ -44,7 +46,9 @@ class Pair:
             return [self._first_seen(old, new, finding) for finding in new["findings"]] if new else []
         if not new or new["verdict"] == "not-run":
             return [self._lost(old, new)]
-        return list(self._between(old, new)) if old["findings"] or new["findings"] else []
+        before, after = old["findings"], new["findings"]
+        is_same = len(before) == len(after) and all(map(_is_plainly_the_same, before, after))
+        return [] if is_same else list(self._between(old, new))
 
     def missing_from(self, old: Cell, new: Cell) -> list[Finding]:
         """The findings whose stored cases have to be run again."""
@@ -150,6 +154,11 @@ class Pair:
         """Such a fault shows in one cell of an API today, and in another tomorrow."""
         findings = ((cell, finding) for cell in self.old_cells.values() for finding in cell["findings"])
         return {_sign(cell, finding) for cell, finding in findings if self.is_unsteady(finding)}
+
+
+def _is_plainly_the_same(before: Finding, after: Finding) -> bool:
+    """Spares most cells the matching. An error is compared by its wording too."""
+    return before["verdict"] != "error" and _OUTLINE(before) == _OUTLINE(after)
 
 
 def _sign(cell: Cell, finding: Finding) -> tuple[str, ...]:

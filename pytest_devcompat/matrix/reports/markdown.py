@@ -18,11 +18,11 @@ LONGEST = 60_000
 MOST_ITEMS = 15
 LONGEST_TEXT = 300
 
-_ACTIVE = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+#=]|(?<=^\d)[.)]", re.IGNORECASE)
+_ACTIVE = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+#=]|(?<=^\d)[.)](?= )", re.IGNORECASE)
 _CUT_SHORT = "The rest is too long for a comment. `devcompat report` writes a page with every cell."
 
 
-def markdown(report: Report) -> str:
+def markdown(report: Report, longest: float = LONGEST) -> str:
     blocks = [
         "# Device compatibility",
         *(f"> **Problem:** {code(warning)}" for warning in report.warnings[:MOST_ITEMS]),
@@ -36,7 +36,7 @@ def markdown(report: Report) -> str:
         blocks += ["## Failures that are no known defect", _listed(failures)]
     if report.history:
         blocks += ["## From release to release", *comparison_blocks(report.history)]
-    return fitted([*blocks, *_ops(report)])
+    return fitted([*blocks, *_ops(report)], longest)
 
 
 def comparison_blocks(comparisons: Sequence[Comparison]) -> Iterator[str]:
@@ -57,9 +57,9 @@ def comparison_blocks(comparisons: Sequence[Comparison]) -> Iterator[str]:
         yield from map(text, comparison["notes"])
 
 
-def fitted(blocks: Iterable[str]) -> str:
+def fitted(blocks: Iterable[str], longest: float = LONGEST) -> str:
     """A block that does not fit is left out whole, so that none is left open."""
-    kept, room, left_out = [], LONGEST, False
+    kept, room, left_out = [], longest, False
     for block in blocks:
         if len(block) + 2 <= room:
             kept.append(block)

@@ -49,7 +49,11 @@ def write_hosts(folder, own_scripts):
             findings, lap = [], number // len(real.matrix["cells"])
             for old in cell["findings"]:
                 if (key := (old["repro"], lap)) not in scripts:
-                    text = real.read(old["repro"]).decode().replace("def case():", f"def case():  # {host * own_scripts} {lap}")
+                    text = (
+                        real.read(old["repro"])
+                        .decode()
+                        .replace("def case():", f"def case():  # {host * own_scripts} {lap}")
+                    )
                     scripts[key] = write_script(own, "paddle", text)
                 findings.append({**old, "message": f"{old['message']} {chance.random():.6}", "repro": scripts[key]})
             names = {"op": f"op_{number // CELLS_PER_OP}", "variant": f"{cell['variant']}_{number % CELLS_PER_OP}"}
@@ -73,15 +77,26 @@ def measure(folder, title, *arguments):
 
 
 def measure_page(path):
+    """The CPU time is that of the page's main thread, which the machine's load does not stretch as it does the wait."""
     with browser.start() as driver:
-        opened, searchable = sorted(browser.visit(driver, path) for _ in range(3))[1]
-        print(f"the page, {path.stat().st_size / 1e6:.0f} MB, opens in {opened} ms, can be searched after {searchable} ms")
-        print(f"a cell's details: {driver.execute_async_script(OPEN_DETAILS):.0f} ms")
+        driver.execute_cdp_cmd("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def cpu():
+            metrics = driver.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+            return 1000 * next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+
+        def timed(script, *arguments):
+            before, waited = cpu(), driver.execute_async_script(script, *arguments)
+            return f"{waited:.0f} ms, {cpu() - before:.0f} ms of CPU"
+
+        opened, searchable = browser.visit(driver, path)
+        print(f"the page has {path.stat().st_size / 1e6:.0f} MB")
+        print(f"painted after {opened} ms, searchable after {searchable} ms, {cpu():.0f} ms of CPU")
+        print("a cell's details:", timed(OPEN_DETAILS))
         driver.execute_script("document.querySelector('dialog').close()")
         filters = [("search", "gradient of x", ""), ("dtype", "float16", ""), ("verdict", "wrong", "")]
-        for name, *values in [*filters, ("differences", True, False)]:
-            on, off = (driver.execute_async_script(FILTER, name, value) for value in values)
-            print(f"{name}: {on:.0f} ms to filter and paint, {off:.0f} ms to undo")
+        for name, on, off in [*filters, ("differences", True, False)]:
+            print(f"{name}: {timed(FILTER, name, on)}; undone in {timed(FILTER, name, off)}")
 
 
 def main():

@@ -18,7 +18,9 @@ LONGEST = 60_000
 MOST_ITEMS = 15
 LONGEST_TEXT = 300
 
-_ACTIVE = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+#=]|(?<=^\d)[.)](?= )", re.IGNORECASE)
+_ACTIVE = re.compile(
+    r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+#=]|(?<=^\d)[.)](?= )", re.IGNORECASE
+)
 _CUT_SHORT = "The rest is too long for a comment. `devcompat report` writes a page with every cell."
 
 

@@ -1,0 +1,81 @@
+"""Real environments and real pip, with an index of tiny wheels. Each leads to the installed Paddle, with a version."""
+
+import json
+import os
+import sysconfig
+import zipfile
+
+import pytest
+from matrices import cell, finding, save, target
+from runs import read_matrix, run_devcompat, with_paddle_patched
+
+from pytest_devcompat.ops import case_files
+
+RELEASE = """
+    import paddle_release
+    paddle.__version__ = paddle.version.full_version = paddle_release.VERSION
+    if paddle_release.VERSION in os.environ["FAULTY"].split():
+        real = F.softmax
+        F.softmax = lambda x, axis: real(x, axis) * 2
+"""
+SELECTION = ("--op=softmax", "--dtype=float32", "--level=smoke")
+
+
+def wheel(folder, name, version, files=(), requires=""):
+    about = f"{name}-{version}.dist-info"
+    files = {
+        **dict(files),
+        f"{about}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}",
+        f"{about}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{about}/RECORD": "",
+    }
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
+        for path, text in files.items():
+            archive.writestr(path, text)
+
+
+@pytest.fixture
+def devcompat(tmp_path):
+    (index := tmp_path / "index").mkdir()
+    wheel(index, "setuptools", "99")
+    for version in ("9.1", "9.2", "9.10"):
+        files = {"paddle_release.py": f"VERSION = {version!r}", "installed.pth": sysconfig.get_path("purelib")}
+        wheel(index, "paddlepaddle", version, files, "Requires-Dist: withdrawn\n" * (version == "9.2"))
+    environment = {
+        k: v for k, v in with_paddle_patched(tmp_path / "patch", RELEASE).items() if not k.startswith("PIP_")
+    }
+    environment |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(index), "PIP_CONFIG_FILE": os.devnull}
+    environment |= {"DEVCOMPAT_CACHE": str(tmp_path / "cache")}
+
+    def run(*arguments, faulty):
+        return run_devcompat(tmp_path / "user", *arguments, environment=environment | {"FAULTY": faulty})
+
+    return run
+
+
+def test_two_nights_and_a_bisection(devcompat, tmp_path):
+    folder = tmp_path / "user" / "devcompat-nightly"
+    first = devcompat("nightly", "paddle==9.1,9.2,9.10,newest", *SELECTION, faulty="")
+    assert first.returncode == 2, first.stderr
+    assert (
+        "NOT PROBED paddle 9.2: paddle 9.2 cannot be installed: No matching distribution found for withdrawn"
+        in first.stdout
+    )
+    matrix = read_matrix(folder / "matrix.json")
+    assert sorted(record["version"] for record in matrix["targets"].values()) == ["9.1", "9.10"]
+    assert [own["verdict"] for own in matrix["cells"]] == ["pass"] * 4
+
+    case = case_files.fullest_first(case_files.read(case_files.STORED, "softmax")["any_axis"])[0]
+    stored_fault = save(tmp_path / "elsewhere", target(cell(finding(case=case))))
+    found = devcompat("bisect", stored_fault, "softmax", "--releases=9.1,newest", faulty="9.10")
+    assert (found.returncode, "It appears in paddle 9.10. 9.1 passes." in found.stdout) == (1, True), found.stderr
+
+    second = devcompat("nightly", "paddle==9.1,9.10", *SELECTION, "--json", "--discard", faulty="9.10")
+    result = json.loads(second.stdout)
+    assert (second.returncode, [release["status"] for release in result["releases"]]) == (1, [0, 1])
+    assert "installing" not in second.stderr
+    assert {group["kind"] for step in result["history"] for group in step["groups"]} == {"regression"}
+    assert [night["status"] for night in read_matrix(folder / "matrix.json")["nights"]] == [2, 1]
+    assert "Against the baseline: 2 regressed" in (folder / "matrix.md").read_text("utf-8")
+
+    assert [path.parent.name for path in (tmp_path / "cache").glob("*/*/installed.txt")] == ["pip"]

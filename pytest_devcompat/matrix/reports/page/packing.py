@@ -29,7 +29,7 @@ class _Numbering(dict[Hashable, int]):
 
 
 def pack(report: Report) -> dict[str, str]:
-    """By element ID. Cells are in the order of their rows, and rows in that of their ops, in the index and the details alike."""
+    """By element ID. In the index and the details alike, cells follow their rows, and rows their ops."""
     by_op: dict[str, dict[Row, list[Cell]]] = {}
     for target in report.names:
         for row, cell in report.rows[target].items():

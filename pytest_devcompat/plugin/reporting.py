@@ -47,7 +47,7 @@ class Reporting:
         self._gate = Gate(plan.settings.fail_on, plan.baseline, matrix["targets"], known_defects())
         budgets = (plan.settings.budget_on(target.device) for target in plan.targets)
         self._progress = Progress(config, max(budgets, default=math.inf))
-        self._next_save, self._saved_well = -math.inf, True
+        self._next_save, self._saved_well, self._ran_to_the_end = -math.inf, True, False
         self.hosts: dict[str, str] = {}
         """The addresses of a fleet's gateways, by id. They are shown, and never saved."""
         self.has_gaps = False
@@ -74,7 +74,9 @@ class Reporting:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
         self._progress.begin(session)
-        return (yield)
+        result = yield
+        self._ran_to_the_end = True
+        return result
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not hasattr(report, "devcompat_news"):
@@ -89,6 +91,8 @@ class Reporting:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         self._recorder.take(self._config.pluginmanager.getplugin(SUITE_RUN).take_news())
         ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+        # A second signal, while pytest handles the first, leaves the exit status at 0.
+        ended &= self._ran_to_the_end
         stopped = session.shouldfail or session.shouldstop or self._progress.failures > self._red_cells()
         matrix = self._recorder.matrix(complete=ended and not (stopped or self.has_gaps))
         has_worsened = self._compare_with_baseline(matrix)

@@ -80,3 +80,16 @@ def test_a_run_that_is_stopped_while_a_framework_loads(tmp_path):
     assert process.returncode == pytest.ExitCode.INTERRUPTED
     assert not read_matrix(tmp_path / "run" / "devcompat-report" / "matrix.json")["complete"]
     assert not any(map(is_running, family))
+
+
+def test_a_second_signal_during_the_first_does_not_make_the_matrix_complete(tmp_path):
+    signals = """
+        def pytest_runtest_teardown():
+            raise KeyboardInterrupt
+
+        def pytest_keyboard_interrupt():
+            raise KeyboardInterrupt
+    """
+    arguments = (*PADDLE_CPU, "--devcompat-op=relu", "--devcompat-level=smoke", "-p", "signals")
+    run = run_pytest(tmp_path / "run", *arguments, environment=with_modules(tmp_path / "modules", signals=signals))
+    assert run.matrix["complete"] is False

@@ -32,7 +32,9 @@ class KnownDefect:
     fixed_in: str = ""
     needs_history: bool = False
     intermittent: bool = False
-    """A run without it is no sign that it is gone."""
+    """It comes and goes on the same input."""
+    rare: bool = False
+    """Only some of the cases inside its condition show it, or only some CPUs."""
 
     def affects(self, version: str) -> bool:
         release = release_of(version)

@@ -140,6 +140,8 @@ def build_masked(c: Choices, fill: Fill, fills: bool) -> Call:
         call.attributes.value = c.pick("value", ("value", 1, 0))
         if call.attributes.value == "value":
             call.inputs["value"], call.trainable = fill.values(()), ("x", "value")
+        elif not (c.flag("integer_value") or fill.integer_dtype):
+            call.attributes.value = float(call.attributes.value)
     return call
 
 
@@ -213,7 +215,15 @@ OPS = [
     _op("index_put", build_index_put, index_put),
     _op("take", build_take, lambda a, x, index: x.take(index % x.value.size)),
     _op("getitem", build_getitem, lambda a, x, index: x[_KEYS[a.key][1](index % a.size)], EVERY_DTYPE),
-    _op("masked_fill", partial(build_masked, fills=True), masked_fill, SIGNED, _MASK_VARIANTS),
+    replace(
+        _op("masked_fill", partial(build_masked, fills=True), masked_fill),
+        variants=variants(
+            "any_indices",
+            Variant("integer_value", {"value": (1, 0), "integer_value": True}, dtypes=FLOATS),
+            *_MASK_VARIANTS,
+            base={"integer_value": False},
+        ),
+    ),
     _op(
         "masked_select",
         partial(build_masked, fills=False),

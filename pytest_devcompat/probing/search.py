@@ -203,7 +203,7 @@ class Search:
 
     def _count_unmet_defects(self, trial: Trial) -> None:
         for defect in self._bench.defects_of(self._probe.binding.api):
-            reliable = not (defect.needs_history or defect.intermittent or trial.is_empty)
+            reliable = not (defect.needs_history or defect.intermittent or defect.rare or trial.is_empty)
             if reliable and defect.covers(self._probe.binding.api, trial.values):
                 self._bench.known_but_passed[defect.id] += 1
 

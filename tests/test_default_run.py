@@ -25,7 +25,7 @@ def run(tmp_path_factory, needs_mindspore):
 
 
 def test_smoke_of_every_op_is_green_and_passes_nearly_all_on_each_framework(tmp_path, needs_mindspore):
-    smoke = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", "--devcompat-op=*")
+    smoke = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", "--devcompat-op=?*")
     assert smoke.status == 0, smoke.summary
     for target in smoke.matrix["targets"]:
         assert len({cell["op"] for cell in smoke.cells(target=target, verdict="pass")}) > 200

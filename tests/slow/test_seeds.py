@@ -23,6 +23,6 @@ def test_a_healthy_card_shows_nothing_that_the_cpu_lacks(tmp_path, npu, seed):
 
 
 def test_nor_does_it_in_the_other_ops(tmp_path, npu):
-    run = run_pytest(tmp_path, *NPU, "--devcompat-level=smoke", "--devcompat-op=*", environment=npu())
+    run = run_pytest(tmp_path, *NPU, "--devcompat-level=smoke", "--devcompat-op=?*", environment=npu())
     assert run.status == 0, run.summary
     assert {f["message"] for f in run.findings() if f["on_cpu"] != "same"} == {"momentum ran on the CPU"}

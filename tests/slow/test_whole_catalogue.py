@@ -11,12 +11,12 @@ SELECTIONS = {
     "graph": ("--devcompat-mode=graph", "--devcompat-dtype=float32"),
     "amp and deploy": ("--devcompat-mode=amp,deploy",),
 }
-RELIABLE_DEFECTS = [
-    defect.id
+RELIABLE_DEFECTS = {
+    defect.id: defect
     for name in registry.NAMES
     for defect in registry.load(name).known_defects
-    if not (defect.fixed_in or defect.intermittent or defect.rare)
-]
+    if not (defect.fixed_in or defect.intermittent)
+}
 
 
 @pytest.fixture(scope="module")
@@ -40,5 +40,7 @@ def test_the_default_run_has_no_stale_entry_and_a_brief_summary(runs):
 def test_each_known_defect_is_found_and_its_script_shows_it(runs, defect):
     if defect == "mindspore-first-scalar-op" and next(iter(runs["default"].matrix["targets"].values()))["numpy"] < "2":
         pytest.skip("it needs NumPy 2")
-    run = next(run for run in runs.values() if run.findings(known=defect))
+    run = next((run for run in runs.values() if run.findings(known=defect)), None)
+    if not run and RELIABLE_DEFECTS[defect].rare:
+        pytest.skip("the stored cases do not show it here")
     run.assert_script_shows(run.findings(known=defect)[0])

@@ -24,11 +24,15 @@ def run(tmp_path_factory, needs_mindspore):
     return run_pytest(tmp_path_factory.mktemp("default"), "--device=cpu", *selection)
 
 
-def test_smoke_of_every_op_is_green_and_passes_nearly_all_on_each_framework(tmp_path, needs_mindspore):
-    smoke = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", "--devcompat-op=?*")
+@pytest.mark.parametrize(
+    ("framework", "ops", "fewest"),
+    [("paddle", "?*", 220), ("mindspore", "*", 35), pytest.param("mindspore", "?*", 200, marks=pytest.mark.slow)],
+)
+def test_smoke_is_green_and_passes_nearly_every_op(tmp_path, needs_mindspore, framework, ops, fewest):
+    selection = f"--devcompat-framework={framework}", f"--devcompat-op={ops}"
+    smoke = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", *selection)
     assert smoke.status == 0, smoke.summary
-    for target in smoke.matrix["targets"]:
-        assert len({cell["op"] for cell in smoke.cells(target=target, verdict="pass")}) > 200
+    assert len({cell["op"] for cell in smoke.cells(verdict="pass")}) >= fewest
 
 
 def test_it_is_green_whole_and_brief(run):

@@ -50,4 +50,7 @@ def expect(op: Op, call: Call, fill: Fill, order: int = 1) -> Expectation:
             expected.directions = [fill.nonzero(leaf.shape) for leaf in leaves]
             seeds = list(zip(first, map(Bounded.of_input, expected.directions), strict=True))
             expected.second_gradients = [gradient.detached() for gradient in gradients(seeds, leaves + upstream)]
+            for gradient in expected.second_gradients:
+                # An infinite error, where even the first gradient is open, has met a factor of 0.
+                gradient.error = np.where(np.isnan(gradient.error), np.inf, gradient.error)
         return expected

@@ -178,7 +178,8 @@ class Trial:
         if self.call.strided or self.call.invalid or self.is_empty:
             return False
         if self.probe.form == SECOND_ORDER:
-            return bool(self.expectation.second_gradients)
+            casts = set(self.call.output_dtypes.values()) & FORMATS.keys() - {self.probe.dtype}
+            return not casts and bool(self.expectation.second_gradients)
         x = self.call.inputs.get("x")
         return x is not None and x.ndim == 4 and self._dtype_of("x") in FORMATS and bool(np.isfinite(x).all())
 

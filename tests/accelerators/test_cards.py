@@ -71,6 +71,7 @@ def test_busy_cards_are_left_alone(tmp_path, npu):
     assert not (tmp_path / "users0").exists()
 
 
+@pytest.mark.slow
 def test_a_fault_on_one_card_under_xdist_with_two_installs_keeps_one_process_on_a_card(tmp_path, npu):
     (tmp_path / "python").write_text('#!/bin/sh\necho a greeting\nexec "$REAL_PYTHON" "$@"\n')
     (tmp_path / "python").chmod(0o755)
@@ -90,6 +91,7 @@ def test_another_plugin_device_works_by_its_name(tmp_path, npu):
     assert {cell["verdict"] for cell in run.cells()} == {"pass"}
 
 
+@pytest.mark.slow
 def test_a_short_budget_reaches_every_op_before_any_depth(tmp_path, npu):
     arguments = ("--device=npu:0", PADDLE, "--devcompat-op=avg_pool?d,softmax", "--devcompat-budget=40s")
     run = run_pytest(tmp_path, *arguments, environment=npu("* compile=0.5"))

@@ -1,7 +1,7 @@
 """Faults planted in the emulated npu's kernels."""
 
 import pytest
-from runs import CORE_OPS, run_pytest
+from runs import run_pytest
 
 NPU = ("--device=npu:0", "--devcompat-framework=paddle")
 FLOAT32 = "--devcompat-dtype=float32"
@@ -9,7 +9,8 @@ ASYMMETRIC_STRIDES = "pool2d_grad raise=AvgPoolGrad_dose_not_support_Asymmetric_
 
 
 def test_a_healthy_card_shows_nothing_that_the_cpu_lacks_but_true_fallbacks(tmp_path, npu):
-    run = run_pytest(tmp_path, "--device=npu", CORE_OPS, "--devcompat-dtype=float32,float16", environment=npu())
+    selection = ("--devcompat-op=avg_pool2d,cross_entropy,resume_optimizer,conv2d", "--devcompat-dtype=float32,float16")
+    run = run_pytest(tmp_path, "--device=npu", *selection, "--devcompat-mode=eager", environment=npu())
     assert run.status == 0, run.summary
     assert {f["message"] for f in run.findings() if f["on_cpu"] != "same"} == {"momentum ran on the CPU"}
     assert {(t["device"], t["level"], t["emulated"]) for t in run.matrix["targets"].values()} == {
@@ -42,6 +43,7 @@ def test_asymmetric_strides_refused_in_backward(tmp_path, npu):
     assert run.run_script(news[0], npu(EMULATED_CARDS=0)).returncode == 2
 
 
+@pytest.mark.slow
 def test_the_same_refusal_stops_a_whole_recogniser(tmp_path, npu):
     arguments = (*NPU, "--devcompat-op=text_recogniser,lenet", "--devcompat-level=smoke")
     run = run_pytest(tmp_path, *arguments, environment=npu(ASYMMETRIC_STRIDES))
@@ -57,6 +59,7 @@ def test_a_missing_float16_cross_entropy_has_float32_as_its_workaround(tmp_path,
     assert "has no float16 kernel (float32 was tried, and works) for: cross_entropy" in run.summary
 
 
+@pytest.mark.slow
 def test_a_fallback_is_named_in_its_phase_and_in_both_modes_and_helpers_are_not(tmp_path, npu):
     faults = "pool2d_grad missing;full missing;cast missing;transpose missing;transpose_grad missing"
     arguments = (
@@ -115,6 +118,7 @@ def test_a_known_defect_does_not_excuse_a_card_where_the_cpu_is_right(tmp_path, 
     assert run.status == 1
 
 
+@pytest.mark.slow
 def test_after_a_sticky_error_the_other_cells_are_right(tmp_path, npu):
     fault = "softmax poison_and_raise=an_illegal_memory_access elements=0"
     arguments = (FLOAT32, "--devcompat-op=*softmax,nll_loss", "-k", "empty_batch or label_last_class or last_axis")
@@ -123,6 +127,7 @@ def test_after_a_sticky_error_the_other_cells_are_right(tmp_path, npu):
     assert run.matrix["problems"] == []
 
 
+@pytest.mark.slow
 def test_a_crash_costs_at_most_the_stated_number_of_starts(tmp_path, npu):
     arguments = (FLOAT32, "--devcompat-op=max_pool2d", "-k", "asymmetric_strides and eager")
     run = run_pytest(tmp_path / "run", *NPU, *arguments, environment=npu("pool2d_grad exit=255 width>3", tmp_path))

@@ -73,6 +73,7 @@ def test_agrees_with_pytorch_in_float64(op, torch):
     assert_agreement(beside_pytorch(op, widest(op)))
 
 
+@pytest.mark.slow
 @every_op
 def test_pytorch_raises_no_alarm_in_the_other_dtypes(op, torch):
     for dtype in (dtype for dtype in op.dtypes if dtype != "float64"):
@@ -86,16 +87,18 @@ def test_pytorch_raises_no_alarm_in_the_other_dtypes(op, torch):
 def test_second_gradients_agree_with_pytorch(op, torch):
     if op.name in NO_SECOND_GRADIENT_IN_PYTORCH or op.variants[0].forward_only:
         pytest.skip("there is nothing to compare")
-    # PyTorch's second gradient of binary cross entropy adds 1e-12 to each probability.
-    dtype = "float32" if op.name == "binary_cross_entropy" else "float64"
-    assert_agreement(beside_pytorch(op, dtype, count=6, order=2, variants=op.variants[:1]))
+    # There PyTorch adds 1e-12 to each probability, and takes a power's slope for constant where the exponent is 0.
+    dtype = "float32" if op.name in ("binary_cross_entropy", "to") else "float64"
+    limits = {"data": "reals"} if op.name == "pow" else None
+    assert_agreement(beside_pytorch(op, dtype, count=6, order=2, variants=op.variants[:1], limits=limits))
 
 
 @pytest.mark.parametrize("binding", [b for b in bind_mint.BINDINGS if b.limits], ids=lambda binding: binding.op)
 def test_a_mint_binding_that_is_not_its_ops_pytorch_form_is_right_there_too(binding, torch):
     import torch_ops
 
-    assert_agreement(beside_pytorch(OPS[binding.op], "float64", 4, limits=binding.limits, form=torch_ops.as_mint))
+    op = OPS[binding.op]
+    assert_agreement(beside_pytorch(op, widest(op), 4, limits=binding.limits, form=torch_ops.as_mint))
 
 
 @every_differentiable_op

@@ -126,6 +126,7 @@ def test_heap_corruption_is_pinned_on_ignored_labels_without_the_known_list(tmp_
         assert finding["case"]["reduction"] != "none"
 
 
+@pytest.mark.slow
 def test_fifty_crashing_cells_leave_every_other_cell_right(tmp_path):
     patch = """
         real = F.avg_pool2d
@@ -148,6 +149,7 @@ def test_a_fault_in_a_reference_is_reported_as_ours_and_costs_only_its_op(tmp_pa
     assert "a fault of pytest-devcompat in log_softmax" in run.summary
 
 
+@pytest.mark.slow
 def test_a_hang_that_outlasts_the_budget_is_not_passed_over_in_silence(tmp_path):
     run = probe_softmax(tmp_path, "time.sleep(1000)", "--devcompat-budget=35s")
     assert {cell["verdict"] for cell in run.cells()} == {"not-run"}

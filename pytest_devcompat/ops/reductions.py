@@ -127,7 +127,8 @@ def _root(rows: Bounded, squared: Callable[[Bounded], Bounded]) -> Bounded:
     """At 0 the root has no gradient, and near 0 it magnifies the square's error beyond any bound."""
     flat = f.near(squared(rows), 0)
     squares = squared(rows.with_open_gradient(np.broadcast_to(flat, rows.shape), math.inf))
-    return select(flat, Bounded.constant(np.sqrt(squares.value)).allowing(ANY_FINITE), (squares + flat).sqrt())
+    root = select(flat, Bounded.constant(np.sqrt(squares.value)).allowing(ANY_FINITE), (squares + flat).sqrt())
+    return root.with_open_gradient(flat, math.inf)  # for the second gradient of the upstream one
 
 
 def vector_norm(rows: Bounded, order: int | str) -> Bounded:

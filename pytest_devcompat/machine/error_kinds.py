@@ -12,6 +12,8 @@ MACHINE_KINDS = ("out-of-memory", "device-fault", "missing-library", "driver-mis
 LONGEST_MESSAGE = 600
 
 _STACK_DUMP = re.compile(r"\n-{20,}\n- (C\+\+ Call Stack|The Traceback|Framework Unexpected|The Function Call)")
+_LEADING_APOLOGY = re.compile(r"(?<=Error: )\s*-+\n- Framework Unexpected.*\n-+\n.*\n")
+"""Where MindSpore starts with this, the cause comes after it."""
 _NOISE = re.compile(r"\x1b\[[0-9;]*m|-{10,}|\(at [^()]*:\d+\)|-op\d+|\b0x[0-9a-f]{6,}|(?<=devcompat_case)_\d+_\d+")
 
 
@@ -28,7 +30,7 @@ def kind_of(message: str) -> str:
 
 def essence(error: str) -> str:
     """One line, without stack dumps and without the details that change from run to run."""
-    error = _STACK_DUMP.split(error)[0]
+    error = _STACK_DUMP.split(_LEADING_APOLOGY.sub("", error))[0]
     name = error.partition(":")[0]
     if "Error Message Summary:" in error:
         error = f"{name}: {error.rpartition('Error Message Summary:')[2]}"

@@ -34,6 +34,12 @@ def test_essence_drops_stack_dumps_and_what_changes_between_runs():
     assert essence(f"RuntimeError: Default/AvgPool-op17\n  failed{dump}") == "RuntimeError: Default/AvgPool failed"
 
 
+def test_essence_keeps_a_cause_that_follows_an_apology():
+    sections = {"Framework Unexpected Exception Raised": "Create an issue.", "Kernel build failed": "resize failed."}
+    error = "RuntimeError: " + "".join(f"\n{'-' * 52}\n- {h}:\n{'-' * 52}\n{text}\n" for h, text in sections.items())
+    assert essence(error) == "RuntimeError: - Kernel build failed: resize failed."
+
+
 def test_the_cause_of_a_death_is_picked_from_the_noise():
     log = "I1225 init.cc] loading\nCall aclrtMalloc(ptr) failed : 207001 at file runtime.cc\nbye\n"
     assert telling_line(log).startswith("Call aclrtMalloc")

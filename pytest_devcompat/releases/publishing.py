@@ -86,7 +86,8 @@ def _defects_page(report: Report, sightings: Mapping[KnownDefect, list[Sighting]
     yield (
         f"Each was traced to its framework, and showed in the published matrix of "
         f"{counted(len({cell['op'] for cell in matrix['cells']}), 'op')}. Its script needs only the framework and "
-        "NumPy, and exits with 1 while the defect is there. \u2715 marks the releases that showed it."
+        "NumPy, and exits with 1 while the defect is there. \u2715 marks the releases that showed it; the others "
+        "passed, or were not probed with its ops."
         + f" In {counted(others, 'cell')} the matrix also has failures that have not been traced."
         * bool(others)
     )

@@ -1,4 +1,4 @@
-"""mindspore.ops.index_select, float32, eager mode, backward, on cpu: error.
+"""mindspore.nn.Embedding, float32, eager mode, backward, on cpu: error.
 
 Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it is gone, and 2 if it cannot run.
 """
@@ -162,8 +162,13 @@ def device_of(value: Any) -> str | None:
 
 
 def make_op(x, index):
+    layer = nn.Embedding(*x.shape, dtype=x.dtype)
+    layer.embedding_table = ms.Parameter(x, 'table')
+
     def op(x, index):
-        return ops.index_select(x, 0, index)
+        return layer(index)
+
+    op.parameters = {0: layer.embedding_table}
 
     return op
 

@@ -1,4 +1,4 @@
-"""paddle.Tensor.__getitem__, float32, eager mode, forward, on cpu: unchecked.
+"""paddle.nn.functional.embedding, float32, eager mode, forward, on cpu: unchecked.
 
 Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it is gone, and 2 if it cannot run.
 """
@@ -16,12 +16,12 @@ from math import inf, nan
 
 import numpy as np
 
-SEEN = 'index -2 for a size of 1 was accepted in silence'
+SEEN = 'index -1 for a size of 1 was accepted in silence'
 
 
 def case():
-    x = tensor(np.reshape([-3.0], (1, 1)), 'float32', trainable=True)
-    index = tensor(np.reshape([-2], (1,)), 'int64')
+    x = tensor(np.reshape([0.0], (1, 1)), 'float32', trainable=True)
+    index = tensor(np.reshape([-1], (1,)), 'int64')
     op = make_op(x, index)
     results = op(x, index)
     results = list(results) if isinstance(results, (list, tuple)) else [results]
@@ -137,7 +137,7 @@ def device_of(value: Any) -> str | None:
 
 def make_op(x, index):
     def op(x, index):
-        return x[:, index]
+        return F.embedding(index, x, padding_idx=0)
 
     return op
 
@@ -160,11 +160,11 @@ def main():
     open("started", "w").close()
     try:
         print("observed:", case()[0][0])
-        print("expected: an error, for index -2 for a size of 1")
+        print("expected: an error, for index -1 for a size of 1")
         return True
     except Exception as error:
         print(f"observed: {type(error).__name__}: {error}")
-        print("expected: an error, for index -2 for a size of 1")
+        print("expected: an error, for index -1 for a size of 1")
         return False
     return False
 

@@ -16,14 +16,12 @@ from math import inf, nan
 
 import numpy as np
 
-SEEN = 'the process was killed by SIGSEGV'
+SEEN = 'the process was killed by SIGABRT: free(): invalid next size (fast)'
 
 
 def case():
-    x = tensor(np.reshape([-1.0493117570877075, -1.2556143999099731, -1.567510962486267, -1.2719885110855103,
-        -1.942751169204712, -1.7879178524017334, -1.4592289924621582, -1.8176534175872803,
-        -1.490813136100769, -0.8212637901306152, -1.7571110725402832, -1.7665907144546509], (3, 1, 1, 4)), 'float32', trainable=True)
-    label = tensor(np.reshape([0, 0, 0, 0, 0, 255, 0, 255, 255, 0, 255, 0], (3, 1, 4)), 'int64')
+    x = tensor(np.reshape([-3.0, -2.0, -3.0, -1.0, -2.0, -1.0, -2.0, -1.0], (2, 1, 2, 2)), 'float32', trainable=True)
+    label = tensor(np.reshape([0, 0, 0, 255, 0, 0, 255, 0], (2, 2, 2)), 'int64')
     op = make_op(x, label)
     results = op(x, label)
     results = list(results) if isinstance(results, (list, tuple)) else [results]

@@ -12,7 +12,8 @@ from pytest_devcompat.probing.probe import AFTER_CONV, SECOND_ORDER, Probe
 
 def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], name: str) -> str:
     inputs, own = ", ".join(call.inputs), list(call.inputs)
-    body, setup = "\n".join([*_preparations(probe, call), code.body]), [code.setup.strip()]
+    preparations = _preparations(probe, call)
+    body, setup = "\n".join([*preparations, code.body]), [code.setup.strip()]
     model = code.definitions and f"{code.definitions.strip()}\n\n\n"
     if probe.form == SECOND_ORDER:
         setup.append(_function("forward", inputs, body))
@@ -21,7 +22,7 @@ def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], 
         body = "return second_gradients(forward, [{}], {}, [{}], [{}])".format(inputs, trainable, *lists)
     elif probe.mode in ("amp", "deploy") and not probe.procedure_phase:
         # Mixed precision would cast what these lines touch, and leave the other inputs as they are.
-        outside = _preparations(probe, call) if probe.mode == "amp" else []
+        outside = preparations if probe.mode == "amp" else []
         body = code.body if outside else body
         layers = ["layer"] * bool(re.search(r"(?m)^ *layer = ", code.setup))
         if probe.form == AFTER_CONV:

@@ -22,10 +22,7 @@ def faulty(tmp_path_factory):
     environment = with_softmax_fault(folder / "patch", f"{WIDE}\n{FLAKY}")
     run = run_pytest(folder / "run", *PADDLE_CPU, *SOFTMAX, *TWO_CELLS, environment=environment)
     assert (run.status, [f["verdict"] for f in run.findings()]) == (1, ["error", "wrong"]), run.output
-    # Two confirmations in a row can fail by luck, and it is then taken for a steady fault.
-    matrix = run.matrix
-    matrix["cells"][0]["findings"][0]["blame"] = "intermittent"
-    (run.report / "matrix.json").write_text(json.dumps(matrix))
+    assert run.findings()[0]["blame"] == "intermittent"
     return run
 
 

@@ -15,6 +15,8 @@ from pytest_devcompat.probing.trial import UNPINNED, Trial
 BISECTION_STARTS = 10
 REPEATS = 40
 """Misses a fault of one call in ten 1.5 times in a hundred."""
+STEADY_RUNS = {"eager": 16, "compiled": 2}
+"""So many failures in a row are taken for no chance. A coin gives 16 once in 65,536 times; a compile is dear."""
 HANG_BUDGET_MULTIPLE = 3
 """A hang is waited for a second time only if this many timeouts fit in the budget."""
 
@@ -88,14 +90,18 @@ def _shows_every_time(bench: Bench, suspect: Suspect) -> bool:
     """A fault of one call in ten shows in one confirmation in ten, too."""
     if suspect.needs_new_worker or bench.is_hazardous(suspect.trial):
         return True
-    return all(suspect.shown_by(suspect.attempt(bench, suspect.trial)) for _ in range(2))
+    return all(suspect.shown_by(suspect.attempt(bench, suspect.trial)) for _ in range(_steady_runs(suspect)))
+
+
+def _steady_runs(suspect: Suspect) -> int:
+    return STEADY_RUNS["compiled" if suspect.trial.probe.is_compiled else "eager"]
 
 
 def _blame_circumstances(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> None:
     """The trial has just passed as the first of a new worker."""
     history = [Trial(probe, case, UNPINNED) for probe, case in earlier]
     failures, effort = 0, Effort(bench, REPEATS, 1)
-    while effort.remains and failures < 2:
+    while (failures or effort.remains) and failures < _steady_runs(suspect):
         if suspect.shown_by(bench.station.run(suspect.trial, check=suspect.outcome.costs_worker)):
             failures += 1
             if suspect.outcome.costs_worker:
@@ -105,7 +111,7 @@ def _blame_circumstances(bench: Bench, suspect: Suspect, earlier: Sequence[Step]
             return
     if failures:
         # It does its damage by itself, and the damage shows later.
-        repeats = len(bench.station.history) - 1
+        repeats = len(bench.station.history) - failures
         suspect.blame, suspect.history = "history", [Trial(suspect.trial.probe, suspect.trial.case, UNPINNED)] * repeats
     elif history and suspect.shown_by(replay(bench, [*history, suspect.trial])):
         suspect.blame, suspect.history = "history", _cut_down(bench, suspect, history)

@@ -115,8 +115,10 @@ def _product(rows: Bounded) -> Bounded:
 
 def logsumexp(x: Bounded, axis: int = -1) -> Bounded:
     top = x.value.max(axis, keepdims=True)
+    # A kernel may differentiate through the maximum. Two terms then cancel there, and leave their rounding.
+    shift = (x - x.value).where((x.value == top) & np.isfinite(top)).sum(axis, keepdims=True) + top
     # The gradient is often taken as exp(x - result), and then has the result's rounding in its exponent.
-    return (x - top).allowing(np.abs(top)).exp(absolute_error=2.0**-30).sum(axis, keepdims=True).log() + top
+    return (x - shift).allowing(np.abs(top)).exp(absolute_error=2.0**-30).sum(axis, keepdims=True).log() + shift
 
 
 def _variance(a: Attributes, rows: Bounded) -> Bounded:

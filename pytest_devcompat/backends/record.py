@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from pytest_devcompat.device import Device
@@ -85,6 +87,17 @@ class Backend:
     deploy_remedy: str = ""
     """In words, what `exported(..., remedied=True)` changes. It is tried as a workaround."""
     has_second_order: bool = False
+    other_names: Mapping[str, str] = field(default_factory=dict)
+    """For tracing: the ops of the APIs that no binding names, by their last name in small letters, without `_`."""
+    dtype_names: Mapping[str, str] = field(default_factory=dict)
+    """For tracing: the dtypes that the framework's module has under another name."""
+    layer_setup: str = ""
+    """For tracing: statements that give `layer` the tensors in `given`, and leave its parameters in `own`, by name.
+
+    `{training}` and `{casts}` stand for its mode, and for the dtype that it casts to or None.
+    """
+    autocast: str = ""
+    """For tracing: the context manager for mixed precision, with `{level}` and `{dtype}`."""
     home: Path | None = None
     """The folder with `calls.py` and `runtime.py`, for a backend from outside this package."""
     more_defects: Sequence[Path] = ()
@@ -98,6 +111,10 @@ class Backend:
     @property
     def folder(self) -> Path:
         return self.home or Path(__file__).with_name(self.name)
+
+    def module(self, part: str) -> ModuleType:
+        """One of its modules that import the framework, for use in a user's own process."""
+        return importlib.import_module(f"{self.package}.{part}")
 
     @cached_property
     def known_defects(self) -> Sequence[KnownDefect]:

@@ -21,6 +21,8 @@ COMMANDS = {
     "merge": "join matrices into one",
     "replay": "run a stored finding again, on any target",
     "bisect": "name the release in which a finding appears or goes away",
+    "trace": "write what a training script needs",
+    "check": "tell whether a training script will run on a device",
     "nightly": "probe many releases, each in its own environment",
     "publish": "write a compact matrix and a page of the confirmed defects",
 }
@@ -58,6 +60,11 @@ def _dispatch(words: list[str]) -> int:
     command = importlib.import_module(f"{__name__}.{words[0]}")
     parser = argparse.ArgumentParser(f"devcompat {words[0]}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
+    if parser.get_default("passed_on") is not None:
+        end = words.index("--") if "--" in words else len(words)
+        known, unknown = parser.parse_known_args(words[1:end])
+        known.passed_on = [*unknown, *words[end + 1 :]]
+        return command.main(known)
     if parser.get_default("rest") is None:
         return command.main(parser.parse_intermixed_args(words[1:]))
     known, rest = parser.parse_known_args(words[1:])

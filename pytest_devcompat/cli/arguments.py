@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import fnmatch
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pytest_devcompat.device import Device, reject_misspelt
@@ -78,13 +78,17 @@ def add_environments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--python", metavar="PATH", help="the interpreter that they are made from. Default: this one")
 
 
-def add_timeout(parser: argparse.ArgumentParser) -> None:
-    def seconds(text: str) -> float:
-        if not 0 < float(text) < math.inf:
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        if not 0 < kind(text) < math.inf:
             raise ValueError
-        return float(text)
+        return kind(text)
 
-    parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help="for one case")
+    return positive_number
+
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--timeout", type=positive(float), metavar="SECONDS", help="for one case")
 
 
 def _is_matrix(word: str, certain: bool) -> bool:

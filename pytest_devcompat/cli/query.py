@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 
 from pytest_devcompat.cli import COULD_NOT_RUN, FINDINGS, FINE
 from pytest_devcompat.cli.arguments import (
@@ -15,6 +16,7 @@ from pytest_devcompat.cli.arguments import (
     selection_of,
     subject_of,
 )
+from pytest_devcompat.cli.needs import tell
 from pytest_devcompat.cli.output import flat, show, show_json
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.decoding import without_garbage_collection
@@ -22,6 +24,7 @@ from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import Answer, answers, cells_of_op
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.matrix.summary import Line, describe
+from pytest_devcompat.models.needs import read_needs
 from pytest_devcompat.words import words_in
 
 _FILTERS = (*CELL_FILTERS, *TARGET_FILTERS)
@@ -31,12 +34,18 @@ _STYLES = {"yes": "green", "no": "red"}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_subject(parser, "OP", "PyTorch's name for the op, or the framework's API; globs and lists work")
     add_filters(parser, _FILTERS)
+    parser.add_argument("--needs", type=Path, metavar="FILE", help="in the place of OP: all that this file lists")
     add_json(parser)
 
 
 @without_garbage_collection()
 def main(arguments: argparse.Namespace) -> int:
     stored, op = subject_of(arguments)
+    if arguments.needs:
+        if op or any(getattr(arguments, name) for name in CELL_FILTERS):
+            raise SetupError("a needs file names the ops, dtypes and modes itself. Leave those out, or --needs.")
+        targets = selection_of(arguments, TARGET_FILTERS, stored.matrix).targets(stored.matrix)
+        return tell(read_needs(arguments.needs), stored, targets, arguments.json)
     if not words_in([op]):
         raise SetupError("name an op, as in: devcompat query conv2d --dtype=float16")
     matrix = stored.matrix
@@ -44,8 +53,8 @@ def main(arguments: argparse.Namespace) -> int:
         matrix, selection_of(arguments, _FILTERS, matrix).cells(matrix, cells_of_op(matrix, words_in([op])))
     )
     if not found:
-        targets = ", ".join(names_of(matrix["targets"]).values())
-        raise SetupError(f"unknown: {stored.path} has no such cell of {op}. Its targets are {targets}.")
+        names = ", ".join(names_of(matrix["targets"]).values())
+        raise SetupError(f"unknown: {stored.path} has no such cell of {op}. Its targets are {names}.")
     stopped = ["the matrix is from a run that was stopped, so cells may be missing"] * (not matrix["complete"])
     if arguments.json:
         show_json({"answers": list(map(_plain, found)), "notes": stopped})

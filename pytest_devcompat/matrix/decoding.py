@@ -61,7 +61,7 @@ def decode(content: bytes) -> Matrix:
     """The cells share their equal parts, so a list or mapping in one is replaced, never changed in place."""
     try:
         with without_garbage_collection():
-            return _decode(_as_utf8(content))
+            return _decode(as_utf8(content))
     except RecursionError:
         raise NotAMatrix("is not a matrix: it is nested too deeply") from None
 
@@ -78,7 +78,7 @@ def without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _as_utf8(content: bytes) -> bytes:
+def as_utf8(content: bytes) -> bytes:
     if content.isascii() and b"\0" not in content[:4]:
         return content
     for encoding in (json.detect_encoding(content), "gb18030"):

@@ -47,6 +47,10 @@ class KnownDefect:
         tests = ((name, test) for name, test in self.when.items() if name != "phase" or name in values)
         return all(_holds(test, values.get(name)) for name, test in tests) and self.concerns(api)
 
+    def may_cover(self, values: Mapping[str, Any]) -> bool:
+        """Whether some case with these values lies inside its condition."""
+        return all(_holds(test, values[name]) for name, test in self.when.items() if name in values)
+
     def concerns(self, api: str) -> bool:
         return bool(self._api_pattern.match(api))
 

@@ -7,6 +7,7 @@ import importlib
 from collections.abc import Sequence
 
 from pytest_devcompat.errors import unknown_name
+from pytest_devcompat.ops import case_files
 from pytest_devcompat.ops.record import Op
 
 FAMILIES = (
@@ -27,6 +28,12 @@ _IN_MOST_MODELS = (
 )
 BEYOND_SMOKE = {name for name, op in OPS.items() if op.suite not in _SMOKE_SUITES and name not in _IN_MOST_MODELS}
 """`smoke` runs these only when they are selected by name."""
+
+
+def choices_of(op: Op) -> set[str]:
+    """The names of all its choices, from its stored cases."""
+    by_variant = case_files.read(case_files.STORED, op.name) if case_files.stored_path(op.name).exists() else {}
+    return {name for cases in by_variant.values() for case in cases for name in case} - {"seed"}
 
 
 def matching(patterns: Sequence[str]) -> list[Op]:

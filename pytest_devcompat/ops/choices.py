@@ -49,8 +49,10 @@ class Choices:
         pins: Sequence[Pins] = (),
         conventions: Mapping[str, Any] | None = None,
         draw: Callable[[Sequence[Any]], Any] | None = None,
+        beyond: Mapping[str, Any] | None = None,
     ) -> None:
-        self._given, self._pins, self._draw = given, pins, draw
+        """`beyond` has values that some choices may take beside the op's own."""
+        self._given, self._pins, self._draw, self._beyond = given, pins, draw, beyond or {}
         self._conventions = conventions or {}
         self.chosen: Case = {}
         self.domains: dict[str, Sequence[Any]] = {}
@@ -76,7 +78,11 @@ class Choices:
         return self._conventions.get(name, default)
 
     def _choose(self, name: str, options: Sequence[Any], likely: Sequence[Any]) -> Any:
-        value = self._given.get(name)
+        value, extra = self._given.get(name), self._beyond.get(name)
+        if extra is not None and not isinstance(options, range):
+            options = tuple(dict.fromkeys((*options, extra))) if isinstance(options[0], int | float) else options
+        elif isinstance(options, range) and isinstance(extra, int):
+            options = range(options.start, max(options.stop, extra + 1))
         if value is None or value not in options or not self._admits(name, value):
             allowed = [option for option in options if self._admits(name, option)]
             if not allowed:

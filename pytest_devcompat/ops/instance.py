@@ -19,9 +19,11 @@ Items = tuple[tuple[str, Any], ...]
 class Instance:
     """Nothing in it may be changed."""
 
-    def __init__(self, op: Op, dtype: str, given: Items, pins: tuple[Items, ...], conventions: Items) -> None:
+    def __init__(
+        self, op: Op, dtype: str, given: Items, pins: tuple[Items, ...], conventions: Items, beyond: Items
+    ) -> None:
         answers = dict(given)
-        choices = Choices(answers, [dict(items) for items in pins], dict(conventions))
+        choices = Choices(answers, [dict(items) for items in pins], dict(conventions), beyond=dict(beyond))
         self.call, self._fill = op.call(choices, answers["seed"], dtype)
         self.case: Case = {**choices.chosen, "seed": answers["seed"]}
         self.domains, self._op = choices.domains, op
@@ -37,6 +39,18 @@ _kept = lru_cache(maxsize=KEPT)(Instance)
 
 
 def instance_of(
-    op: Op, dtype: str, given: Mapping[str, Any], pins: Sequence[Pins], conventions: Mapping[str, Any]
+    op: Op,
+    dtype: str,
+    given: Mapping[str, Any],
+    pins: Sequence[Pins],
+    conventions: Mapping[str, Any],
+    beyond: Mapping[str, Any],
 ) -> Instance:
-    return _kept(op, dtype, tuple(given.items()), tuple(tuple(p.items()) for p in pins), tuple(conventions.items()))
+    return _kept(
+        op,
+        dtype,
+        tuple(given.items()),
+        tuple(tuple(p.items()) for p in pins),
+        tuple(conventions.items()),
+        tuple(beyond.items()),
+    )

@@ -53,6 +53,8 @@ class Variant:
     forward_only: bool = False
     procedure_phase: str = ""
     """Where it alone is a procedure."""
+    beyond: Mapping[str, Any] = field(default_factory=dict)
+    """For a model's needs: values that lie outside the op's own choices."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,9 @@ def configure(config: pytest.Config) -> None:
     # A host of a fleet has neither the controller's folder nor its ini file.
     in_fleet = "fleet" in getattr(config, "workerinput", {}).get("devcompat", ())
     implied = implied or (in_fleet and not paths_named)
-    implied = implied or (config.getoption("devcompat_resume") and not paths_named)
+    implied = implied or (
+        (config.getoption("devcompat_resume") or config.getoption("devcompat_needs")) and not paths_named
+    )
     if config.getoption("devcompat") or implied:
         config.args[:] = [str(shipped_suites()), *(config.args if paths_named else ())]
         # A project's own `python_files` would hide them.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 
 import pytest
@@ -13,6 +13,9 @@ from pytest_devcompat.matrix.comparing.gate import Gate
 from pytest_devcompat.matrix.records import Cell, CellKey, key_of
 from pytest_devcompat.matrix.reports.junit import properties
 from pytest_devcompat.matrix.summary import describe
+from pytest_devcompat.models.needs import needs_in
+from pytest_devcompat.models.plan import needed_probes
+from pytest_devcompat.models.variants import SUITE
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.record import MODES, PHASES
 from pytest_devcompat.plugin.fleet_host import Outbox
@@ -20,6 +23,7 @@ from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.probing.plan import probes_of
 from pytest_devcompat.probing.probe import Probe
 from pytest_devcompat.probing.runner import News, Runner, in_lanes
+from pytest_devcompat.probing.target import Target
 
 FIXTURE = "devcompat_cell"
 MARKER = "devcompat_cells"
@@ -52,7 +56,7 @@ class CellTests:
         config.addinivalue_line("markers", f"{MARKER}(suite, ops): the built-in cells that a test stands for")
         suites = {variant.suite or op.suite for op in catalogue.OPS.values() for variant in op.variants}
         kinds = {target.device.kind for target in self._targets} - {"cpu", "gpu", "npu"}
-        for name in (*sorted(suites), *registry.NAMES, *MODES, *PHASES, *kinds):
+        for name in (*sorted(suites), SUITE, *registry.NAMES, *MODES, *PHASES, *kinds):
             config.addinivalue_line("markers", f"{name}: built-in cells, for selecting with -m")
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -60,12 +64,17 @@ class CellTests:
         if not marker:
             return
         if self._probes is None:
-            self._probes = [probe for target in self._targets for probe in probes_of(target, self._settings)]
+            self._probes = [probe for target in self._targets for probe in self._probes_of(target)]
         suite, ops = marker.args
         chosen = [probe for probe in self._probes if probe.suite == suite and fnmatch.fnmatchcase(probe.op.name, ops)]
         cells = [self._parameter(probe, phase) for probe in chosen for phase in probe.phases]
         # An empty list would make a skipped test; this one is dropped after collection.
         metafunc.parametrize(FIXTURE, cells or [None])
+
+    def _probes_of(self, target: Target) -> Iterable[Probe]:
+        if self._settings.needs:
+            return needed_probes(target, needs_in(self._settings.needs), self._settings)
+        return probes_of(target, self._settings)
 
     def _parameter(self, probe: Probe, phase: str) -> object:
         target = probe.target

@@ -14,12 +14,16 @@ import pytest
 from pytest_devcompat.backends import registry
 from pytest_devcompat.device import Device
 from pytest_devcompat.ops.dtypes import FORMATS
-from pytest_devcompat.plugin.user_tests import frameworks_here
+from pytest_devcompat.plugin.user_devices import frameworks_here
 
 
 class InProcessBackend:
     def __init__(self, name: str, device: Device, calls: ModuleType) -> None:
         self.name, self.device, self._calls = name, device, calls
+
+    @classmethod
+    def of(cls, name: str, device: Device) -> InProcessBackend:
+        return cls(name, device, registry.load(name).module("calls"))
 
     def tensor(self, values: Any, dtype: Any = None, trainable: bool = False) -> Any:
         """A tensor on the device. An array keeps its dtype, and Python floats become float32."""
@@ -44,7 +48,7 @@ def opened(name: str, device: Device, config: pytest.Config) -> Iterator[InProce
         if earlier < name:
             with contextlib.suppress(Exception):  # its own tests will report it
                 importlib.import_module(earlier)
-    calls, runtime = (importlib.import_module(f"{registry.load(name).package}.{part}") for part in ("calls", "runtime"))
+    calls, runtime = map(registry.load(name).module, ("calls", "runtime"))
     with runtime.using(device.kind, device.index):
         calls.warm_up()  # a fault of the very first op is not this test's
         yield InProcessBackend(name, device, calls)

@@ -13,6 +13,7 @@ OPTIONS = {
     "op": ("GLOBS", "ops to probe, by PyTorch's functional names"),
     "dtype": ("NAMES", "float16, bfloat16, float32, float64, int32, int64, uint8, bool"),
     "mode": ("NAMES", "eager, graph, amp, deploy. Naming a mode runs it in every selected cell"),
+    "needs": ("FILE", "probe just what this file, from devcompat trace, lists"),
     "level": ("LEVEL", "how much to search: smoke, default or deep"),
     "seed": ("N", "a number, or random. Default: 0, the stored cases"),
     "timeout": ("SECONDS", "for one case. Default: 60 on the CPU, 300 on an accelerator"),

@@ -17,6 +17,7 @@ from pytest_devcompat.device import Device
 from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.matrix.comparing.gate import NEW
 from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
+from pytest_devcompat.models.needs import read_needs
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.dtypes import DTYPES, HALVES
 from pytest_devcompat.ops.record import MODES
@@ -59,11 +60,15 @@ class _Reader:
         dtypes, modes = self._names("dtype", DTYPES), self._names("mode", MODES)
         if modes == ["amp"] and dtypes and not set(dtypes) & set(HALVES):
             raise SetupError("an amp cell has the dtype that it computes in. Name float16 or bfloat16, or no dtype.")
+        needs = next((read_needs(path) for path in self._paths("needs")[-1:]), None)
+        frameworks = self._names("framework", registry.NAMES)
+        if needs and needs.framework not in (frameworks or [needs.framework]):
+            raise SetupError(f"the needs file is for {needs.framework}. Leave {flag('framework')} out.")
         return Settings(
             report=(self._paths("report") or [self._config.invocation_params.dir / "devcompat-report"])[-1],
             devices=list(dict.fromkeys(Device.parse(word) for word in devices if word != "all")),
             every_device="all" in devices,
-            frameworks=self._names("framework", registry.NAMES),
+            frameworks=[needs.framework] if needs else frameworks,
             pythons=self._interpreters(),
             ops=ops,
             dtypes=dtypes,
@@ -78,6 +83,7 @@ class _Reader:
             extensions=extensions,
             baseline=next(reversed(self._paths("baseline")), None),
             resume=self._config.getoption("devcompat_resume"),
+            needs=needs.as_text() if needs else "",
         )
 
     def _raw(self, name: str) -> list[str]:

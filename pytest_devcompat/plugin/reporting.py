@@ -23,6 +23,9 @@ from pytest_devcompat.matrix.reports.text import comparison_lines, outlier_lines
 from pytest_devcompat.matrix.reports.wording import one_line
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.matrix.summary import summarise
+from pytest_devcompat.models.answer import answers
+from pytest_devcompat.models.needs import needs_in
+from pytest_devcompat.models.wording import headline
 from pytest_devcompat.ops import case_files, catalogue
 from pytest_devcompat.plugin.activation import SUITE_RUN
 from pytest_devcompat.plugin.earlier_runs import expected_again
@@ -93,14 +96,15 @@ class Reporting:
         ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
         # A second signal, while pytest handles the first, leaves the exit status at 0.
         ended &= self._ran_to_the_end
-        stopped = session.shouldfail or session.shouldstop or self._progress.failures > self._red_cells()
+        red_cells = sum(self._gate.status(cell) == "failed" for cell in self._recorder.cells.values())
+        stopped = session.shouldfail or session.shouldstop or self._progress.failures > red_cells
         matrix = self._recorder.matrix(complete=ended and not (stopped or self.has_gaps))
         has_worsened = self._compare_with_baseline(matrix)
         report = self._config.stash[FINAL] = report_of(Stored(matrix, self._folder.matrix_path))
         # A run that selected nothing has no results to put in the place of earlier ones.
         if matrix["cells"] or not (ended or self._plan.interrupted):
             self._save(matrix, report)
-        failed = matrix["problems"] or self._red_cells() or has_worsened or not self._saved_well
+        failed = matrix["problems"] or red_cells or has_worsened or not self._saved_well
         if exitstatus == pytest.ExitCode.OK and failed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -112,6 +116,10 @@ class Reporting:
         folder, gate = self._plan.shown_folder, self._gate
         matrix, width = report.matrix, self._config.get_terminal_writer().fullwidth
         headlines = [*outlier_lines(report.outliers), *comparison_lines(matrix.get("baseline", ()), folder)]
+        if self._plan.settings.needs:
+            needs = needs_in(self._plan.settings.needs)
+            headlines += [(headline(answer, needs), "bold") for answer in answers(needs, matrix, matrix["targets"])]
+            headlines.append((f"for the layers: devcompat query {folder} --needs=FILE", "plain"))
 
         def fails(cell: Cell, finding: Finding) -> bool:
             """A change for the worse is among the headlines already."""
@@ -138,9 +146,6 @@ class Reporting:
         compared = [target for target in diffs if target.before != NOTHING]
         matrix["baseline"], matrix["notes"] = [target.summary() for target in compared], [*matrix["notes"], *alone]
         return any(self._gate.fails(change) for target in compared for change in target.changes)
-
-    def _red_cells(self) -> int:
-        return sum(self._gate.status(cell) == "failed" for cell in self._recorder.cells.values())
 
     def _save(self, matrix: Matrix, report: Report | None = None) -> None:
         started = time.thread_time()
@@ -176,6 +181,7 @@ def empty_matrix(config: pytest.Config, plan: Plan) -> Matrix:
             "markers": config.getoption("markexpr"),
             "tests": [scrub(argument) for argument in config.args],
             "known_defects": settings.known_defects,
+            **({"needs": needs_in(settings.needs).script} if settings.needs else {}),
         },
         problems=[],
         notes=[],

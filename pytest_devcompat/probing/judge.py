@@ -28,7 +28,7 @@ def judge(trial: Trial, phase: str, reply: dict[str, Any], arrays: Sequence[Arra
     if "error" in reply:
         if reply["ours"]:
             raise OwnFault(f"the binding of {trial.probe.binding.api} is broken: {essence(reply['error'])}")
-        return _judge_error(reply["error"])
+        return judge_error(reply["error"])
     if trial.call.invalid:
         return Outcome("unchecked", "accepted", f"{trial.call.invalid} was accepted in silence")
     expected = trial.expected(phase)
@@ -58,7 +58,7 @@ def _shows_half_precision(expected: Expected, array: Array, dtype: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _judge_error(error: str) -> Outcome:
+def judge_error(error: str) -> Outcome:
     message = essence(error)
     kind = kind_of(message)
     verdict = "unsupported" if kind.startswith("unsupported") else "error"

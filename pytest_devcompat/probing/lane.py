@@ -105,6 +105,8 @@ class Lane:
         return [probe.not_run(phase, reason) for phase in probe.phases]
 
     def _probe(self, bench: Bench, probe: Probe, seconds: float) -> list[Cell]:
+        if probe.own_search:
+            return probe.own_search(bench, probe)
         first, *further = self._case_folders(probe)
         cells = self._search(bench, probe, first, seconds)
         for folder in further:
@@ -129,7 +131,7 @@ class Lane:
         return [self._cases]
 
     def _search(self, bench: Bench, probe: Probe, folder: Path, seconds: float) -> list[Cell]:
-        cases = case_files.read(folder, probe.op.name)[probe.variant.name]
+        cases = case_files.read(folder, probe.op.name)[probe.variant.name.partition(".")[0]]
         if probe.case_count < len(cases) or math.isfinite(seconds):
             cases = case_files.fullest_first(cases)
         tally = Search(bench, probe).run(cases, seconds)

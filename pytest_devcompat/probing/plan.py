@@ -85,7 +85,7 @@ def _why_impossible(target: Target, op: Op, binding: Binding, variant: Variant) 
 
 @cache
 def _is_invalid(op: Op, variant: Variant) -> bool:
-    return bool(op.call(Choices({}, [variant.pins]), 0, op.dtypes[0])[0].invalid)
+    return bool(op.call(Choices({}, [variant.pins], beyond=variant.beyond), 0, op.dtypes[0])[0].invalid)
 
 
 def depth(probe: Probe) -> int:

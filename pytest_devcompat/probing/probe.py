@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from pytest_devcompat.backends.record import Binding
 from pytest_devcompat.matrix.records import Cell, CellKey
@@ -34,6 +35,8 @@ class Probe:
     form: str = ""
     remedied: bool = False
     """Whether an exported model runs with the backend's `deploy_remedy`."""
+    own_search: Callable[[Any, Probe], list[Cell]] | None = None
+    """For a probe that has no cases of the catalogue's. It takes the bench."""
 
     @property
     def variant_name(self) -> str:

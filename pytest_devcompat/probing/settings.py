@@ -41,6 +41,8 @@ class Settings:
     extensions: Sequence[str] = ()
     baseline: Path | None = None
     resume: bool = False
+    needs: str = ""
+    """The text of a needs file, so that it reaches a fleet's hosts."""
 
     def timeout_on(self, device: Device) -> float:
         return self.timeout or (ACCELERATOR_TIMEOUT if device.is_accelerator else CPU_TIMEOUT)

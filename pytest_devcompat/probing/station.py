@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from pytest_devcompat.device import Device
@@ -88,18 +89,34 @@ class Station:
             self.runs += 1
             outcomes, complete = self._judged(trial, unread)
             if lost and not complete:
-                outcomes[trial.probe.phases[len(outcomes)]] = self._loss(lost, trial)
+                outcomes[trial.probe.phases[len(outcomes)]] = self._loss(lost, trial.probe.binding.api)
                 lost = None
             ended.append(outcomes)
         last, phase = ended[-1], next(reversed(ended[-1]))
         if lost:  # after the last reply
-            last[phase] = replace(self._loss(lost, trials[-1]), late=True)
+            last[phase] = replace(self._loss(lost, trials[-1].probe.binding.api), late=True)
         elif self._worker and ((check and len(ended) == len(trials)) or (last[phase].raised and self.on_card)):
-            last[phase] = self._after_check(worker, last[phase], trials[len(ended) - 1])
+            last[phase] = self._after_check(worker, last[phase], trials[len(ended) - 1].probe.binding.api)
         for trial, outcomes in zip(trials, ended, strict=False):
             if backward and (phase := next(reversed(outcomes))) != trial.probe.phases[-1]:
                 outcomes[phase] = replace(outcomes[phase], ends_case=True)
         return ended
+
+    def run_request(self, request: Message) -> list[Message | Outcome]:
+        """For code that is no trial: the reply of each phase that gave results, and then its failure, if any."""
+        worker = self._worker or self.restart()
+        self._budget.limit(0)
+        replies, lost = worker.run([request], 0, self._allowance, with_logs=self.on_card)
+        results = [judge.judge_error(reply[0]["error"]) if "error" in reply[0] else reply for reply in replies]
+        if lost:
+            return [*results[: 1 if request[0]["trainable"] else 0], self._loss(lost, "a traced call")]
+        if isinstance(results[-1], Outcome) and self.on_card:
+            results[-1] = self._after_check(worker, results[-1], "a traced call")
+        return results
+
+    @cached_property
+    def traceable(self) -> frozenset[str]:
+        return frozenset((self._worker or self.restart()).ask("traceable")["apis"])
 
     def _allowance(self) -> float:
         return max(min(self.timeout, self._budget.left), min(self.timeout, 1))
@@ -139,11 +156,10 @@ class Station:
             raise DeviceDown(f"{self.device} {state} ({self._target.backend.name}: {error})") from None
         return self._worker
 
-    def _loss(self, lost: WorkerLost, trial: Trial) -> Outcome:
+    def _loss(self, lost: WorkerLost, api: str) -> Outcome:
         self._worker = None
         if lost.timed_out and self._budget.left <= 0:
             if STALL_SECONDS < lost.waited < self.timeout:
-                api = trial.probe.binding.api
                 self.stall = f"{api} had given no answer for {lost.waited:.0f} s when the budget ended, and may hang"
             raise OutOfTime
         return Outcome("timeout", "hang", str(lost)) if lost.timed_out else Outcome("crash", "death", str(lost))
@@ -159,11 +175,11 @@ class Station:
             places = () if is_empty or trial.probe.mode == "deploy" else reply["devices"]
             outcomes[phase] = judge.with_placement(outcomes[phase], self.device, kernels[phase], places)
 
-    def _after_check(self, worker: Worker, outcome: Outcome, trial: Trial) -> Outcome:
+    def _after_check(self, worker: Worker, outcome: Outcome, api: str) -> Outcome:
         try:
             worker.ask("check", self.timeout, megabytes=int(self.on_card))
         except WorkerLost as lost:
-            damage = self._loss(lost, trial)
+            damage = self._loss(lost, api)
         except RequestFailed as error:
             self.stop()
             damage = Outcome("error", "sticky", f"the device was left unusable: {error}", poisoned=True)

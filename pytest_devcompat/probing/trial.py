@@ -39,7 +39,9 @@ class Trial:
         """Raises Inapplicable if the API cannot express the case. `pins` replace the variant's."""
         self.probe, self.pins = probe, probe.pins if pins is None else pins
         binding = probe.binding
-        self._instance = instance_of(probe.op, probe.dtype, given, (self.pins, binding.limits), binding.conventions)
+        self._instance = instance_of(
+            probe.op, probe.dtype, given, (self.pins, binding.limits), binding.conventions, probe.variant.beyond
+        )
         self.call, self.domains = self._instance.call, self._instance.domains
         self.case: Case = self._instance.case
         self.earlier_call: Trial | None = None

@@ -1,4 +1,4 @@
-"""Starts a worker in an interpreter that lacks this package: `python launch.py SCRATCH_FOLDER`."""
+"""Starts a worker in an interpreter that lacks this package: `python launch.py [--trace] SCRATCH_FOLDER`."""
 
 import os
 import sys
@@ -14,6 +14,9 @@ if __name__ == "__main__":
     package.__path__ = [os.path.dirname(here)]
     sys.modules["pytest_devcompat"] = package
 
-    from pytest_devcompat.worker.serve import main
+    if sys.argv[1] == "--trace":
+        from pytest_devcompat.worker.tracing.script import main
+    else:
+        from pytest_devcompat.worker.serve import main
 
     main()

@@ -98,6 +98,11 @@ class Server:
             **self.runtime.describe(),
         }
 
+    def traceable(self) -> dict[str, Any]:
+        """The only APIs that a needs file can have called."""
+        tracing = importlib.import_module(".tracing", self.calls.__package__)
+        return {"apis": [entry[0] for entry in (*tracing.functions(), *tracing.classes())]}
+
     def discover(self, kinds: list[str]) -> dict[str, Any]:
         cards = self.runtime.accelerators()
         absent = {kind: self.runtime.why_absent(kind) for kind in set(kinds) - {card["kind"] for card in cards}}

@@ -111,6 +111,6 @@ def test_a_project_that_does_not_use_it_imports_next_to_nothing(tmp_path):
 
         def test_light():
             assert "numpy" not in sys.modules
-            assert len([name for name in sys.modules if name.startswith("pytest_devcompat")]) == 4
+            assert len([name for name in sys.modules if name.startswith("pytest_devcompat")]) == 5
     """
     assert outcomes(run_repo(tmp_path, test_it=test)) == {"light": "PASSED"}

@@ -20,6 +20,32 @@ from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.ops.record import MODES
 
+OTHER_NAMES = {
+    **{f"reduce{name}": name for name in ("sum", "mean", "prod", "all", "any")},
+    **{
+        f"{name}{rank}d": op for rank in (1, 2, 3) for name, op in (("batchnorm", "batch_norm"), ("constantpad", "pad"))
+    },
+    **dict.fromkeys(("resizebilinear", "resizebilinearv2", "resizenearestneighbor", "upsample"), "interpolate"),
+    **{"reducemax": "amax", "reducemin": "amin", "max": "amax", "min": "amin", "biasadd": "add", "realdiv": "div"},
+    **{"transpose": "permute", "batchmatmul": "bmm", "expanddims": "unsqueeze", "stridedslice": "slice"},
+    **{"hswish": "hardswish", "hsigmoid": "hardsigmoid", "select": "where", "clipbyvalue": "clamp", "clip": "clamp"},
+    **{
+        "avgpool": "avg_pool2d",
+        "maxpool": "max_pool2d",
+        "momentum": "sgd",
+        "gather": "index_select",
+        "gatherd": "gather",
+    },
+}
+LAYER_SETUP = """\
+layer.set_train({training})
+if {casts!r}:
+    layer.to_float(getattr(ms, {casts!r}))
+own = dict(layer.parameters_and_names())
+for name, value in given.items():
+    own[name].set_dtype(value.dtype)
+    own[name].set_data(value)"""
+
 
 def environment(device: Device, version: str) -> dict[str, str]:
     if not device.is_accelerator:
@@ -70,6 +96,9 @@ BACKEND = Backend(
     model_class=("nn.Cell", "construct"),
     compiled_amp_levels=("O1",),
     has_second_order=True,
+    other_names=OTHER_NAMES,
+    dtype_names={"bool": "bool_"},
+    layer_setup=LAYER_SETUP,
     one_device_per_process=True,
     detach="ops.stop_gradient({})",
 )

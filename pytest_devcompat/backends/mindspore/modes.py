@@ -23,8 +23,15 @@ def convolution(weight: Any) -> Any:
 
 
 def exported(model: Any, *examples: Any) -> Any:
-    path = os.path.join(tempfile.mkdtemp(dir="."), "model.mindir")
-    ms.export(model, *examples, file_name=path, file_format="MINDIR")
+    return loaded(export(model, os.path.join(tempfile.mkdtemp(dir="."), "model"), examples))
+
+
+def export(model: Any, stem: str, examples: Any) -> str:
+    ms.export(model, *examples, file_name=stem + ".mindir", file_format="MINDIR")
+    return stem + ".mindir"
+
+
+def loaded(path: str) -> Any:
     return nn.GraphCell(ms.load(path))
 
 

@@ -26,6 +26,11 @@ HELPER_KERNELS = """
 assign cast contiguous fill full full_int_array full_like full_with_tensor gaussian uniform
 reshape shape shape64 squeeze transpose unsqueeze
 """
+LAYER_SETUP = """\
+layer.train() if {training} else layer.eval()
+own = dict(layer.named_parameters())
+for name, value in given.items():
+    own[name].get_tensor()._share_data_with(value.get_tensor())"""
 
 
 def environment(device: Device, version: str) -> dict[str, str]:
@@ -82,4 +87,7 @@ BACKEND = Backend(
     model_class=("nn.Layer", "forward"),
     deploy_remedy="turn oneDNN off with config.disable_mkldnn()",
     has_second_order=True,
+    other_names={"batchnorm": "batch_norm", "syncbatchnorm": "batch_norm", "upsample": "interpolate", "sgd": "sgd"},
+    layer_setup=LAYER_SETUP,
+    autocast="paddle.amp.auto_cast(level={level!r}, dtype={dtype!r})",
 )

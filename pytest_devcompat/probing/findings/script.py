@@ -20,12 +20,14 @@ from pytest_devcompat.ops.dtypes import Array, NumberFormat
 from pytest_devcompat.ops.sampled import Sampled
 from pytest_devcompat.probing.accuracy import tolerance
 from pytest_devcompat.probing.findings.suspect import Suspect
+from pytest_devcompat.probing.outcome import Outcome
+from pytest_devcompat.probing.target import Target
 from pytest_devcompat.probing.trial import Trial
 from pytest_devcompat.probing.workers.launcher import THREAD_LIMITS
 from pytest_devcompat.worker import compare, heap, script_parts
 
 _COMPARING = (compare.mismatches, compare.statistics, compare.has_dtype, script_parts.is_off)
-_HEAD = '''\
+HEAD = '''\
 """{api}, {dtype}, {mode} mode, {phase}, on {device}: {verdict}.
 
 Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it is gone, and 2 if it cannot run.
@@ -67,7 +69,7 @@ os._exit(10 if main() else 0)
 
 def script_text(suspect: Suspect, device: Device, timeout: float) -> str:
     probe = suspect.guilty_trial.probe
-    head = _HEAD.format(
+    head = HEAD.format(
         api=probe.binding.api,
         dtype=probe.dtype,
         mode=probe.mode,
@@ -89,12 +91,12 @@ def script_text(suspect: Suspect, device: Device, timeout: float) -> str:
         ),
         _case_code(suspect.trial, "case", judged_phase),
         _expected_code(suspect.trial, judged_phase, device) if checks_values else "",
-        _source_of(script_parts.supervise),
-        _supervising(suspect, device, timeout),
-        _calls_code(probe.target.backend.folder / "calls.py"),
-        _calls_code(probe.target.backend.folder / "modes.py") if any(t.needs_modes for t in trials) else "",
+        source_of(script_parts.supervise),
+        supervising(probe.target, suspect.outcome, device, timeout),
+        calls_code(probe.target.backend.folder / "calls.py"),
+        calls_code(probe.target.backend.folder / "modes.py") if any(t.needs_modes for t in trials) else "",
         *(trial.source(_maker(name)) for trial, name in zip(trials, [*names.values(), "case"], strict=True)),
-        *map(_source_of, _COMPARING if checks_values else (heap.stir_heap,)),
+        *map(source_of, _COMPARING if checks_values else (heap.stir_heap,)),
         _main_code(suspect, device, [names[id(trial)] for trial in suspect.history], checks_values),
     ]
     return "\n\n\n".join(part.strip() for part in parts if part) + "\n"
@@ -159,16 +161,15 @@ def _expected_code(trial: Trial, phase: str, device: Device) -> str:
     return f"EXPECTED = {{\n{entries}}}"
 
 
-def _supervising(suspect: Suspect, device: Device, timeout: float) -> str:
-    target = suspect.trial.probe.target
+def supervising(target: Target, outcome: Outcome, device: Device, timeout: float) -> str:
     backend = target.backend
     variables = (
         backend.environment(device, target.record["version"]) if device.is_accelerator else backend.hide_accelerators
     )
-    kernels = suspect.outcome.detail.split(", ") if suspect.outcome.symptom == "kernel" else []
+    kernels = outcome.detail.split(", ") if outcome.symptom == "kernel" else []
     pattern = backend.fallback_log.pattern if kernels else ""
     environment = pprint.pformat({**THREAD_LIMITS, **variables}, width=100).replace("\n", "\n    ")
-    seconds = timeout * (1 if suspect.outcome.verdict == "timeout" else 2)
+    seconds = timeout * (1 if outcome.verdict == "timeout" else 2)
     return (
         f'if "--child" not in sys.argv:\n    environment = {environment}\n'
         f"    sys.exit(supervise(environment, {seconds:g}, {pattern!r}, {kernels}))"
@@ -200,11 +201,11 @@ def _main_code(suspect: Suspect, device: Device, earlier: list[str], checks_valu
 
 
 @cache
-def _source_of(function: Callable[..., Any]) -> str:
+def source_of(function: Callable[..., Any]) -> str:
     return inspect.getsource(function)
 
 
 @cache
-def _calls_code(path: Path) -> str:
+def calls_code(path: Path) -> str:
     text = path.read_text(encoding="utf-8")
     return re.sub(r"(?m)\A\"{3}.*\n|  # noqa.*|^from (__future__|[\w.]*\.calls) import .*\n", "", text)

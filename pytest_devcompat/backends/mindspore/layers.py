@@ -1,0 +1,91 @@
+"""MindSpore's cells, parameters, checkpoints and optimizers, for tracing and for the assertions."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any, Callable, Sequence
+
+import mindspore as ms
+from mindspore import nn, ops
+
+LAYER = nn.Cell
+CHECKPOINT_ADVICE = "save the training network, or pass the optimizer's parameters to save_checkpoint too"
+
+as_in_a_new_process = contextlib.nullcontext
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, ms.Tensor)
+
+
+def named_layers(model: Any) -> list[tuple[str, Any]]:
+    return list(model.cells_and_names())
+
+
+def named_parameters(layer: Any) -> list[tuple[str, Any]]:
+    return list(layer.parameters_and_names()) if isinstance(layer, LAYER) else []
+
+
+def stored_values(model: Any) -> dict[str, Any]:
+    """What a checkpoint of the model has."""
+    return dict(model.parameters_dict())
+
+
+def move(model: Any) -> None:
+    """MindSpore moves data as its kernels need it."""
+
+
+def set_training(layer: Any, training: bool) -> None:
+    layer.set_train(training)
+
+
+def watch(layer: Any, before: Callable[..., Any], after: Callable[..., Any]) -> None:
+    """`before` gives the inputs to use in the place of the cell's own, and `after` the output."""
+    construct = layer.construct
+    # Its own hooks hand a cell with several outputs, or none, other things from release to release.
+    vars(layer)["construct"] = lambda *inputs, **named: after(construct(*before(inputs), **named))
+
+
+def detach(tensor: Any) -> Any:
+    return ops.stop_gradient(tensor)
+
+
+def on_gradient(tensor: Any, hook: Callable[[Any], Any]) -> None:
+    if getattr(tensor, "_requires_grad", True):
+        tensor.register_hook(hook)
+
+
+def gradients(model: Any, function: Callable[..., Any], inputs: Sequence[Any]) -> dict[str, Any]:
+    """Of the scalar that `function` makes of the inputs, by parameter."""
+    trained = {name: value for name, value in model.parameters_and_names() if value.requires_grad}
+    gradient = ops.GradOperation(get_all=True, get_by_list=bool(trained))
+    if not trained:
+        gradient(function)(*inputs)
+        return {}
+    return dict(zip(trained, gradient(function, ms.ParameterTuple(trained.values()))(*inputs)[1]))
+
+
+def seed(number: int) -> None:
+    ms.set_seed(number)
+    if hasattr(ms, "manual_seed"):
+        ms.manual_seed(number)
+
+
+def read_checkpoint(path: str) -> Any:
+    return ms.load_checkpoint(path)
+
+
+def save(model: Any, optimizer: Any, folder: Any) -> None:
+    ms.save_checkpoint(model, os.path.join(folder, "model.ckpt"))
+    ms.save_checkpoint(optimizer, os.path.join(folder, "optimizer.ckpt"))
+
+
+def load(model: Any, optimizer: Any, folder: Any) -> None:
+    ms.load_param_into_net(model, ms.load_checkpoint(os.path.join(folder, "model.ckpt")))
+    ms.load_param_into_net(optimizer, ms.load_checkpoint(os.path.join(folder, "optimizer.ckpt")))
+
+
+def missing_optimizer_state(model: Any, optimizer: Any, names: Sequence[str]) -> list[str]:
+    known = {*names, *model.parameters_dict()}
+    return [name for name in optimizer.parameters_dict() if name not in known]

@@ -1,0 +1,1 @@
+"""What a model needs: tracing a script, probing those needs, and answering from a matrix."""

@@ -1,0 +1,184 @@
+"""Runs a training script on the CPU for a few steps, in another process, and makes its needs."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_devcompat.backends import registry
+from pytest_devcompat.errors import SetupError
+from pytest_devcompat.machine.error_kinds import essence
+from pytest_devcompat.matrix.privacy import scrub
+from pytest_devcompat.models.needs import FORMAT, Need, Needs
+from pytest_devcompat.models.op_names import op_of
+from pytest_devcompat.probing.discovery.installs import find_installs
+from pytest_devcompat.probing.workers.launcher import Launchers
+from pytest_devcompat.probing.workers.process import LAUNCHER, ending
+from pytest_devcompat.probing.workers.reaper import kill_group
+
+STEPS, SECONDS = 3, 600
+GRACE_SECONDS = 15
+WATCHED_FILES = 50_000
+SHOWN_LINES, SHOWN_FILES = 15, 5
+
+
+class ScriptFailed(SetupError):
+    """With the end of what the script printed."""
+
+    def __init__(self, message: str, output: str) -> None:
+        super().__init__(message)
+        self.output = output
+
+
+@dataclass
+class Trace:
+    needs: Needs
+    python: str
+    warnings: list[str]
+    """About this machine's files, which have no place in the needs."""
+
+
+def trace(script: Path, arguments: Sequence[str], python: str | None, steps: int, seconds: float) -> Trace:
+    if not script.is_file():
+        raise SetupError(f"{script} {'is a folder' if script.is_dir() else 'does not exist'}. Name a Python script.")
+    with contextlib.closing(Launchers()) as launchers:
+        installs = find_installs(launchers, [python] if python else [], ())
+        backends = [
+            b for b in map(registry.load, (i.framework for i in installs)) if (b.folder / "tracing.py").exists()
+        ]
+        folder = launchers.supervisor.new_folder()
+        order = {"script": str(script), "arguments": list(arguments), "steps": steps, "seconds": seconds}
+        (folder / "order.json").write_text(json.dumps({**order, "backends": {b.name: b.package for b in backends}}))
+        before = _stamps(script)
+        hidden = {name: value for backend in backends for name, value in backend.hide_accelerators.items()}
+        status = _run(launchers, installs[0].python, folder, hidden, seconds)
+        with open(folder / "log", "rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - (1 << 14)))
+            output = "\n".join(log.read().decode(errors="replace").splitlines()[-SHOWN_LINES:])
+        found = json.loads((folder / "trace.json").read_bytes()) if (folder / "trace.json").exists() else {}
+    warnings = _file_warnings(found, [path for path, stamp in before.items() if _stamp(path) != stamp])
+    if obstacle := _obstacle(found, status, seconds, [backend.name for backend in backends]):
+        raise ScriptFailed(f"{script} {obstacle}", "\n".join([output, *warnings]))
+    return Trace(_needs(script, found, seconds), installs[0].python, warnings)
+
+
+def _run(launchers: Launchers, python: str, folder: Path, variables: dict[str, str], seconds: float) -> int | None:
+    """None if it had to be killed."""
+    (folder / "tmp").mkdir()
+    with open(folder / "log", "wb") as log:
+        process = subprocess.Popen(
+            [python, "-u", str(LAUNCHER), "--trace", str(folder)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env={**os.environ, **variables, "TMPDIR": str(folder / "tmp")},
+            start_new_session=True,
+        )
+    launchers.supervisor.adopt(process.pid)
+    try:
+        return process.wait(seconds + GRACE_SECONDS)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        kill_group(process.pid)  # its data loaders too
+        process.wait()
+        launchers.supervisor.forget(process.pid)
+
+
+def _obstacle(found: dict[str, Any], status: int | None, seconds: float, frameworks: list[str]) -> str:
+    differentiated = any(_has_backward(call) for call in found.get("calls", ()))
+    if found.get("steps") or (found.get("ending") == "timeout" and differentiated):
+        return ""
+    if status is None or found.get("ending") == "timeout":
+        return f"made no training step in {seconds:g} s. Raise --timeout, or give it a smaller batch or less data."
+    if not found:
+        return f"{ending(status)} before its trace was written."
+    if found["ending"] == "raised":
+        place = f" at line {found['line']}" if found["line"] else ""
+        advice = "Its own arguments go after --" if found["error"].endswith("with 2") else "It has to run on the CPU"
+        return f"stopped{place} before its first training step: {essence(found['error']).rstrip('.')}. {advice}."
+    if "framework" not in found:
+        return f"did not import {' or '.join(frameworks)}. If a launcher starts the training, trace what it starts."
+    return (
+        ""
+        if found["calls"]
+        else "ended without calling an op. If a launcher starts the training, trace what it starts."
+    )
+
+
+def _has_backward(call: dict[str, Any]) -> bool:
+    need = msgspec.convert(call, Need)
+    return all(any(tensor.trainable for tensor in tensors) for tensors in (need.tensors, need.results))
+
+
+def _needs(script: Path, found: dict[str, Any], seconds: float) -> Needs:
+    backend, notes = registry.load(found["framework"]), found["notes"]
+    calls = [msgspec.convert({**call, "backward": _has_backward(call)}, Need) for call in found["calls"]]
+    for need in calls:
+        need.op = op_of(backend, need)
+    if found["ending"] == "raised":
+        notes.append(f"the script stopped after step {found['steps']} ({essence(found['error'])})")
+    elif found["ending"] == "timeout":
+        notes.append(f"the script was stopped after {seconds:g} s")
+    if not found["steps"]:
+        notes.append("the script never trained: no optimizer made a step, so only the calls that it did make are known")
+    if found["overflowed"]:
+        notes.append(f"only its first {len(calls)} distinct calls were kept")
+    return Needs(
+        FORMAT,
+        backend.name,
+        found["version"],
+        calls,
+        script.name,
+        found["steps"],
+        not found["overflowed"],
+        [*map(scrub, notes)],
+    )
+
+
+def _stamps(script: Path) -> dict[str, tuple[int, int] | None]:
+    """Native code and other processes get past the guard, so their changes are at least reported."""
+
+    def files(root: Path) -> Any:
+        for parent, folders, names in os.walk(root):
+            folders[:] = [
+                name for name in folders if not name.startswith(".") and name not in ("__pycache__", "site-packages")
+            ]
+            yield from (os.path.join(parent, name) for name in names)
+
+    roots = dict.fromkeys((Path.cwd(), script.absolute().parent))
+    return {path: _stamp(path) for root in roots for path in itertools.islice(files(root), WATCHED_FILES)}
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        found = os.stat(path)
+        # Our own output may be redirected into a file here.
+        is_output = any(os.path.samestat(found, os.fstat(descriptor)) for descriptor in (1, 2))
+        return (0, 0) if is_output else (found.st_mtime_ns, found.st_size)
+    return None
+
+
+def _file_warnings(found: dict[str, Any], changed: list[str]) -> list[str]:
+    groups = {
+        "the script would have changed these, which are as they were": found.get("spared", []),
+        "the script made these files": found.get("created", []),
+        "these changed during the trace, by native code or another process": changed,
+    }
+
+    def listed(paths: list[str]) -> str:
+        shown = [
+            os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path for path in paths[:SHOWN_FILES]
+        ]
+        return ", ".join(shown) + f" and {len(paths) - SHOWN_FILES} more" * (len(paths) > SHOWN_FILES)
+
+    return [f"{text}: {listed(paths)}" for text, paths in groups.items() if paths]

@@ -1,0 +1,64 @@
+"""An answer in words, and as plain values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_devcompat.matrix.reports.wording import counted
+from pytest_devcompat.matrix.summary import Line, describe
+from pytest_devcompat.models.answer import BLOCKER, CAUTION, FALLBACK, KINDS, LIKELY, Answer, Item, coverage
+from pytest_devcompat.models.needs import Needs, Place
+
+SHOWN_PLACES = 5
+_STYLES = {BLOCKER: "red", LIKELY: "red", FALLBACK: "yellow", CAUTION: "yellow"}
+
+
+def lines_of(answer: Answer, needs: Needs, folder: Path, known: Mapping[str, str]) -> Iterator[Line]:
+    for item in answer.items:
+        details = describe(item.cell, item.finding, folder, known) if item.cell and item.finding else []
+        title = f"{item.op}, {details[0].partition(', ')[2]}" if details else f"{item.op}: {item.note}"
+        yield f"{item.kind.upper()} {title}", _STYLES.get(item.kind, "plain")
+        places = _places(item)
+        shown = places if item.kind in (BLOCKER, LIKELY) else places[:SHOWN_PLACES]
+        more = [f"and {len(places) - len(shown)} more"] * (len(places) > len(shown))
+        notes = [item.note] * bool(details and item.note)
+        yield from (
+            (f"  {line}", "plain") for line in (*(f"in {p}" for p in shown), *more, *notes, *details[1:]) if line
+        )
+    yield headline(answer, needs), "red" if answer.of_kind(BLOCKER, LIKELY) else "bold"
+
+
+def headline(answer: Answer, needs: Needs) -> str:
+    counts = {kind: len(answer.of_kind(kind)) for kind in KINDS}
+    words = [counted(n, kind) if kind in _STYLES else f"{n} {kind}" for kind, n in counts.items() if n]
+    words = words if counts[BLOCKER] or counts[LIKELY] else ["no blocker found", *words]
+    passed = f"{len(answer.passed)} of {counted(len(needs.calls), 'distinct call')} passed"
+    return f"{needs.script or 'the script'} with {answer.name}: {', '.join(words)}; {passed}"
+
+
+def overview(needs: Needs) -> str:
+    covered, ops = coverage(needs)
+    calls = f"{counted(len(needs.calls), 'distinct call')} in {counted(needs.steps, 'step')}"
+    return f"{needs.framework} {needs.version}: {calls}; the catalogue has {covered} of their {counted(ops, 'op')}"
+
+
+def plain(answer: Answer) -> dict[str, Any]:
+    def of(item: Item) -> dict[str, Any]:
+        cell = {name: item.cell[name] for name in ("dtype", "mode", "phase")} if item.cell else {}  # type: ignore[literal-required]
+        about = {"kind": item.kind, "op": item.op, "apis": sorted({need.api for need in item.needs}), "note": item.note}
+        return {**about, **cell, **(item.finding or {}), "places": msgspec.to_builtins(_places(item))}
+
+    return {
+        "target": answer.target,
+        "name": answer.name,
+        "passed": len(answer.passed),
+        "findings": list(map(of, answer.items)),
+    }
+
+
+def _places(item: Item) -> list[Place]:
+    return list(dict.fromkeys(place for need in item.needs for place in need.places))

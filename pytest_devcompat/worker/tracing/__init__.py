@@ -1,0 +1,1 @@
+"""Runs a training script, and records what it asks of the framework."""

@@ -23,6 +23,10 @@ COMMANDS = {
     "bisect": "name the release in which a finding appears or goes away",
     "nightly": "probe many releases, each in its own environment",
     "publish": "write a compact matrix and a page of the confirmed defects",
+    "doctor": "find the first broken link between the hardware and a right answer",
+    "explain": "find the first real error in a log, and its cause",
+    "soak": "watch a job for leaks, and for errors that its exit status hides",
+    "batch": "find the largest batch with which a job fits in memory",
 }
 """Each is a module here with `add_arguments(parser)` and `main(arguments)`. Only the one named is imported."""
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 
-from pytest_devcompat.toml_data import read_toml
+from pytest_devcompat.machine.signatures import Context, signature_of
 
 MACHINE_KINDS = ("out-of-memory", "device-fault", "missing-library", "driver-mismatch", "abi-mismatch")
 LONGEST_MESSAGE = 600
@@ -17,15 +16,11 @@ _LEADING_APOLOGY = re.compile(r"(?<=Error: )\s*-+\n- Framework Unexpected.*\n-+\
 _NOISE = re.compile(r"\x1b\[[0-9;]*m|-{10,}|\(at [^()]*:\d+\)|-op\d+|\b0x[0-9a-f]{6,}|(?<=devcompat_case)_\d+_\d+")
 
 
-@cache
-def _signatures() -> list[tuple[str, re.Pattern[str]]]:
-    table = read_toml(Path(__file__).with_name("signatures.toml"))
-    return [(kind, re.compile("|".join(patterns), re.IGNORECASE)) for kind, patterns in table.items()]
-
-
 @lru_cache(maxsize=1024)
 def kind_of(message: str) -> str:
-    return next((kind for kind, pattern in _signatures() if pattern.search(message)), "other")
+    """For an error that valid input has raised."""
+    signature = signature_of(message, Context.in_probes)
+    return signature.kind if signature else "other"
 
 
 def essence(error: str) -> str:

@@ -1,0 +1,1 @@
+"""Finds the first real error in a log: bytes -> suspicious lines -> events -> findings."""

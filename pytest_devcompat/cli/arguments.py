@@ -78,12 +78,13 @@ def add_environments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--python", metavar="PATH", help="the interpreter that they are made from. Default: this one")
 
 
-def add_timeout(parser: argparse.ArgumentParser) -> None:
-    def seconds(text: str) -> float:
-        if not 0 < float(text) < math.inf:
-            raise ValueError
-        return float(text)
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError
+    return float(text)
 
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help="for one case")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 _ARITHMETIC_FLAG = re.compile(r"sse4\w*|avx\w*|fma|f16c|amx\w*|asimd\w*|fphp|sve\w*|bf16|i8mm")
-_ASCEND_ROOT = Path("/usr/local/Ascend")
+ASCEND_ROOT = Path("/usr/local/Ascend")
 
 
 def _field(path: Path, *names: str) -> str:
@@ -42,7 +42,7 @@ def describe() -> dict[str, Any]:
     }
 
 
-def ascend_versions(root: Path = _ASCEND_ROOT) -> dict[str, str]:
+def ascend_versions(root: Path = ASCEND_ROOT) -> dict[str, str]:
     """Of the driver, and of the CANN toolkit that the environment points to."""
     named = os.environ.get("ASCEND_HOME_PATH") or os.environ.get("ASCEND_TOOLKIT_HOME")
     homes = [Path(named)] if named else [root / "cann", root / "ascend-toolkit" / "latest"]

@@ -43,7 +43,7 @@ def test_nvml_queries_that_are_refused_lose_nothing_else(monkeypatch):
         "DeviceGetName": lambda handle: "V100",
         "DeviceGetUUID": lambda handle: f"GPU-{handle}abc",
         "DeviceGetMemoryInfo": memory,
-        "DeviceGetComputeRunningProcesses": lambda handle: [object()] * 2 * handle,
+        "DeviceGetComputeRunningProcesses": lambda handle: [SimpleNamespace(pid=1, usedGpuMemory=None)] * 2 * handle,
     }
     for name, answer in answers.items():
         monkeypatch.setattr(pynvml, f"nvml{name}", answer)
@@ -65,3 +65,17 @@ def test_ascend_versions(tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
     assert host.ascend_versions(tmp_path) == {"driver": "24.1.rc2.2", "cann": "8.1.RC1"}
+
+
+@pytest.mark.parametrize(
+    ("second_row", "used", "total"),
+    [
+        ("| 0       0 | NA           | 0   1500 / 11577             |", 1500, 11577),
+        ("| 0         | 0000:01:00.0 | 0   2000 / 15665  7  / 32768 |", 7, 32768),
+        ("| 1     3   | 0000:02:00.0 | 97  0    / 0   41000/ 65536  |", 41000, 65536),
+    ],
+    ids=["no HBM", "DDR and HBM", "two chips"],
+)
+def test_a_cards_memory_is_the_last_pair_in_any_layout(second_row, used, total):
+    text = f"| 8   Ascend910 | Alarm | -   40   15 / 15 |\n{second_row}\n{fake_npu_smi.RULE}".replace("\n", "\r\n")
+    assert cards.parse_npu_smi(text) == [cards.Card("Ascend910", used, total, health="Alarm")]

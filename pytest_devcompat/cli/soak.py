@@ -1,0 +1,64 @@
+"""Runs any job and watches it. Fails on a leak, or on a fatal error in its output even if it exits with 0."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import sys
+from pathlib import Path
+
+from pytest_devcompat.cli import FINDINGS, FINE
+from pytest_devcompat.cli.arguments import USUAL_REPORT, add_json, seconds
+from pytest_devcompat.cli.jobs import add_job, cap_of, job_of
+from pytest_devcompat.cli.live_view import LiveView
+from pytest_devcompat.cli.output import show, show_json
+from pytest_devcompat.errors import SetupError
+from pytest_devcompat.machine.jobs.page import as_json, page
+from pytest_devcompat.machine.jobs.soak import Limits, soak
+from pytest_devcompat.machine.memory import parse_size
+from pytest_devcompat.matrix.folder import write_whole
+from pytest_devcompat.matrix.privacy import scrub
+from pytest_devcompat.matrix.reports.wording import one_line
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", type=Path, default=USUAL_REPORT, metavar="DIR", help=f"default: {USUAL_REPORT}")
+    for name, default, text in (
+        ("duration", None, "end the job after so long. Default: never"),
+        ("warm-up", None, "memory may grow for so long. Default: the first quarter of the run"),
+        ("interval", 0.2, "between two samples. Default: 0.2"),
+    ):
+        parser.add_argument(f"--{name}", type=seconds, default=default, metavar="SECONDS", help=text)
+    parser.add_argument("--leak", default="8MB", metavar="SIZE", help="the least growth that is a leak. Default: 8MB")
+    add_json(parser)
+    add_job(parser, "end the job if it takes more host memory. Default: no cap")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    command, folder = job_of(arguments, "devcompat soak -- python train.py"), arguments.report
+    leak = parse_size(arguments.leak, "--leak")
+    limits = Limits(arguments.interval, arguments.duration, arguments.warm_up, leak, cap_of(arguments))
+    with contextlib.ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            log = stack.enter_context(open(folder / "soak.log", "wb", buffering=0))
+        except OSError as error:
+            raise SetupError(f"cannot write to {folder}: {error.strerror}. Name another with --report=DIR.") from None
+        for name in ("soak.json", "soak.html"):  # or those of an earlier job would pass for this one's
+            (folder / name).unlink(missing_ok=True)
+        view = stack.enter_context(contextlib.closing(LiveView(sys.stderr if arguments.json else sys.stdout)))
+
+        def on_output(block: bytes) -> None:
+            with contextlib.suppress(OSError):
+                log.write(block)
+            view.show_output(block)
+
+        result = soak(command, limits, on_output, view.show_usage)
+    if arguments.json:
+        show_json(as_json(result))
+    else:
+        show([("", "plain"), *result.lines(), (f"report: {folder / 'soak.html'}", "bold")])
+    write_whole(folder / "soak.json", json.dumps(as_json(result)) + "\n")
+    write_whole(folder / "soak.html", page(result, lambda text: scrub(one_line(text))))
+    return FINDINGS if result.has_failed else FINE

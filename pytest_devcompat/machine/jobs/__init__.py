@@ -1,0 +1,1 @@
+"""Runs a command of the user's, in any framework, and watches it from outside."""

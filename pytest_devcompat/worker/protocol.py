@@ -1,8 +1,8 @@
-"""What a backend's two worker-side modules provide. For type checking only."""
+"""What a backend's worker-side modules provide. For type checking only."""
 
 from __future__ import annotations
 
-from typing import Any, Callable, ContextManager, Protocol, Sequence
+from typing import Any, Callable, ContextManager, Iterator, Protocol, Sequence
 
 
 class Calls(Protocol):
@@ -69,3 +69,37 @@ class Runtime(Protocol):
 
     def touch_device(self, megabytes: int) -> None:
         """Raises unless this much can be copied to the device and back."""
+
+
+class Workloads(Protocol):
+    """`workloads.py`: what the doctor and the machine suites run. Without it a backend has neither."""
+
+    SUBMODULES: Sequence[str]
+
+    def convolution(self, x: Any, weight: Any) -> Any: ...
+    def open_whole(self, kind: str, index: int | None) -> None:
+        """As `open_device`, with no limit on a card's memory."""
+
+    def trainer(self, inputs: int, outputs: int) -> Callable[[Any, Any], float]:
+        """A linear layer's training step, from NumPy inputs and targets to the loss."""
+
+    def device_bytes(self) -> int | None:
+        """What live tensors hold on the card, if the release can tell."""
+
+    def filled(self, elements: int, value: float) -> Any:
+        """A float32 tensor that really takes its memory on the device."""
+
+    def extremes(self, tensor: Any) -> list[float]: ...
+    def release_cache(self) -> None: ...
+    def loader(self, samples: Any, batch: int, workers: int, shared: bool) -> Callable[[], Iterator[Any]]:
+        """Each call starts an epoch over `samples`, whose items are tuples of arrays."""
+
+    def copied(self, tensor: Any, kind: str, index: int) -> Any:
+        """Only where a process can use several cards."""
+
+    def join_ranks(self, kind: str) -> tuple[int, int]:
+        """This process's rank, and how many there are."""
+
+    def all_reduce(self, tensor: Any) -> Any: ...
+    def broadcast(self, tensor: Any, source: int) -> Any: ...
+    def all_gather(self, tensor: Any) -> Any: ...

@@ -118,6 +118,11 @@ class Server:
             self.runtime.touch_device(megabytes)
         return {}
 
+    def perform(self, task: str, **arguments: Any) -> dict[str, Any]:
+        """`task` is `MODULE.FUNCTION`, in `tasks/`."""
+        module, _, function = task.partition(".")
+        return getattr(importlib.import_module("pytest_devcompat.worker.tasks." + module), function)(self, **arguments)
+
     def fork(self, mailbox: int, folder: str) -> dict[str, Any]:
         """Forks a worker on the channel and log that wait in the mailbox. Only before a device is opened."""
         descriptors = array.array("i")

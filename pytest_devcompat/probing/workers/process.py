@@ -184,7 +184,7 @@ class Worker:
         self._clear_away()
         if timed_out:
             return WorkerLost(f"no answer within {seconds:g} s", timed_out=True, waited=seconds)
-        return WorkerLost(f"the process {_ending(status)}" + (f": {cause}" if cause else ""))
+        return WorkerLost(f"the process {ending(status)}" + (f": {cause}" if cause else ""))
 
     def _clear_away(self) -> None:
         self.alive = False
@@ -195,7 +195,7 @@ class Worker:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _ending(status: int | None) -> str:
+def ending(status: int | None) -> str:
     if status is None:
         return "died"
     if -status in list(signal.Signals):

@@ -1,0 +1,93 @@
+"""What the doctor and the machine suites run in Paddle."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Callable, Iterator
+
+import paddle
+import paddle.distributed as dist
+from paddle import nn
+
+from pytest_devcompat.backends.paddle.calls import open_device
+
+SUBMODULES = ("nn", "optimizer", "io", "amp", "jit", "static", "inference", "distributed", "vision")
+open_whole = open_device
+
+
+def convolution(x: Any, weight: Any) -> Any:
+    return nn.functional.conv2d(x, weight)
+
+
+def trainer(inputs: int, outputs: int) -> Callable[[Any, Any], float]:
+    layer = nn.Linear(inputs, outputs)
+    optimizer = paddle.optimizer.SGD(0.01, parameters=layer.parameters())
+
+    def step(x: Any, y: Any) -> float:
+        error = layer(paddle.to_tensor(x)) - paddle.to_tensor(y)
+        loss = (error * error).mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        return float(loss.item())
+
+    return step
+
+
+def device_bytes() -> int | None:
+    device = paddle.get_device()
+    # Each release and build has these for other devices.
+    with contextlib.suppress(AttributeError, RuntimeError, ValueError):
+        if device != "cpu":
+            return int((paddle.device.cuda if device.startswith("gpu") else paddle.device).memory_allocated())
+    return None
+
+
+def filled(elements: int, value: float) -> Any:
+    return paddle.full([elements], value, "float32")
+
+
+def extremes(tensor: Any) -> list[float]:
+    return [tensor.min().item(), tensor.max().item()]
+
+
+def release_cache() -> None:
+    if paddle.get_device().startswith("gpu"):
+        paddle.device.cuda.empty_cache()
+
+
+def loader(samples: Any, batch: int, workers: int, shared: bool) -> Callable[[], Iterator[Any]]:
+    class Samples(paddle.io.Dataset):  # type: ignore[misc]
+        def __len__(self) -> int:
+            return len(samples)
+
+        def __getitem__(self, index: int) -> Any:
+            return samples[index]
+
+    return paddle.io.DataLoader(Samples(), batch_size=batch, num_workers=workers, use_shared_memory=shared).__iter__
+
+
+def copied(tensor: Any, kind: str, index: int) -> Any:
+    return tensor.to(f"{kind}:{index}")
+
+
+def join_ranks(kind: str) -> tuple[int, int]:
+    paddle.set_device(kind)  # the launcher's variables choose the card
+    dist.init_parallel_env()
+    return dist.get_rank(), dist.get_world_size()
+
+
+def all_reduce(tensor: Any) -> Any:
+    dist.all_reduce(tensor)
+    return tensor
+
+
+def broadcast(tensor: Any, source: int) -> Any:
+    dist.broadcast(tensor, source)
+    return tensor
+
+
+def all_gather(tensor: Any) -> Any:
+    parts: list[Any] = []
+    dist.all_gather(parts, tensor)
+    return paddle.concat(parts)

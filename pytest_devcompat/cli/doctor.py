@@ -1,0 +1,75 @@
+"""Walks from the hardware to a right answer, and stops at the first broken link with its cause and fix."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib
+import re
+import sys
+from pathlib import Path
+
+from pytest_devcompat.cli import FINDINGS, FINE
+from pytest_devcompat.cli.arguments import add_json, seconds
+from pytest_devcompat.cli.output import say, show, show_json
+from pytest_devcompat.device import Device
+from pytest_devcompat.errors import SetupError, unknown_name
+from pytest_devcompat.machine.error_kinds import essence
+from pytest_devcompat.probing.doctor.links import Chain, Examination, broken_numpy
+from pytest_devcompat.probing.doctor.report import as_json, lines_of, summary_of
+from pytest_devcompat.words import words_in
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for name, metavar, text in (
+        ("device", "DEVICES", "cpu, gpu, npu or npu:N, as a comma list. Default: the CPU and each kind that shows"),
+        ("framework", "NAMES", "paddle, mindspore. Default: every one installed"),
+        ("python", "PATH", "examine this interpreter in place of the current one. May be repeated"),
+    ):
+        parser.add_argument(f"--{name}", action="append", default=[], metavar=metavar, help=text)
+    parser.add_argument("--timeout", type=seconds, default=300, metavar="SECONDS", help="for one step. Default: 300")
+    parser.add_argument("--summary", type=Path, metavar="FILE", help="write a scrubbed summary for a bug report")
+    add_json(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    for name in ("device", "framework", "python"):
+        if not all(value.strip(", ") for value in getattr(arguments, name)):
+            raise SetupError(f"--{name} is empty. Give it a value, or leave it out.")
+    exam = _own_numpy(arguments) or _examined(arguments)
+    if arguments.json:
+        show_json(as_json(exam))
+    else:
+        show(lines_of(exam))
+    if arguments.summary:
+        arguments.summary.write_text(summary_of(exam), encoding="utf-8")
+        say(f"summary: {arguments.summary}")
+    return FINDINGS if exam.faults else FINE
+
+
+def _own_numpy(arguments: argparse.Namespace) -> Examination | None:
+    """The rest of the doctor needs NumPy itself, and so is imported only after this."""
+    try:
+        importlib.import_module("numpy")
+    except Exception as error:
+        link = broken_numpy(sys.executable, essence(f"{type(error).__name__}: {error}"))
+        if arguments.python:
+            raise SetupError(f"devcompat's own NumPy cannot be imported. {link.fix}") from None
+        return Examination([Chain(sys.executable, [link])])
+    return None
+
+
+def _examined(arguments: argparse.Namespace) -> Examination:
+    from pytest_devcompat.backends import registry
+    from pytest_devcompat.probing.doctor.examination import examine
+    from pytest_devcompat.probing.workers.launcher import Launchers
+
+    words, frameworks = words_in(arguments.device), words_in(arguments.framework)
+    devices = [] if "all" in words else list(dict.fromkeys(map(Device.parse, words)))
+    for name in set(frameworks) - set(registry.NAMES):
+        raise unknown_name("framework", name, registry.NAMES)
+    with contextlib.closing(Launchers()) as launchers:
+        try:
+            return examine(launchers, arguments.python, frameworks, devices, arguments.timeout)
+        except SetupError as error:
+            raise SetupError(re.sub(r"--devcompat-(?=\w)", "--", str(error))) from None

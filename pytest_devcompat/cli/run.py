@@ -31,19 +31,25 @@ def main(arguments: argparse.Namespace) -> int:
     with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
         code = pytest.main(["--devcompat", *options, *arguments.rest], plugins=[witness])
     status = {pytest.ExitCode.OK: FINE, pytest.ExitCode.TESTS_FAILED: FINDINGS}.get(code, COULD_NOT_RUN)  # type: ignore[call-overload]
+    machine = {"machine": witness.machine} if witness.machine else {}
     if arguments.json and (matrix := witness.matrix):
         head = {name: matrix.get(name, []) for name in ("complete", "problems", "targets", "baseline")}
         findings = [flat(cell, finding) for cell in matrix["cells"] for finding in cell["findings"]]
-        show_json({"status": status, "matrix": str(witness.path), **head, "findings": findings})
+        show_json({"status": status, "matrix": str(witness.path), **head, "findings": findings, **machine})
+    elif arguments.json and machine:
+        show_json({"status": status, "findings": [], **machine})
     return status
 
 
 class _Witness:
     matrix: Matrix | None = None
     path: Path | None = None
+    machine: object = None
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
+        from pytest_devcompat.plugin.machine_report import RESULTS
         from pytest_devcompat.plugin.reporting import FINAL
 
+        self.machine = config.stash.get(RESULTS, None)
         if report := config.stash.get(FINAL, None):
             self.matrix, self.path = report.matrix, report.stored.path

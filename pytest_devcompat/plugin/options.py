@@ -23,6 +23,10 @@ OPTIONS = {
     "known_defects": ("on|off", "off reports the known framework defects as news. Default: on"),
     "share_card": ("on|off", "on lets each framework have a process on a card at the same time. Default: off"),
     "extension": ("FILE|MODULE", "add its ops, bindings and backends. May be repeated"),
+    "memory_cap": ("SIZE", "the host memory that a machine check may take. Default: 2GB, or half of what is free"),
+    "master": ("HOST:PORT", "for several_cards on several machines: where node 0 listens"),
+    "ranks": ("N,N", "for the same: how many ranks each machine has"),
+    "node": ("N", "for the same: which machine this is, from 0"),
 }
 
 

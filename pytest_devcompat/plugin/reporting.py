@@ -26,6 +26,7 @@ from pytest_devcompat.matrix.summary import summarise
 from pytest_devcompat.ops import case_files, catalogue
 from pytest_devcompat.plugin.activation import SUITE_RUN
 from pytest_devcompat.plugin.earlier_runs import expected_again
+from pytest_devcompat.plugin.machine_report import RESULTS
 from pytest_devcompat.plugin.progress import Progress
 from pytest_devcompat.plugin.run_plan import Plan, shown
 from pytest_devcompat.probing.earlier_cases import has_cases
@@ -90,6 +91,8 @@ class Reporting:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         self._recorder.take(self._config.pluginmanager.getplugin(SUITE_RUN).take_news())
+        if self._config.stash.get(RESULTS, None) and not self._recorder.cells:  # only the machine suites ran
+            return
         ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
         # A second signal, while pytest handles the first, leaves the exit status at 0.
         ended &= self._ran_to_the_end

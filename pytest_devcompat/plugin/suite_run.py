@@ -18,11 +18,14 @@ from pytest_devcompat.plugin.cells import CellTests
 from pytest_devcompat.plugin.earlier_runs import EarlierRuns
 from pytest_devcompat.plugin.fleet_host import Outbox, join_fleet
 from pytest_devcompat.plugin.handover import take_over
+from pytest_devcompat.plugin.machine_report import MachineReport
+from pytest_devcompat.plugin.machine_tests import MachineTests, machine_options
 from pytest_devcompat.plugin.reading import adopt_settings
 from pytest_devcompat.plugin.reporting import Reporting, empty_matrix
 from pytest_devcompat.plugin.run_plan import Plan, shown
 from pytest_devcompat.probing.discovery.card_choice import take_inventory
 from pytest_devcompat.probing.discovery.targets import choose_targets
+from pytest_devcompat.probing.doctor.failed_run import diagnosed
 from pytest_devcompat.probing.knowledge import known_defects
 from pytest_devcompat.probing.recheck import Baseline
 from pytest_devcompat.probing.runner import Runner
@@ -39,6 +42,7 @@ def start_suite_run(config: pytest.Config) -> None:
 def _start_controller(config: pytest.Config) -> None:
     started, earlier = time.monotonic(), EarlierRuns(config)
     settings, has_xdist = earlier.settings(), config.pluginmanager.has_plugin("xdist")
+    machine_options(config)  # refuses bad ones before any framework is imported
     if has_xdist:
         from pytest_devcompat.plugin import distribution, fleet
     is_fleet = has_xdist and fleet.is_fleet(config)
@@ -51,8 +55,9 @@ def _start_controller(config: pytest.Config) -> None:
     launchers = _launchers(config)
     try:
         if not is_fleet:
-            inventory = take_inventory(launchers, settings)
-            plan.targets = choose_targets(launchers, settings, inventory)
+            with diagnosed(launchers, settings):
+                inventory = take_inventory(launchers, settings)
+                plan.targets = choose_targets(launchers, settings, inventory)
             plan.problems, plan.notes = list(map(scrub, inventory.problems)), list(map(scrub, inventory.notes))
         earlier.add_to(plan, launchers.supervisor)
     except KeyboardInterrupt:
@@ -63,6 +68,7 @@ def _start_controller(config: pytest.Config) -> None:
     if folder:
         reporting = Reporting(config, plan, folder)
         config.pluginmanager.register(reporting)
+        config.pluginmanager.register(MachineReport(config, plan))
         if is_fleet:
             config.pluginmanager.register(fleet.Fleet(config, plan, reporting))
         elif has_xdist:
@@ -92,6 +98,7 @@ def _register_cells(config: pytest.Config, plan: Plan, launchers: Launchers, out
     baseline = Baseline(plan.baseline_cases, gate.pair) if plan.baseline else None
     runner = Runner(plan.settings, plan.cases, launchers, plan.started, baseline)
     config.pluginmanager.register(CellTests(config, plan, runner, gate, outbox), SUITE_RUN)
+    config.pluginmanager.register(MachineTests(config, plan, launchers))
 
 
 def _stop_on_sigterm_as_on_ctrl_c(config: pytest.Config) -> None:

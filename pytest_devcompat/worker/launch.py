@@ -14,6 +14,9 @@ if __name__ == "__main__":
     package.__path__ = [os.path.dirname(here)]
     sys.modules["pytest_devcompat"] = package
 
-    from pytest_devcompat.worker.serve import main
+    if sys.argv[1] == "--rank":
+        from pytest_devcompat.worker.rank import main
+    else:
+        from pytest_devcompat.worker.serve import main
 
     main()

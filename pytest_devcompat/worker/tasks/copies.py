@@ -1,0 +1,24 @@
+"""Copies a tensor from card to card."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pytest_devcompat.worker.tasks import workloads_of
+
+if TYPE_CHECKING:
+    from pytest_devcompat.worker.serve import Server
+
+
+def copy(server: Server, kind: str, source: int, destination: int, elements: int) -> dict[str, Any]:
+    calls = server.calls
+    # New values for each pair, so that what an earlier copy left there cannot pass.
+    sent = np.random.RandomState(1000 * source + destination).uniform(1, 2, elements).astype("float32")
+    calls.open_device(kind, source)
+    copied = workloads_of(server).copied(calls.tensor(sent, "float32"), kind, destination)
+    calls.synchronize()
+    arrived = calls.to_numpy(copied)
+    changed = int((arrived != sent).sum()) if arrived.shape == sent.shape else elements
+    return {"changed": changed, "place": calls.device_of(copied)}

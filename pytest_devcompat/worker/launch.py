@@ -16,6 +16,8 @@ if __name__ == "__main__":
 
     if sys.argv[1] == "--trace":
         from pytest_devcompat.worker.tracing.script import main
+    elif sys.argv[1] == "--rank":
+        from pytest_devcompat.worker.rank import main
     else:
         from pytest_devcompat.worker.serve import main
 

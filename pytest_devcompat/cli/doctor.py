@@ -27,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("python", "PATH", "examine this interpreter in place of the current one. May be repeated"),
     ):
         parser.add_argument(f"--{name}", action="append", default=[], metavar=metavar, help=text)
-    parser.add_argument("--timeout", type=positive(float), default=300, metavar="SECONDS", help="for one step. Default: 300")
+    parser.add_argument(
+        "--timeout", type=positive(float), default=300, metavar="SECONDS", help="for one step. Default: 300"
+    )
     parser.add_argument("--summary", type=Path, metavar="FILE", help="write a scrubbed summary for a bug report")
     add_json(parser)
 

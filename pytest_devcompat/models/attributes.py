@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -57,7 +58,7 @@ def choices_of(need: Need, op: Op) -> list[dict[str, Any]]:
     if op.name == "dropout":
         uses = ["training", *["gradient"] * need.backward] if _is_training(call) else ["inference"]
         return [{"use": use} for use in uses]
-    reader = next((read for prefix, read in _READERS.items() if op.name.startswith(prefix)), _SUITES.get(op.suite))
+    reader = next((read for start, read in _READERS.items() if re.match(start, op.name)), _SUITES.get(op.suite))
     with contextlib.suppress(TypeError, IndexError, ValueError, ZeroDivisionError):  # a tensor where a number is usual
         choices |= reader(call) if reader else {}
     return [{name: value for name, value in choices.items() if isinstance(value, str | int | float)}]
@@ -173,7 +174,7 @@ _READERS: dict[str, Callable[[Reading], dict[str, Any]]] = {
     "gelu": lambda call: {"approximate": "tanh" if call.get("approximate") in (True, "tanh") else "none"},
     "linear": lambda call: {"bias": call.is_given("bias")},
     "embedding": lambda call: {"has_padding": call.get("padding_idx") is not None},
-    "to": lambda call: {"target": call.need.results[0].dtype},
+    "to$": lambda call: {"target": call.need.results[0].dtype},
 }
-"""By the start of the op's name."""
+"""By a pattern for the start of the op's name."""
 _SUITES = {"recurrent": _recurrent, "reductions": _reduction, "elementwise": _elementwise, "optimizers": _optimizer}

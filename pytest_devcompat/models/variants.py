@@ -49,11 +49,15 @@ def fit(op: Op, binding: Binding, wanted: Mapping[str, Any]) -> Fit:
     usual = sorted((v for v in op.variants if not (v.suite or v.procedure_phase)), key=lambda v: v.name not in _PLAIN)
     like = next((v for v in usual if _case(op, binding, [_ORDINARY, v.pins, kept], beyond)), None)
     base = like or op.variants[0]
+    pins = {**base.pins, **kept}
+    for name, plain in usual[0].pins.items() if usual else ():
+        if name not in pins and _case(op, binding, [{**pins, name: plain}], beyond):
+            pins[name] = plain
     narrow = _case(op, binding, [kept], {})
     variant = replace(
         base,
         name=f"{base.name}.{SUITE}_{digest(kept)}",
-        pins={**base.pins, **kept},
+        pins=pins,
         suite=SUITE,
         dtypes=(),
         beyond={} if narrow else {name: value for name, value in beyond.items() if name in kept},

@@ -16,6 +16,7 @@ from pytest_devcompat.device import CPU, Device
 from pytest_devcompat.plugin.activation import as_usage_error
 from pytest_devcompat.plugin.reading import settings_of
 from pytest_devcompat.probing.discovery.card_choice import take_inventory
+from pytest_devcompat.probing.doctor.failed_run import diagnosed
 from pytest_devcompat.probing.workers.launcher import Launchers
 
 HANDED_DOWN = "DEVCOMPAT_DEVICES"
@@ -77,7 +78,7 @@ def _find(config: pytest.Config) -> UserDevices:
     cards_named = any(device.is_accelerator for device in settings.devices)
     if not cards_named and ((settings.devices and not settings.every_device) or not _installed()):
         return UserDevices()
-    with contextlib.closing(Launchers()) as launchers:
+    with contextlib.closing(Launchers()) as launchers, diagnosed(launchers, settings):
         inventory = take_inventory(launchers, settings, import_for_cpu=False)
     cards = [(str(device), indices) for device, indices in inventory.cards.items() if indices]
     return UserDevices(

@@ -38,9 +38,8 @@ def assert_checkpoint_loaded(
     lines = list(_about_names(missing, unused, len(stored)))
     lines += _about_shapes({name: (_shape(stored[name]), _shape(own[name])) for name in clashes})
     if differing:
-        lines.append(
-            f"With other values than the checkpoint's: {listed(differing)}. Load it before this check and before any step."
-        )
+        advice = "Load it before this check and before any step."
+        lines.append(f"With other values than the checkpoint's: {listed(differing)}. {advice}")
     if optimizer is not None and (lacking := framework.layers.missing_optimizer_state(model, optimizer, list(stored))):
         lines.append(
             f"It lacks the optimizer's state: {listed(lacking)}. So it holds weights to start from, and cannot resume "

@@ -44,7 +44,7 @@ def assert_matches_cpu(model: Any, *inputs: Any, backward: bool = True, toleranc
         edge, apart, dtype = first
         advice = _NEXT_STEP
         if dtype == "float32" and apart <= LIMITS[dtype][1]:
-            advice = f"A card that computes in TF32 or HF32 is off by this much. If that is fine, pass tolerance={LIMITS[dtype][1]}."
+            advice = f"TF32 and HF32 are off by this much. If that is fine, pass tolerance={LIMITS[dtype][1]}."
         raise AssertionError(f"{_told(edge, expected, names)} differs from the CPU's {percent(apart)}.\n{advice}")
 
 

@@ -47,7 +47,7 @@ def _advice(used: list[int], outside: list[int], classes: int) -> Iterator[str]:
         yield f"If {listed(markers)} marks what to leave out, pass it as ignore_index, here and to the loss."
     rest = [value for value in used if value not in markers]
     if rest and rest[-1] >= classes:
-        yield f"The model has {classes} classes, and {rest[-1] + 1} would fit. Widen its last layer, or mend the labels."
+        yield f"{rest[-1] + 1} classes would fit, and the model has {classes}. Widen it, or mend the labels."
     if rest and (rest[0], rest[-1]) == (1, classes):
         yield "The labels seem to count from 1. If so, subtract 1."
     if used[-1] in markers:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from pytest_devcompat.assertions.framework import Framework, framework_of, frame
 from pytest_devcompat.ops.dtypes import Array
 
 Storing = Callable[[Any, Any, Path], object]
+_STATE_LOST = "The weights were restored, so the optimizer's state or its schedule was not. Save and load those too."
+_NOT_REPEATABLE = "But two resumed runs differ as well, so the step itself is not repeatable. Give it one fixed batch."
 
 
 def assert_resumes(
@@ -34,13 +37,13 @@ def assert_resumes(
         raise TypeError("give both save and load, or neither")
     with tempfile.TemporaryDirectory() as folder:
         run = _Run(build, step, Path(folder))
-        before, after = run.next_step(lambda *pair: _train(step, steps, save, *pair), seed=1)
+        before, after = run.next_step(partial(_train, step, steps, save), seed=1)
         lengths = {name: float(np.linalg.norm(after[name] - before[name])) for name in before}
         if not any(lengths.values()):
             raise AssertionError(
                 "a step changes no parameter, so there is nothing to compare. Does it call the optimizer?"
             )
-        loaded, resumed = run.next_step(lambda m, o, f: (load or framework_of(m).layers.load)(m, o, f), seed=2)
+        loaded, resumed = run.next_step(partial(_load, load), seed=2)
         if stale := [name for name in before if not np.array_equal(loaded.get(name), before[name], equal_nan=True)]:  # type: ignore[arg-type]
             raise AssertionError(
                 f"after loading, {len(stale)} of {len(before)} parameters are not as saved: {listed(stale)}."
@@ -49,13 +52,9 @@ def assert_resumes(
         whole = float(np.linalg.norm(list(lengths.values())))
         gaps = {name: float(np.linalg.norm(resumed[name] - after[name])) / whole for name in before}
         if not (apart := float(np.linalg.norm(list(gaps.values())))) <= tolerance:
-            _, twice = run.next_step(lambda m, o, f: (load or framework_of(m).layers.load)(m, o, f), seed=2)
+            _, twice = run.next_step(partial(_load, load), seed=2)
             is_steady = np.linalg.norm([np.linalg.norm(twice[n] - resumed[n]) for n in before]) <= tolerance * whole
-            cause = (
-                "The weights were restored, so the optimizer's state or the learning rate's schedule was not. Save and load those too."
-                if is_steady
-                else "But two resumed runs differ as well, so the step itself is not repeatable. Give it one fixed batch."
-            )
+            cause = _STATE_LOST if is_steady else _NOT_REPEATABLE
             worst = sorted(gaps, key=gaps.__getitem__, reverse=True)
             raise AssertionError(
                 f"the step after resuming differs {percent(apart)}, most in {listed(worst[:3])}.\n{cause}"
@@ -68,6 +67,10 @@ def _train(
     for _ in range(steps):
         step(model, optimizer)
     (save or framework_of(model).layers.save)(model, optimizer, folder)
+
+
+def _load(load: Storing | None, model: Any, optimizer: Any, folder: Path) -> None:
+    (load or framework_of(model).layers.load)(model, optimizer, folder)
 
 
 class _Run:

@@ -125,8 +125,8 @@ def _interpolate(call: Reading) -> dict[str, Any]:
 def _cross_entropy(call: Reading) -> dict[str, Any]:
     labels, ignored = call.need.tensors[1], call.get("ignore_index", default=-100)
     is_last = len(call.shape) > 2 and call.get("axis") in (-1, len(call.shape) - 1)
-    choices = {"layout": "channels_last" if is_last else "channels_first", "weighted": call.is_given("weight")}
-    choices |= {"label_smoothing": 0.125 if call.get("label_smoothing") else 0.0}
+    choices: dict[str, Any] = {"layout": "channels_last" if is_last else "channels_first"}
+    choices |= {"weighted": call.is_given("weight"), "label_smoothing": 0.125 if call.get("label_smoothing") else 0.0}
     if "float" in labels.dtype:
         return choices | {"labels": "dense"}
     ignoring = {"ignored": "some", "ignore_index": ignored} if ignored in labels.apart else {"ignored": "none"}

@@ -212,8 +212,15 @@ class _Comparison:
         )
         stem = f"{self._probe.target.backend.name}_{self._probe.op.name.lower()}_{outcome.verdict}"
         return Finding(
-            **{"verdict": outcome.verdict, "symptom": outcome.symptom, "message": scrub(outcome.message)},
-            **{"case": {}, "cases": 1, "known": None, "blame": blame, "history": [], "condition": None},
+            verdict=outcome.verdict,
+            symptom=outcome.symptom,
+            message=scrub(outcome.message),
+            case={},
+            cases=1,
+            known=None,
+            blame=blame,
+            history=[],
+            condition=None,
             repro=write_script(self._bench.settings.report, stem, text),
             on_cpu=on_cpu,
             workarounds=self._workarounds(phase, outcome, on_cpu) if repeats else [],

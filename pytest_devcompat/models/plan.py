@@ -40,7 +40,7 @@ def reduced(backend: Backend, need: Need) -> list[Reduced]:
     op = catalogue.OPS.get(need.op or "")
     if not op or need.dtype not in op.dtypes or not (binding := binding_of(backend, op.name, need.api)).api:
         return []
-    ways = [(need.dtype, need.mode if need.mode in op.modes else "eager", "")]
+    ways: list[tuple[str, str, str]] = [(need.dtype, need.mode if need.mode in op.modes else "eager", "")]
     if need.amp and "amp" in op.modes and need.amp.dtype in op.dtypes and need.dtype == "float32":
         ways.append((need.amp.dtype, "amp", need.amp.level))
     fits = [_fit(op, binding, tuple(choices.items())) for choices in choices_of(need, op)]

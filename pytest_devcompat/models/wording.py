@@ -48,9 +48,9 @@ def overview(needs: Needs) -> str:
 
 def plain(answer: Answer) -> dict[str, Any]:
     def of(item: Item) -> dict[str, Any]:
-        cell = {name: item.cell[name] for name in ("dtype", "mode", "phase")} if item.cell else {}  # type: ignore[literal-required]
+        cell = {name: value for name, value in (item.cell or {}).items() if name in ("dtype", "mode", "phase")}
         about = {"kind": item.kind, "op": item.op, "apis": sorted({need.api for need in item.needs}), "note": item.note}
-        return {**about, **cell, **(item.finding or {}), "places": msgspec.to_builtins(_places(item))}
+        return {**about, **cell, **dict(item.finding or ()), "places": msgspec.to_builtins(_places(item))}
 
     return {
         "target": answer.target,

@@ -123,7 +123,8 @@ class _Prober:
 
 def _choices(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
     """`stride=(2, 1)` stands for `stride_h` and `stride_w`."""
-    names, wanted = catalogue.choices_of(op), {}
+    names = catalogue.choices_of(op)
+    wanted: dict[str, Any] = {}
     for name, value in given.items():
         stem = {"kernel_size": "kernel", "output_size": "output"}.get(name, name)
         axes = [axis for axis in AXES[3] if f"{stem}_{axis}" in names]

@@ -29,6 +29,7 @@ _NO_OPS = re.compile(
     r"grad|vmap|depend|hook|shard|morph|partial|constexpr|primexpr|^is_|identity|sequential|^cell|assign$|getnext|"
     r"_?to_?(tensor|array)$|^(as)?array$|^(dyn_?|tensor)?(shape|rank|size|numel|dtype)$"
 )
+_SINGLE_OPS = re.compile(r"(?!.*(container|transformer|LossBase)).*\.(layer|loss|mint)\b")
 _TRAINABLE = "_devcompat_trainable"
 _differentiating = [0]
 
@@ -56,9 +57,8 @@ def classes() -> Iterator[tuple[str, Any, str]]:
             seen.add(cls)
             if issubclass(cls, ops.Primitive):
                 yield f"{prefix}.{name}", cls, "__call__"
-            elif issubclass(cls, LAYER) and re.search(r"\.(layer|loss|mint)\b", cls.__module__):
-                if not re.search("container|transformer|LossBase", f"{cls.__module__} {name}"):
-                    yield f"{prefix}.{name}", cls, "construct"
+            elif issubclass(cls, LAYER) and _SINGLE_OPS.match(f"{cls.__module__} {name}"):
+                yield f"{prefix}.{name}", cls, "construct"
 
 
 def dtype_name(value: Any) -> str:
@@ -135,7 +135,7 @@ def _trace_optimizers(tracer: Any) -> None:
     call = LAYER.__call__
 
     def stepping(optimizer: Any, *arguments: Any, **named: Any) -> Any:
-        public = next((c for c in type(optimizer).__mro__ if c.__module__.startswith("mindspore.")))
+        public = next(c for c in type(optimizer).__mro__ if c.__module__.startswith("mindspore."))
         name = type(optimizer).__name__ if public.__name__ == "Optimizer" else public.__name__
         attributes = {name: getattr(optimizer, name, None) for name in ("use_nesterov", "nesterov", "centered")}
         attributes["momentum"] = hasattr(optimizer, "momentum") or None

@@ -19,17 +19,19 @@ class FileGuard:
     def __init__(self, scratch: str) -> None:
         self._scratch = os.path.join(os.path.realpath(scratch), "")
         self._copies: dict[str, str] = {}
+        self._kept_links: dict[str, None] = {}
         self.created: dict[str, None] = {}
 
     @property
     def spared(self) -> list[str]:
-        return list(self._copies)
+        return [*self._copies, *self._kept_links]
 
     def install(self) -> None:
-        builtins.open = io.open = self._opening(io.open, lambda mode="r", *_, **__: set(mode) & set("wax+"))  # type: ignore[assignment]
+        builtins.open = io.open = self._opening(io.open, lambda mode="r", *_, **__: set(mode) & set("wax+"))
         os.open = self._opening(os.open, lambda flags, *_, **__: flags & (_WRITING | os.O_CREAT))
         os.chmod, os.truncate = self._changing(os.chmod), self._changing(os.truncate)
         os.remove = os.unlink = self._removing(os.unlink)
+        os.symlink = self._linking(os.symlink)
         os.rename, os.replace = self._moving(os.rename), self._moving(os.replace)
         shutil.rmtree = self._remove_tree  # type: ignore[assignment]
 
@@ -77,6 +79,8 @@ class FileGuard:
 
     def _removing(self, function: Any) -> Any:
         def removing(path: Any, **named: Any) -> None:
+            if named.get("dir_fd") is None and self._keeps_link(path):
+                return
             if named.get("dir_fd") is not None or os.path.islink(path):
                 return function(path, **named)
             if not os.path.exists(path):
@@ -89,8 +93,29 @@ class FileGuard:
 
         return _Unbound(removing)
 
+    def _keeps_link(self, path: Any) -> bool:
+        """Such as `latest`, which points at the newest checkpoint."""
+        whole = os.path.abspath(os.fsdecode(path))
+        if os.path.islink(whole) and whole not in self.created and not self._is_no_users(whole):
+            self._kept_links[whole] = None
+        return whole in self._kept_links
+
+    def _linking(self, function: Any) -> Any:
+        def linking(src: Any, dst: Any, *rest: Any, **named: Any) -> None:
+            whole = os.path.abspath(os.fsdecode(dst))
+            if whole not in self._kept_links:
+                function(src, dst, *rest, **named)
+                self.created[whole] = None
+
+        return _Unbound(linking)
+
     def _moving(self, function: Any) -> Any:
         def moving(source: Any, target: Any, **named: Any) -> None:
+            if self._keeps_link(target) or self._keeps_link(source):
+                return os.unlink(source)
+            if os.path.islink(source) and not os.path.lexists(target):
+                self.created[os.path.abspath(target)] = None
+                return function(source, target, **named)
             if os.path.isdir(source) and any(path not in self.created for path in _files_in(source)):
                 shutil.copytree(source, target)  # the earlier files stay where they are
                 return

@@ -34,7 +34,7 @@ def assert_labels_fit(labels: Any, classes: int, ignore_index: int | Iterable[in
         )
     outside = [int(value) for value in used if not 0 <= value < classes]
     if outside:
-        shown = listed(f"{value} ({counts[value]:,} times)" for value in outside)
+        shown = listed(f"{value} ({counts[value]:,} time{'s' * (counts[value] > 1)})" for value in outside)
         head = (
             f"{sum(counts[value] for value in outside):,} of {total:,} labels lie outside 0 to {classes - 1}: {shown}."
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import io
 import os
 import pickle
 import subprocess
@@ -43,6 +44,16 @@ def _here(framework: Framework, model: Any, inputs: Sequence[Any], backward: boo
         return Recorder(framework, model).run(inputs, backward)
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, stream: io.BytesIO, framework: Framework) -> None:
+        super().__init__(stream)
+        self._framework = framework
+
+    def reducer_override(self, value: object) -> Any:
+        remake = self._framework.layers.remaker(value)
+        return (remake, ()) if remake else super().reducer_override(value)
+
+
 def _pickled(framework: Framework, model: Any, order: object) -> bytes:
     """A class from a test file travels whole, since only pytest can import that."""
     names = {type(layer).__module__ for _, layer in framework.layers.named_layers(model)} & sys.modules.keys()
@@ -50,7 +61,10 @@ def _pickled(framework: Framework, model: Any, order: object) -> bytes:
     for module in of_tests:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(order)
+        _Pickler(stream := io.BytesIO(), framework).dump(order)
+        return stream.getvalue()
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(f"the model has to be sent to a process that runs it on the CPU, and: {error}") from None
     finally:
         for module in of_tests:
             cloudpickle.unregister_pickle_by_value(module)

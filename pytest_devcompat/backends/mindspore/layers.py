@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from typing import Any, Callable, Sequence
 
@@ -34,6 +35,11 @@ def stored_values(model: Any) -> dict[str, Any]:
 
 def move(model: Any) -> None:
     """MindSpore moves data as its kernels need it."""
+
+
+def remaker(value: Any) -> Any:
+    """A function that makes a primitive anew, since pickle cannot store one. None for anything else."""
+    return functools.partial(type(value), **value.init_attrs) if isinstance(value, ops.Primitive) else None
 
 
 def set_training(layer: Any, training: bool) -> None:

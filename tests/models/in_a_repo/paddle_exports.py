@@ -1,0 +1,28 @@
+"""Run by test_assertions.py, on the CPU."""
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+
+from pytest_devcompat.assertions import assert_export_matches
+
+
+class TwoWays(nn.Layer):
+    def forward(self, x):
+        return x * (2.0 if paddle.in_dynamic_mode() else 3.0)
+
+
+def test_code_that_an_export_changes(backend):
+    with pytest.raises(AssertionError, match="differs"):
+        assert_export_matches(TwoWays(), np.ones((2, 3), "float32"))
+
+
+def test_a_stale_export(backend, tmp_path):
+    model, x = nn.Linear(3, 2), np.ones((2, 3), "float32")
+    paddle.jit.save(model, str(tmp_path / "old"), [paddle.static.InputSpec([2, 3])])
+    assert_export_matches(model, x, path=tmp_path / "old")
+    with pytest.raises(AssertionError, match="Export it again"):
+        assert_export_matches(nn.Linear(3, 2), x, path=tmp_path / "old")
+    with pytest.raises(AssertionError, match="cannot be run"):
+        assert_export_matches(model, x, path=tmp_path / "absent")

@@ -36,7 +36,5 @@ def tell(
         show_json({"status": status, "answers": plain, "findings": findings, "notes": [*notes, *warnings]})
     else:
         show((f"note: {note}", "yellow") for note in notes)
-        show(
-            line for answer in found for line in wording.lines_of(answer, needs, stored.folder, matrix["known_defects"])
-        )
+        show(wording.lines_of(found, needs, stored.folder, matrix["known_defects"]))
     return status

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -125,9 +126,10 @@ class _Judge:
                 return CAUTION, "the script's own call passes, and others with its attributes fail"
             if self._traced_here or (self._same_release and finding["on_cpu"] == "same"):
                 return CAUTION, "the script's own call ran on the CPU, where others with its attributes fail"
-        certain = own_verdicts - {"fallback"} or finding["cases"] >= cell["cases"]
-        if certain or (verdict == "wrong" and cell["variant"] == one.cell_variant(one.fit.variant)):
+        if own_verdicts - {"fallback"} or finding["cases"] >= cell["cases"]:
             return BLOCKER, ""
+        if own and _turns_on_a_size(finding, one):
+            return CAUTION, "the script's own call agrees with the CPU, and at other sizes it is wrong"
         return LIKELY, f"{finding['cases']} of {cell['cases']} cases like the script's fail"
 
     def _gaps(self, need: Need, op: str, whole: list[Cell], small: list[tuple[Reduced, list[Cell]]]) -> Iterator[Item]:
@@ -153,6 +155,12 @@ class _Judge:
                 )
             elif reasons and not reasons[0].startswith(NO_EFFECT):
                 yield Item(UNKNOWN, op, reasons[0])
+
+
+def _turns_on_a_size(finding: Finding, one: Reduced) -> bool:
+    """As against values or chance, which one run with made-up values cannot rule out."""
+    named = set(re.findall(r"\w+", finding["condition"] or "")) - one.fit.choices.keys() - {"seed"}
+    return any(type(finding["case"].get(name)) is int for name in named)
 
 
 def _findings(cells: list[Cell]) -> Iterator[tuple[Cell, Finding]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,22 @@ SHOWN_PLACES = 5
 _STYLES = {BLOCKER: "red", LIKELY: "red", FALLBACK: "yellow", CAUTION: "yellow"}
 
 
-def lines_of(answer: Answer, needs: Needs, folder: Path, known: Mapping[str, str]) -> Iterator[Line]:
+def lines_of(answers: Sequence[Answer], needs: Needs, folder: Path, known: Mapping[str, str]) -> Iterator[Line]:
+    """Cards that stand in the script's way alike are told once."""
+    first: dict[object, Answer] = {}
+    for answer in answers:
+        like = first.setdefault(frozenset(pair for item in answer.items for pair in _essence(item)), answer)
+        yield from _item_lines(answer, folder, known) if like is answer else ()
+        same = f", as with {like.name}" * bool(like is not answer and answer.items)
+        yield headline(answer, needs) + same, "red" if answer.of_kind(BLOCKER, LIKELY) else "bold"
+
+
+def _essence(item: Item) -> list[tuple[object, ...]]:
+    what = (item.cell["phase"], item.finding["symptom"]) if item.cell and item.finding else (item.note,)
+    return [(item.kind, need.id, *what) for need in item.needs]
+
+
+def _item_lines(answer: Answer, folder: Path, known: Mapping[str, str]) -> Iterator[Line]:
     for item in answer.items:
         details = describe(item.cell, item.finding, folder, known) if item.cell and item.finding else []
         title = f"{item.op}, {details[0].partition(', ')[2]}" if details else f"{item.op}: {item.note}"
@@ -29,7 +44,6 @@ def lines_of(answer: Answer, needs: Needs, folder: Path, known: Mapping[str, str
         yield from (
             (f"  {line}", "plain") for line in (*(f"in {p}" for p in shown), *more, *notes, *details[1:]) if line
         )
-    yield headline(answer, needs), "red" if answer.of_kind(BLOCKER, LIKELY) else "bold"
 
 
 def headline(answer: Answer, needs: Needs) -> str:

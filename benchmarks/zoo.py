@@ -1,8 +1,6 @@
-"""Trains a model that others wrote, on random data: `zoo.py NAME [STEPS]`. It prints the seconds that each step took.
+"""Trains a model that others wrote, on random data: `zoo.py NAME TIMES`. Each step's seconds go to TIMES."""
 
-paddleseg and mindcv have to be installed for their models.
-"""
-
+import contextlib
 import sys
 import time
 
@@ -11,7 +9,7 @@ import numpy as np
 PADDLE_VISION = ("resnet18", "mobilenet_v3_small", "shufflenet_v2_x0_5")
 MINDCV = ("resnet18", "mobilenet_v2_050_128")
 NAMES = (*(f"paddle.{n}" for n in PADDLE_VISION), "paddleseg.DeepLabV3P", *(f"mindcv.{n}" for n in MINDCV))
-BATCH, SIDE, CLASSES = 2, 64, 10
+BATCH, SIDE, CLASSES, STEPS = 2, 64, 10, 4
 
 
 def paddle_step(package, name, images, rng):
@@ -21,8 +19,8 @@ def paddle_step(package, name, images, rng):
         from paddleseg import models
 
         model = getattr(models, name)(CLASSES, models.ResNet50_vd(output_stride=16), aspp_ratios=(1, 6, 12, 18))
-        labels = rng.integers(0, CLASSES, (BATCH, SIDE, SIDE))
-        criterion = models.losses.CrossEntropyLoss()
+        # paddleseg's own loss multiplies floats by integers, which Paddle 3 refuses.
+        labels, criterion = rng.integers(0, CLASSES, (BATCH, SIDE, SIDE)), paddle.nn.CrossEntropyLoss(axis=1)
     else:
         model = getattr(paddle.vision.models, name)(num_classes=CLASSES)
         labels, criterion = rng.integers(0, CLASSES, BATCH), paddle.nn.CrossEntropyLoss()
@@ -43,6 +41,8 @@ def mindspore_step(package, name, images, rng):
     import mindcv
     import mindspore as ms
 
+    with contextlib.suppress(Exception):  # the known defect mindspore-first-scalar-op
+        (ms.Tensor([1.0]) + 1).asnumpy()
     model, labels = mindcv.create_model(name, num_classes=CLASSES), rng.integers(0, CLASSES, BATCH, np.int32)
     optimizer = mindcv.create_optimizer(model.trainable_params(), "momentum", 0.001)
     train = ms.nn.TrainOneStepCell(ms.nn.WithLossCell(model, mindcv.create_loss()), optimizer).set_train()
@@ -54,7 +54,8 @@ if __name__ == "__main__":
     rng = np.random.default_rng(0)
     images = rng.standard_normal((BATCH, 3, SIDE, SIDE), dtype=np.float32)
     step = (mindspore_step if package == "mindcv" else paddle_step)(package, name, images, rng)
-    for _ in range(int(sys.argv[2]) if sys.argv[2:] else 3):
-        start = time.perf_counter()
-        step()
-        print(time.perf_counter() - start, flush=True)
+    with open(sys.argv[2], "w") as times:
+        for _ in range(STEPS):
+            start = time.perf_counter()
+            step()
+            print(time.perf_counter() - start, file=times, flush=True)

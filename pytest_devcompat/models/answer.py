@@ -11,6 +11,7 @@ from pytest_devcompat.backends import registry
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.records import INHERITED, NO_EFFECT, Cell, Finding, Matrix, Row, Target, rows_by_target
 from pytest_devcompat.models import full_size
+from pytest_devcompat.models.attributes import facts_of
 from pytest_devcompat.models.needs import Need, Needs
 from pytest_devcompat.models.plan import Reduced, full_size_key, reduced
 from pytest_devcompat.ops import catalogue
@@ -111,7 +112,7 @@ class _Judge:
         self, need: Need, one: Reduced, cell: Cell, finding: Finding, whole: list[Cell]
     ) -> tuple[str, str] | None:
         verdict, defect = finding["verdict"], self._defects.get(finding["known"] or "")
-        if defect and not defect.may_cover(one.fit.choices):
+        if defect and not defect.may_cover({**one.fit.choices, **facts_of(need)}):
             return None
         own = next((c for c in whole if c["phase"] == cell["phase"] and c["verdict"] != "not-run"), None)
         own_verdicts = {f["verdict"] for f in own["findings"]} if own else set()

@@ -64,6 +64,12 @@ def choices_of(need: Need, op: Op) -> list[dict[str, Any]]:
     return [{name: value for name, value in choices.items() if isinstance(value, str | int | float)}]
 
 
+def facts_of(need: Need) -> dict[str, bool]:
+    """What known defects turn on, and no choice tells."""
+    sizes = [size for tensor in need.results for size in tensor.tensor[1:]]
+    return {"one_output_pixel": 1 in sizes, "no_elements": any(0 in t.tensor for t in (*need.tensors, *need.results))}
+
+
 def _is_training(call: Reading) -> bool:
     return bool(call.get("training", "is_training", default=call.need.training))
 

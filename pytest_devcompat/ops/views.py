@@ -226,6 +226,7 @@ _PADDINGS: dict[str, Any] = {"constant": "constant", "reflect": "reflect", "repl
 _IMAGES: dict[str, Any] = {"ranks": (4,), "more": [STRIDED], "dtypes": FLOATS}
 
 OPS = [
+    _move("clone", lambda c, a, shape: None, lambda a, x: x),
     _move("reshape", _reshape, lambda a, x: x.reshape(a.shape), more=[STRIDED]),
     _move("flatten", _flatten, lambda a, x: x.reshape(a.into)),
     _move("squeeze", _squeeze, lambda a, x: x.squeeze(a.axis), more=[STRIDED]),

@@ -50,6 +50,7 @@ table.each(
     narrow="ops.narrow(x, {axis}, {start}, {length})",
     split="ops.split(x, {sections}, {axis})",
     chunk="ops.chunk(x, {chunks}, {axis})",
+    clone="ops.deepcopy(x)",
     flip="ops.flip(x, {axes})",
     roll="ops.roll(x, {shifts}, {axes})",
     tile="ops.tile(x, {repeats})",

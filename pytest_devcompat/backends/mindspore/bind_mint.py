@@ -46,6 +46,7 @@ for op, arguments in {
     "narrow": "(x, {axis}, {start}, {length})",
     "split": "(x, {sections}, {axis})",
     "chunk": "(x, {chunks}, {axis})",
+    "clone": "(x)",
     "flip": "(x, {axes})",
     "roll": "(x, {shifts}, {axes})",
     "tile": "(x, {repeats})",

@@ -40,6 +40,7 @@ table.each(
     narrow="paddle.slice(x, [{axis}], [{start}], [{start} + {length}])",
     split="paddle.split(x, {sections}, {axis})",
     chunk="paddle.chunk(x, {chunks}, {axis})",
+    clone="paddle.clone(x)",
     flip="paddle.flip(x, {axes})",
     roll="paddle.roll(x, {shifts}, {axes})",
     tile="paddle.tile(x, {repeats})",

@@ -27,7 +27,7 @@ _MODULES = {
 }
 _OPERATORS = """add radd iadd sub rsub isub mul rmul imul truediv rtruediv itruediv floordiv mod pow rpow matmul neg
 eq ne lt le gt ge and or xor invert getitem setitem"""
-_NO_OPS = re.compile(r"empty|to_tensor|create_|is_|file|jpeg|print|^(shape|rank|numel|tolist|set_.*|.*_shape)$")
+_NO_OPS = re.compile(r"empty|to_tensor|create_|is_|file|jpeg|print|^(shape(64)?|rank|numel|tolist|set_.*|.*_shape)$")
 _LAYERS = re.compile(r"Conv\dD(Transpose)?|BatchNorm|SyncBatchNorm|LSTM|GRU|SimpleRNN")
 """Those that reach their kernel without a public function."""
 _DTYPES = (paddle.dtype, type(paddle.float32), paddle.base.core.VarDesc.VarType)

@@ -131,6 +131,9 @@ def _needs(script: Path, found: dict[str, Any], seconds: float) -> Needs:
         notes.append(f"the script was stopped after {seconds:g} s")
     if not found["steps"]:
         notes.append("the script never trained: no optimizer made a step, so only the calls that it did make are known")
+    is_blind = bool(found["steps"]) and not any(need.backward for need in calls)
+    if is_blind:
+        notes.append("an optimizer made steps, but no gradient was seen, so the backward pass is unknown")
     if found["overflowed"]:
         notes.append(f"only its first {len(calls)} distinct calls were kept")
     return Needs(
@@ -140,7 +143,7 @@ def _needs(script: Path, found: dict[str, Any], seconds: float) -> Needs:
         calls,
         script.name,
         found["steps"],
-        not found["overflowed"],
+        not (found["overflowed"] or is_blind),
         [*map(scrub, notes)],
     )
 

@@ -15,7 +15,7 @@ import pytest
 from pytest_devcompat.plugin.options import flag
 from pytest_devcompat.plugin.reading import settings_of
 from pytest_devcompat.plugin.user_devices import HANDED_DOWN, devices_of, frameworks_here
-from pytest_devcompat.plugin.user_tests import DEVICE
+from pytest_devcompat.plugin.user_tests import DEVICE, parameters_of
 from pytest_devcompat.probing.workers.process import ending
 from pytest_devcompat.probing.workers.reaper import kill_group
 from pytest_devcompat.probing.workers.supervisor import Supervisor
@@ -64,7 +64,7 @@ def _run_child(item: pytest.Item, supervisor: Supervisor, folder: Path) -> int:
     options += ["-n0", "--dist=no"] * config.pluginmanager.has_plugin("xdist")
     order = {"file": str(item.path), "test": _name(item), "reports": str(folder / "reports")}
     variables = {_ORDER: json.dumps(order)}
-    if DEVICE in getattr(item, "fixturenames", ()):
+    if DEVICE in parameters_of(item):
         variables[HANDED_DOWN] = devices_of(config).as_text()
         options += [f"{flag('framework')}={name}" for name in frameworks_here(config)]
     given = [str(argument) for argument in config.invocation_params.args]

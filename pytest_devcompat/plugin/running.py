@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Generator
-from typing import Any
 
 import pytest
 
 from pytest_devcompat.plugin import ISOLATED, NEEDS, in_process, own_process, seeding
 from pytest_devcompat.plugin.user_devices import devices_of
-from pytest_devcompat.plugin.user_tests import DEVICE, FRAMEWORK
+from pytest_devcompat.plugin.user_tests import DEVICE, FRAMEWORK, parameters_of
 
 
 class UserTests:
@@ -26,7 +25,7 @@ class UserTests:
 
     # After pytest's own skipping, which comes first, and before the fixtures, since this plugin is registered later.
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        parameters = _parameters(item)
+        parameters = parameters_of(item)
         if parameters.get(FRAMEWORK):
             device = devices_of(item.config).card_for(parameters[DEVICE])
             if item.get_closest_marker(NEEDS):
@@ -48,10 +47,6 @@ class UserTests:
     def pytest_runtest_teardown(self) -> Generator[None, None, None]:
         with self._on_device:
             return (yield)
-
-
-def _parameters(item: pytest.Item) -> dict[str, Any]:
-    return getattr(getattr(item, "callspec", None), "params", {})
 
 
 def _is_seeded(item: pytest.Item) -> bool:

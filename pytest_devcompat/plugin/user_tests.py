@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import pytest
 
 from pytest_devcompat.backends import registry
@@ -40,14 +42,17 @@ def parametrize(metafunc: pytest.Metafunc) -> None:
     metafunc.parametrize(names, values, indirect=True, scope="module")
 
 
+def parameters_of(item: pytest.Item) -> dict[str, Any]:
+    """A device that only a marker asks for is here, and not among the item's fixtures."""
+    return getattr(getattr(item, "callspec", None), "params", {})
+
+
 def review(session: pytest.Session, items: list[pytest.Item]) -> None:
     """Applies bare markers where the repo opts in, and refuses a --device that no test would use."""
     config = session.config
     if config.pluginmanager.has_plugin(SUITE_RUN):
         return
-    uses_device = any(
-        DEVICE in getattr(item, "fixturenames", ()) or item.get_closest_marker(ISOLATED) for item in items
-    )
+    uses_device = any(DEVICE in parameters_of(item) or item.get_closest_marker(ISOLATED) for item in items)
     for item in items if config.getini("devcompat_markers") else ():
         if kinds := _marked_kinds(item):
             uses_device = True

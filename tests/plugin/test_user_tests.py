@@ -1,11 +1,9 @@
 """The plugin in somebody else's repo."""
 
 import os
-import re
-import textwrap
 
 import pytest
-from runs import run_pytest
+from plugin.repos import outcomes, run_repo
 
 MARKED_TESTS = """
     import pytest
@@ -22,16 +20,6 @@ MARKED_TESTS = """
     @pytest.mark.gpu
     def test_bare(): pass
 """
-
-
-def run_repo(folder, *arguments, environment=None, **files):
-    for name, source in files.items():
-        (folder / f"{name}.py").write_text(textwrap.dedent(source))
-    return run_pytest(folder, "-v", *arguments, environment=environment)
-
-
-def outcomes(run):
-    return dict(re.findall(r"(?m)^test_\w+\.py::test_(\S+) ([A-Z]+)", run.output))
 
 
 def test_markers_choose_among_the_selected_devices(tmp_path):

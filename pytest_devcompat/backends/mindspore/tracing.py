@@ -167,6 +167,11 @@ def _gradients() -> dict[Any, Any]:
 
         return functools.wraps(transform)(making)
 
+    def calling(cell: Any, *arguments: Any, **named: Any) -> Any:
+        """After `set_grad`, as in TrainOneStepCell, `grad` reuses the forward pass that was made before it."""
+        return (differentiating(call, ()) if cell.requires_grad else call)(cell, *arguments, **named)
+
+    call, LAYER.__call__ = LAYER.__call__, calling
     make = ops.GradOperation.__call__
     ops.GradOperation.__call__ = lambda operation, *arguments, **named: differentiating(
         make(operation, *arguments, **named), operation.get_all or [0] * (not operation.get_by_list)

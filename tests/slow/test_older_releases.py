@@ -1,10 +1,11 @@
 """Interpreters that lack this package. tox makes them; DEVCOMPAT_OLD_ENVS is the folder that holds them."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
-from runs import CORE_OPS, run_pytest
+from runs import CORE_OPS, run_devcompat, run_pytest
 
 
 def python_of(name):
@@ -38,6 +39,15 @@ def test_a_defect_that_was_mended_since_is_found_in_its_release(tmp_path, name, 
     selection = (f"--devcompat-op={op}", f"--devcompat-mode={mode}", "--devcompat-dtype=float32")
     run = run_pytest(tmp_path, "--device=cpu", *selection, f"--devcompat-python={python_of(name)}")
     run.assert_script_shows(run.findings(known=defect)[0], python_of(name))
+
+
+@pytest.mark.parametrize(("name", "framework"), [("paddle262", "paddle"), ("mindspore200", "mindspore")])
+def test_an_example_is_checked_there(tmp_path, name, framework):
+    repo = shutil.copytree(Path(__file__).parents[2] / "examples" / f"{framework}_repo", tmp_path / "repo")
+    run = run_devcompat(repo, "check", "train.py", "--device=cpu", "--timeout=120", f"--python={python_of(name)}")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "conv2d" not in run.stdout
+    assert '"backward":true' in (repo / "devcompat-report" / "needs.json").read_text()
 
 
 def test_a_fallback_is_seen_on_paddle_2_6(tmp_path, npu):

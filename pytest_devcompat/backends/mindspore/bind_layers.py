@@ -20,7 +20,8 @@ def _per_axis(values: tuple[int, ...]) -> int | tuple[int, ...]:
 
 def _layer(constructor: str, parameters: Mapping[str, str], body: str = "return layer(x)", more: str = "") -> Code:
     """`parameters` has the input that each of the layer's parameters is made from."""
-    made = "".join(f"layer.{name} = ms.Parameter({source}, {name!r})\n" for name, source in parameters.items())
+    # In a graph, older releases refuse a parameter that is named like an argument.
+    made = "".join(f"layer.{name} = ms.Parameter({source}, 'layer.{name}')\n" for name, source in parameters.items())
     names = {source.partition(".")[0]: f"layer.{name}" for name, source in parameters.items()}
     return Code(body, f"layer = {constructor}\n{made}{more}", names)
 

@@ -58,7 +58,7 @@ table.each(
 def dense_layer(a: Attributes) -> Code:
     names = ["weight", *["bias"] * bool(a.bias)]
     setup = f"layer = nn.Dense(1, 1, has_bias={bool(a.bias)})\n"
-    setup += "".join(f"layer.{name} = ms.Parameter({name}, {name!r})\n" for name in names)
+    setup += "".join(f"layer.{name} = ms.Parameter({name}, 'layer.{name}')\n" for name in names)
     return Code("return layer(x)", setup, {name: f"layer.{name}" for name in names})
 
 

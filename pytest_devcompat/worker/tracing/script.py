@@ -36,6 +36,8 @@ class Run:
 
             def executing(module: Any) -> None:
                 execute(module)
+                # Or a native thread of the framework that imports it would wait for us, as we wait for that thread.
+                spec._initializing = False
                 self._trace(package)
 
             spec.loader.exec_module = executing

@@ -10,6 +10,7 @@ from typing import Any
 from pytest_devcompat.models.needs import Need
 from pytest_devcompat.ops.pooling import AXES
 from pytest_devcompat.ops.record import Op
+from pytest_devcompat.worker.tracing.values import parts_of
 
 _SAME_MEANING = {
     **{
@@ -162,6 +163,11 @@ def _elementwise(call: Reading) -> dict[str, Any]:
     return {"operand": "tensor", "rank": max(map(len, shapes)), "broadcast": "none" if shapes[0] == shapes[1] else None}
 
 
+def _slice(call: Reading) -> dict[str, Any]:
+    steps = [part["slice"][2] or 1 for part in parts_of(call.need.args, "slice")]
+    return {"step": next((step for step in steps if step != 1), 1)}
+
+
 def _optimizer(call: Reading) -> dict[str, Any]:
     return {"momentum": 0.5 * bool(call.get("momentum")), "weight_decay": 0.0625 * bool(call.get("weight_decay"))}
 
@@ -172,6 +178,8 @@ _READERS: dict[str, Callable[[Reading], dict[str, Any]]] = {
     "max_pool": _pooling,
     "conv": _convolution,
     "batch_norm": _batch_norm,
+    "(group|layer|instance)_norm": lambda call: {"affine": call.is_given("weight") or call.is_given("gamma")},
+    "slice": _slice,
     "interpolate": _interpolate,
     "cross_entropy": _cross_entropy,
     "nll_loss": _cross_entropy,

@@ -104,7 +104,11 @@ def _obstacle(found: dict[str, Any], status: int | None, seconds: float, framewo
         return f"{ending(status)} before its trace was written."
     if found["ending"] == "raised":
         place = f" at line {found['line']}" if found["line"] else ""
-        advice = "Its own arguments go after --" if found["error"].endswith("with 2") else "It has to run as it is, on the CPU"
+        advice = (
+            "Its own arguments go after --"
+            if found["error"].endswith("with 2")
+            else "It has to run as it is, on the CPU"
+        )
         return f"stopped{place} before its first training step: {essence(found['error']).rstrip('.')}. {advice}."
     if "framework" not in found:
         return f"did not import {' or '.join(frameworks)}. If a launcher starts the training, trace what it starts."

@@ -58,6 +58,25 @@ def test_mindspores_model_train_in_graph_mode(tmp_path, needs_mindspore):
     assert used >= {(op, "graph", True) for op in ("conv2d", "max_pool2d", "linear", "relu", "cross_entropy")}
 
 
+def test_paddles_model_fit_with_loader_processes(tmp_path):
+    source = """
+        import numpy as np, paddle
+
+        class Data(paddle.io.Dataset):
+            def __len__(self): return 16
+            def __getitem__(self, index): return np.ones(4, "float32"), np.array([index % 3])
+
+        model = paddle.Model(paddle.nn.Linear(4, 3))
+        optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
+        model.prepare(optimizer, paddle.nn.CrossEntropyLoss(), paddle.metric.Accuracy())
+        model.fit(Data(), epochs=100, batch_size=4, num_workers=1)
+    """
+    run = on_script(tmp_path, source, "check", "--device=cpu", "--level=smoke")
+    assert run.returncode == 0, run.stdout + run.stderr
+    cells = json.loads((tmp_path / "devcompat-report/matrix.json").read_text())["cells"]
+    assert {"linear", "cross_entropy", "adamw"} <= {cell["op"] for cell in cells if cell["phase"] == "backward"}
+
+
 def test_a_fault_at_full_size_alone_has_a_script_that_shows_it(tmp_path, npu):
     before = "paddle.nn.functional.softmax(paddle.randn([64, 3000]))"
     faulty = npu("softmax scale=1.1 elements>100000")

@@ -5,7 +5,7 @@ from models.scripts import on_script, paddle_script, traced
 
 
 def test_a_script_with_arguments_a_device_and_no_end(tmp_path):
-    before = "assert sys.argv[1:] == ['--steps', 'a b']; paddle.set_device('gpu:1')"
+    before = "assert sys.argv[1:] == ['--steps', 'a b']; paddle.set_device('gpu:1'); paddle.seed(1)"
     needs, run = traced(tmp_path, paddle_script(before), "--", "--steps", "a b")
     calls = {call.get("op"): call for call in needs["calls"]}
     assert (needs["steps"], set(calls)) == (3, {"linear", "relu", "sum", "sgd", None})

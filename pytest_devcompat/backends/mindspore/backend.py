@@ -33,6 +33,8 @@ OTHER_NAMES = {
         "avgpool": "avg_pool2d",
         "maxpool": "max_pool2d",
         "momentum": "sgd",
+        "mixedprecisioncast": "to",
+        "reversev2": "flip",
         "gather": "index_select",
         "gatherd": "gather",
     },

@@ -141,11 +141,14 @@ def _on_the_cpu(tracer: Any) -> dict[Any, Any]:
 
         return functools.wraps(function)(calling)
 
-    def cpu_place(kind: Any = "gpu", *_: Any) -> Any:
-        is_card(kind if isinstance(kind, str) else f"gpu:{kind}")
-        return paddle.CPUPlace()
+    class CardPlace:
+        """A class, since Paddle hands these names to isinstance."""
 
-    paddle.CUDAPlace = paddle.CustomPlace = paddle.XPUPlace = cpu_place
+        def __new__(cls, kind: Any = "gpu", *_: Any) -> Any:
+            is_card(kind if isinstance(kind, str) else f"gpu:{kind}")
+            return paddle.CPUPlace()
+
+    paddle.CUDAPlace = paddle.CustomPlace = paddle.XPUPlace = CardPlace
     paddle.Tensor.cuda = lambda tensor, *_, **__: is_card("gpu") and tensor
     paddle.Tensor.to, LAYER.to = without_cards(to), without_cards(LAYER.to)
     return {set_device: without_cards(set_device), to_tensor: without_cards(to_tensor)}

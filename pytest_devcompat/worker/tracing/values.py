@@ -45,7 +45,8 @@ class Describer:
         shape, dtype = [int(size) for size in tensor.shape], self._framework.dtype_of(tensor)
         if as_shape and "int" in dtype and len(shape) < 2 and sum(shape) <= LONGEST_LIST:
             return self._framework.to_numpy(tensor).tolist()
-        described = {"tensor": shape, "dtype": dtype, "trainable": self._framework.is_trainable(tensor)}
+        trainable = "float" in dtype and self._framework.is_trainable(tensor)
+        described = {"tensor": shape, "dtype": dtype, "trainable": trainable}
         if self._framework.is_parameter(tensor):
             described["parameter"] = True
         if with_range and 0 not in shape:

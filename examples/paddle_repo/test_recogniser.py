@@ -24,7 +24,6 @@ def test_pretrained_weights_load(backend, tmp_path):
 
 
 @pytest.mark.cpu
-@pytest.mark.devcompat_isolated
 def test_the_export_matches(backend, rng):
     assertions.assert_export_matches(Recogniser(), make_batch(rng)[0])
 

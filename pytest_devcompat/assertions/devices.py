@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pytest_devcompat.assertions.elsewhere import call_elsewhere
 from pytest_devcompat.assertions.framework import Framework, framework_of, percent
-from pytest_devcompat.assertions.on_cpu import pass_on_cpu
 from pytest_devcompat.assertions.passes import INPUT, MODEL, OUTPUT, PARAMETER, Edge, Pass, Recorder
+from pytest_devcompat.device import CPU
 from pytest_devcompat.machine.error_kinds import essence
 from pytest_devcompat.models.full_size import LIMITS
 from pytest_devcompat.worker.stand_ins import distance
@@ -26,7 +27,7 @@ def assert_matches_cpu(model: Any, *inputs: Any, backward: bool = True, toleranc
     __tracebackhide__ = True
     framework = framework_of(model)
     arrays = [framework.array(value) if framework.layers.is_tensor(value) else value for value in inputs]
-    expected = pass_on_cpu(framework, model, arrays, backward)
+    expected = _pass_on_cpu(framework, model, arrays, backward)
     if not any(edge.layer == MODEL and edge.side == OUTPUT for edge in expected.values):
         raise AssertionError("the model returns no tensor, so there is nothing to compare")
     own = copy.deepcopy(model)
@@ -39,13 +40,26 @@ def assert_matches_cpu(model: Any, *inputs: Any, backward: bool = True, toleranc
         message = essence(f"{type(error).__name__}: {error}")
         raise AssertionError(f"{names[layer]} fails in {phase}, and not on the CPU: {message}\n{_NEXT_STEP}") from error
     if first := next(_differences(observed, expected, tolerance), None):
-        if next(_differences(pass_on_cpu(framework, model, arrays, backward), expected, tolerance), None):
+        if next(_differences(_pass_on_cpu(framework, model, arrays, backward), expected, tolerance), None):
             raise AssertionError("two runs on the CPU differ too, so the model is random. Put it in evaluation mode.")
         edge, apart, dtype = first
         advice = _NEXT_STEP
         if dtype == "float32" and apart <= LIMITS[dtype][1]:
             advice = f"TF32 and HF32 are off by this much. If that is fine, pass tolerance={LIMITS[dtype][1]}."
         raise AssertionError(f"{_told(edge, expected, names)} differs from the CPU's {percent(apart)}.\n{advice}")
+
+
+def _pass_on_cpu(framework: Framework, model: Any, inputs: list[Any], backward: bool) -> Pass:
+    if framework.backend.one_device_per_process:
+        return call_elsewhere(framework, CPU, _pass_of_a_copy, model, inputs, backward)
+    with framework.backend.module("runtime").using("cpu", None):
+        return _pass_of_a_copy(framework, model, inputs, backward)
+
+
+def _pass_of_a_copy(framework: Framework, model: Any, inputs: list[Any], backward: bool) -> Pass:
+    model = copy.deepcopy(model)
+    framework.layers.move(model)
+    return Recorder(framework, model).run(inputs, backward)
 
 
 def _names(framework: Framework, model: Any) -> dict[str, str]:

@@ -5,12 +5,23 @@ from __future__ import annotations
 import copy
 import os
 import tempfile
+from collections.abc import Sequence
 from typing import Any
 
+from pytest_devcompat.assertions.elsewhere import FailedElsewhere, call_elsewhere
 from pytest_devcompat.assertions.framework import Framework, framework_of, percent
+from pytest_devcompat.device import Device
 from pytest_devcompat.machine.error_kinds import essence
 from pytest_devcompat.models.full_size import LIMITS
+from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.worker.stand_ins import distance
+
+Values = Sequence[tuple[Array, str]]
+"""With their dtypes."""
+_ADVICE = (
+    "Look for Python code that depends on a tensor's values, which an export fixes for good. "
+    "`pytest --devcompat --devcompat-mode=deploy` probes the ops themselves."
+)
 
 
 def assert_export_matches(
@@ -24,36 +35,53 @@ def assert_export_matches(
     framework = framework_of(model)
     eager, tensors = copy.deepcopy(model), list(map(framework.tensor, inputs))
     framework.layers.set_training(eager, False)
-    outputs = framework.tensors_in(eager(*tensors))
-    if not outputs:
+    given, expected = _values(framework, tensors), _values(framework, eager(*tensors))
+    if not expected:
         raise AssertionError("the model returns no tensor, so there is nothing to compare")
-    expected = [(framework.array(output), framework.calls.dtype_of(output)) for output in outputs]
     with tempfile.TemporaryDirectory() as folder:
-        modes = framework.backend.module("modes")
         try:
-            stored = os.fspath(path) if path else modes.export(eager, os.path.join(folder, "model"), tensors)
-            fault = _difference(framework, modes.loaded(stored)(*tensors), expected, tolerance)
+            export = framework.backend.module("modes").export
+            stored = os.fspath(path) if path else export(eager, os.path.join(folder, "model"), tensors)
         except Exception as error:
-            doing = f"the export at {os.fspath(path)} cannot be run" if path else "the model cannot be exported and run"
-            raise AssertionError(f"{doing}: {essence(f'{type(error).__name__}: {error}')}") from error
+            raise AssertionError(f"the model cannot be exported: {_told(error)}") from error
+        if not (fault := _fault(framework, stored, given, expected, tolerance)):
+            return
         remedy = framework.backend.deploy_remedy
-        if fault and remedy and not _difference(framework, modes.loaded(stored, True)(*tensors), expected, tolerance):
+        if remedy and not _fault(framework, stored, given, expected, tolerance, remedied=True):
             raise AssertionError(f"{fault}\nTried, and right: {remedy}.")
-    if fault:
-        stale = "Export it again if the weights have changed since. " * bool(path)
-        raise AssertionError(
-            f"{fault}\n{stale}Look for Python code that depends on a tensor's values, which an export fixes for good. "
-            "`pytest --devcompat --devcompat-mode=deploy` probes the ops themselves."
-        )
+    stale = f"Export it to {stored} again if the model has changed since. " * bool(path)
+    raise AssertionError(f"{fault}\n{stale}{_ADVICE}")
 
 
-def _difference(framework: Framework, result: Any, expected: list[tuple[Any, str]], tolerance: float | None) -> str:
-    observed = list(map(framework.array, framework.tensors_in(result)))
+def _fault(
+    framework: Framework, stored: str, inputs: Values, expected: Values, tolerance: float | None, remedied: bool = False
+) -> str:
+    try:
+        if framework.backend.one_device_per_process:  # this process holds the card
+            observed = _run(framework, stored, inputs, remedied)
+        else:
+            device = Device.parse(framework.layers.current_device())
+            observed = call_elsewhere(framework, device, _run, stored, inputs, remedied)
+    except Exception as error:
+        return f"the exported model cannot be run: {_told(error)}"
     if len(observed) != len(expected):
         return f"the exported model has {len(observed)} outputs, and the eager one {len(expected)}."
-    for number, (array, (wanted, dtype)) in enumerate(zip(observed, expected, strict=True)):
+    for number, ((array, _), (wanted, dtype)) in enumerate(zip(observed, expected, strict=True)):
         if array.shape != wanted.shape:
             return f"output {number} of the exported model has shape {array.shape}, and the eager one's {wanted.shape}."
         if (apart := distance(array, wanted, dtype)) > (LIMITS.get(dtype, (0,))[0] if tolerance is None else tolerance):
             return f"output {number} of the exported model differs from the eager one's {percent(apart)}."
     return ""
+
+
+def _run(framework: Framework, stored: str, inputs: Values, remedied: bool) -> Values:
+    loaded = framework.backend.module("modes").loaded(stored, *[True] * remedied)
+    return _values(framework, loaded(*(framework.calls.tensor(*value) for value in inputs)))
+
+
+def _values(framework: Framework, tensors: Any) -> Values:
+    return [(framework.array(tensor), framework.calls.dtype_of(tensor)) for tensor in framework.tensors_in(tensors)]
+
+
+def _told(error: Exception) -> str:
+    return essence(str(error) if isinstance(error, FailedElsewhere) else f"{type(error).__name__}: {error}")

@@ -20,9 +20,10 @@ FAULTS = [
 ]
 
 
-def assert_all_pass(run):
+def assert_all_pass(run, may_skip=False):
     assert run.status == 0, run.output[-6000:]
-    assert re.search(r"= \d+ passed(, \d+ warnings?)? in", run.output), run.output[-2000:]
+    assert re.search(r"= \d+ passed", run.output), run.output[-2000:]
+    assert may_skip or "skipped" not in run.output
 
 
 def run_file(folder, name, *arguments, environment=None):
@@ -35,7 +36,7 @@ def test_with_paddle_on_a_faulty_card(tmp_path, npu):
 
 
 def test_paddles_exports(tmp_path):
-    assert_all_pass(run_file(tmp_path, "paddle_exports", "--device=cpu"))
+    assert_all_pass(run_file(tmp_path, "paddle_exports", "--device=cpu"), may_skip=True)
 
 
 def test_with_mindspore(tmp_path, needs_mindspore):

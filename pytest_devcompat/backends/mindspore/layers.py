@@ -39,7 +39,8 @@ def move(model: Any) -> None:
 
 def remaker(value: Any) -> Any:
     """A function that makes a primitive anew, since pickle cannot store one. None for anything else."""
-    return functools.partial(type(value), **value.init_attrs) if isinstance(value, ops.Primitive) else None
+    kind: Any = type(value)
+    return functools.partial(kind, **value.init_attrs) if issubclass(kind, ops.Primitive) else None
 
 
 def set_training(layer: Any, training: bool) -> None:

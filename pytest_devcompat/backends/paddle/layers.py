@@ -29,6 +29,14 @@ def stored_values(model: Any) -> dict[str, Any]:
     return dict(model.state_dict())
 
 
+def current_device() -> str:
+    return str(paddle.get_device())
+
+
+def remaker(value: Any) -> None:
+    """Pickle stores all of Paddle's objects by itself."""
+
+
 def move(model: Any) -> None:
     """To the current device."""
     model.to(device=paddle.get_device())

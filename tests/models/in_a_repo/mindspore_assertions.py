@@ -50,5 +50,5 @@ def test_a_stale_export(tmp_path):
     model, x = nn.Dense(3, 2), np.ones((2, 3), "float32")
     ms.export(model, ms.Tensor(x), file_name=str(tmp_path / "old"), file_format="MINDIR")
     assertions.assert_export_matches(model, x, path=tmp_path / "old.mindir")
-    with pytest.raises(AssertionError, match="Export it again"):
+    with pytest.raises(AssertionError, match="again if the model has changed"):
         assertions.assert_export_matches(nn.Dense(3, 2), x, path=tmp_path / "old.mindir")

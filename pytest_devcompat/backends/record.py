@@ -30,6 +30,8 @@ class Code:
     """For inputs that the set-up has copied into the layer: the parameter that takes each one's gradient."""
     definitions: str = ""
     """Classes and functions that must stand at the top of a file, for a tool that rewrites their source."""
+    changes_layer: bool = False
+    """A second call would return something else, so none is made before the one that is judged."""
 
 
 @dataclass(frozen=True, eq=False)

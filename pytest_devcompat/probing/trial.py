@@ -187,6 +187,8 @@ class Trial:
 
     def _with_other_shapes(self) -> Trial | None:
         """A case that the same graph can take."""
+        if self.code.changes_layer:
+            return None
         shapes = {name: array.shape for name, array in self.arrays.items()}
         sizes = [name for name, domain in self.domains.items() if isinstance(domain, range)]
         for changes in ({name: self.case[name] + step} for name in sizes for step in (1, -1)):

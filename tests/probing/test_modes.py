@@ -33,6 +33,12 @@ def test_a_graph_that_keeps_its_first_shape_is_caught(tmp_path):
     assert_script_follows_the_fault(run, finding)
 
 
+def test_a_layer_that_keeps_statistics_is_not_called_twice(tmp_path, needs_mindspore):
+    selection = ("--devcompat-op=batch_norm", "--devcompat-mode=graph", "-k", "running_statistics and not mint")
+    run = run_pytest(tmp_path, "--device=cpu", "--devcompat-framework=mindspore", FLOAT32, *selection)
+    assert {cell["verdict"] for cell in run.cells()} == {"pass"}
+
+
 def test_a_fault_of_a_fusion_pass_shows_only_after_a_convolution(tmp_path):
     patch = """
         real = paddle.inference.create_predictor

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 from pytest_devcompat.backends.mindspore.naming import FIRST_ONLY, MODULES
@@ -76,7 +77,8 @@ def batch_norm(a: Attributes) -> Code:
     constructor = (
         f"nn.BatchNorm{kind}({a.channels}, {a.eps}, {1 - a.momentum}, dtype=mean.dtype).set_train({a.training})"
     )
-    return _layer(constructor, {"gamma": "weight", "beta": "bias"} if a.weight else {}, body, statistics)
+    code = _layer(constructor, {"gamma": "weight", "beta": "bias"} if a.weight else {}, body, statistics)
+    return replace(code, changes_layer=a.use == "running_statistics")
 
 
 def instance_norm(a: Attributes) -> Code:

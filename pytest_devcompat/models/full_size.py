@@ -86,6 +86,7 @@ class _Comparison:
             **{"source": source.text, "dtypes": source.dtypes, "mode": mode, "compile": mode == "graph"},
             **{"trainable": source.trainable * (len(self._probe.phases) > 1), "with_modes": False},
             **{"earlier_call": False, "shapes": [tensor.tensor for tensor in source.results]},
+            "casts": self._need.casts,
         }
         return station.run_request((header, list(arrays)))
 

@@ -74,6 +74,8 @@ class Server:
             for case in cases:
                 own, arrays = arrays[: case["arrays"]], arrays[case["arrays"] :]
                 for header, results in run_case(self.calls, case, own):
+                    if "error" in header and (case["mode"] == "amp" or case.get("casts")):
+                        getattr(self.calls, "end_mixed_precision", lambda: None)()
                     wire.send(file, {**header, "log_end": log_size()}, results)
                 # An error can leave a card unusable, which pytest checks before it sends more.
                 if time.monotonic() > end or ("error" in header and not self.on_cpu):

@@ -45,6 +45,11 @@ def warm_up() -> None:
         (ms.Tensor([1.0]) + 1).asnumpy()
 
 
+def end_mixed_precision() -> None:
+    """A cell that raises under `to_float` leaves every later op of the process casting."""
+    ms.common.api._pynative_executor.clear_res()
+
+
 def tensor(array: Any, dtype: str, trainable: bool = False) -> Any:
     if dtype == "bfloat16":
         return ms.Tensor(np.asarray(array, "float32"), ms.bfloat16)

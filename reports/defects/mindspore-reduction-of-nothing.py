@@ -16,7 +16,7 @@ from math import inf, nan
 
 import numpy as np
 
-SEEN = 'output is 2.06233319e+29, expected 0 (1 of 1 elements are off)'
+SEEN = 'output is 0.0725758299, expected 0 (1 of 1 elements are off)'
 
 
 def case():

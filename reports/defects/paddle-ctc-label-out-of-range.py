@@ -1,4 +1,4 @@
-"""paddle.nn.functional.ctc_loss, float32, eager mode, backward, on cpu: unchecked.
+"""paddle.nn.functional.ctc_loss, float32, eager mode, forward, on cpu: unchecked.
 
 Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it is gone, and 2 if it cannot run.
 """
@@ -27,8 +27,6 @@ def case():
     op = make_op(x, label, lengths, label_lengths)
     results = op(x, label, lengths, label_lengths)
     results = list(results) if isinstance(results, (list, tuple)) else [results]
-    upstream = [tensor(np.reshape([2.0], (1,)), dtype_of(results[0]))]
-    results = backward(op, [x, label, lengths, label_lengths], results, [0], upstream, False)
     synchronize()
     return [(to_numpy(r), dtype_of(r), device_of(r)) for r in results]
 

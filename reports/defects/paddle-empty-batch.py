@@ -1,4 +1,4 @@
-"""paddle.nn.functional.nll_loss, float32, eager mode, backward, on cpu: error.
+"""paddle.nn.functional.cross_entropy, float32, eager mode, forward, on cpu: error.
 
 Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it is gone, and 2 if it cannot run.
 """
@@ -16,7 +16,7 @@ from math import inf, nan
 
 import numpy as np
 
-SEEN = 'RuntimeError: paddle.grad returned None in place of a gradient'
+SEEN = 'ValueError: (InvalidArgument) The size of axis should be larger than 0, but received SizeToAxis of softmax is 0. [Hint: Expected n > 0, but received n:0 <= 0:0.]'
 
 
 def case():
@@ -25,15 +25,13 @@ def case():
     op = make_op(x, label)
     results = op(x, label)
     results = list(results) if isinstance(results, (list, tuple)) else [results]
-    upstream = [tensor(np.reshape([2.0], ()), dtype_of(results[0]))]
-    results = backward(op, [x, label], results, [0], upstream, False)
     synchronize()
     return [(to_numpy(r), dtype_of(r), device_of(r)) for r in results]
 
 
 EXPECTED = {
-    'gradient of x': {'values': [], 'tolerance': [], 'shape': (0, 1), 'dtypes': ('float32',), 'device': 'cpu',
-    'largest': 3.4028234663852886e+38, 'nan': False},
+    'output': {'values': [0.0], 'tolerance': [0.0], 'shape': (), 'dtypes': ('float32',), 'device': 'cpu',
+    'largest': 3.4028234663852886e+38, 'nan': True},
 }
 
 
@@ -145,7 +143,7 @@ def device_of(value: Any) -> str | None:
 
 def make_op(x, label):
     def op(x, label):
-        return F.nll_loss(x, label, ignore_index=-100, reduction='mean')
+        return F.cross_entropy(x, label, ignore_index=-100, reduction='mean', soft_label=False, axis=1)
 
     return op
 

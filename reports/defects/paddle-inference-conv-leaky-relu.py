@@ -161,11 +161,18 @@ def convolution(weight: Any) -> Any:
 
 
 def exported(model: Any, *examples: Any, remedied: bool = False) -> Any:
-    """The predictor has its default settings, but for the device."""
+    return loaded(export(model, os.path.join(tempfile.mkdtemp(dir="."), "model"), examples), remedied)
+
+
+def export(model: Any, stem: str, examples: Any) -> str:
     model.eval()
     specs = [paddle.static.InputSpec(x.shape, x.dtype, f"input_{place}") for place, x in enumerate(examples)]
-    stem = os.path.join(tempfile.mkdtemp(dir="."), "model")
     paddle.jit.save(paddle.jit.to_static(model, specs, full_graph=True), stem)
+    return stem
+
+
+def loaded(stem: str, remedied: bool = False) -> Any:
+    """The predictor has its default settings, but for the device."""
     program = stem + (".json" if os.path.exists(stem + ".json") else ".pdmodel")
     config = paddle.inference.Config(program, stem + ".pdiparams" if os.path.exists(stem + ".pdiparams") else "")
     kind, _, index = paddle.get_device().partition(":")
@@ -181,8 +188,9 @@ def exported(model: Any, *examples: Any, remedied: bool = False) -> Any:
     predictor = paddle.inference.create_predictor(config)
 
     def run(*inputs: Any) -> Any:
-        for name in predictor.get_input_names():
-            predictor.get_input_handle(name).copy_from_cpu(np.array(inputs[int(name[6:])].numpy(), order="C"))
+        for place, name in enumerate(predictor.get_input_names()):
+            place = int(name[6:]) if name[:6] == "input_" and name[6:].isdigit() else place  # ours may be reordered
+            predictor.get_input_handle(name).copy_from_cpu(np.array(inputs[place].numpy(), order="C"))
         predictor.run()
         return [paddle.to_tensor(predictor.get_output_handle(n).copy_to_cpu()) for n in predictor.get_output_names()]
 

@@ -16,7 +16,7 @@ from math import inf, nan
 
 import numpy as np
 
-SEEN = 'the process was killed by SIGABRT: corrupted size vs. prev_size'
+SEEN = 'the process was killed by SIGABRT: free(): invalid pointer'
 
 
 def case():

@@ -16,7 +16,7 @@ from math import inf, nan
 
 import numpy as np
 
-SEEN = 'the process was killed by SIGABRT: double free or corruption (out)'
+SEEN = 'the process was killed by SIGABRT: malloc(): invalid next size (unsorted)'
 
 
 def case():

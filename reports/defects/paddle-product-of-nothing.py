@@ -16,7 +16,7 @@ from math import inf, nan
 
 import numpy as np
 
-SEEN = 'output[0, 0, 0] is 9011633, expected 0 (1 of 1 elements are off)'
+SEEN = 'output[0, 0, 0] is 1.17168091e+22, expected 0 (1 of 1 elements are off)'
 
 
 def case():

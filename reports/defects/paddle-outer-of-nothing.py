@@ -1,0 +1,205 @@
+"""paddle.outer, float32, eager mode, forward, on cpu: error.
+
+Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it is gone, and 2 if it cannot run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from math import inf, nan
+
+import numpy as np
+
+SEEN = 'ValueError: (InvalidArgument) Broadcast dimension mismatch. Operands could not be broadcast together with the shape of X = [2, 1] and the shape of Y = [0, 0]. Received [2] in X is not equal to [0] in Y at i:0. [Hint: Expected x_dims_array[i] == y_dims_array[i] || (x_dims_array[i] <= 1 && x_dims_array[i] != 0) || (y_dims_array[i] <= 1 && y_dims_array[i] != 0) == true, but received x_dims_array[i] == y_dims_array[i] || (x_dims_array[i] <= 1 && x_dims_array[i] != 0) || (y_dims_array[i] <= 1 && y_dims_array[i] != 0):0 != true:1.]'
+
+
+def case():
+    x = tensor(np.reshape([-2.0, 4.0], (2,)), 'float32', trainable=True)
+    y = tensor(np.reshape([], (0,)), 'float32', trainable=True)
+    op = make_op(x, y)
+    results = op(x, y)
+    results = list(results) if isinstance(results, (list, tuple)) else [results]
+    synchronize()
+    return [(to_numpy(r), dtype_of(r), device_of(r)) for r in results]
+
+
+EXPECTED = {
+    'output': {'values': [], 'tolerance': [], 'shape': (2, 0), 'dtypes': ('float32',), 'device': 'cpu',
+    'largest': 3.4028234663852886e+38, 'nan': False},
+}
+
+
+def supervise(environment: dict[str, str], seconds: float, fallback_log: str, kernels: list[str]) -> int:
+    """Runs the case in a child, which may die or hang, and in a folder of its own, which it may litter."""
+    with tempfile.TemporaryDirectory() as folder, open(os.path.join(folder, "log"), "w+b") as log:
+        command = [sys.executable, "-u", os.path.abspath(__file__), "--child", folder]
+        child = subprocess.Popen(command, env={**os.environ, **environment}, stderr=log)
+        status, waited = None, 0.0
+        while status is None and waited < seconds:
+            try:
+                status = child.wait(0.1)
+            except subprocess.TimeoutExpired:
+                waited += 0.1 * os.path.exists(os.path.join(folder, "started"))
+        child.kill()
+        child.wait()
+        started = os.path.exists(os.path.join(folder, "started"))
+        log.seek(0)
+        output = log.read().decode(errors="replace")
+    logged = re.finditer(fallback_log, output) if kernels else ()
+    fallbacks = [match[0] for match in logged if set(match.groups()) & set(kernels)]
+    if not started:
+        print(output[-3000:], "The framework or the device did not start, so nothing was tested.", sep="\n")
+        return 2
+    if status not in (0, 10):
+        ending = f"no answer within {seconds:g} s" if status is None else f"the process died with status {status}"
+        print(output[-1500:], "observed: " + ending, "expected: the call returns", sep="\n")
+    elif fallbacks:
+        print("observed: " + fallbacks[0], "expected: the kernel runs on the device", sep="\n")
+    present = status != 0 or bool(fallbacks)
+    print("The defect is there." if present else "The defect did not show.")
+    return int(present)
+
+
+if "--child" not in sys.argv:
+    environment = {'CUDA_VISIBLE_DEVICES': '',
+     'CUSTOM_DEVICE_ROOT': '',
+     'MKL_NUM_THREADS': '1',
+     'OMP_NUM_THREADS': '1',
+     'OPENBLAS_NUM_THREADS': '1'}
+    sys.exit(supervise(environment, 120, '', []))
+
+
+import contextlib
+import os
+from typing import Any
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from paddle import nn
+
+
+def open_device(kind: str, index: int | None) -> None:
+    # Paddle's handler allocates, so after heap corruption it hangs where the process should die.
+    paddle.disable_signal_handler()
+    # By name: building a Place for an absent device ends the process on 2.6.
+    paddle.set_device(kind if index is None else f"{kind}:{index}")
+
+
+def log_fallbacks() -> None:
+    if hasattr(paddle.base.core, "set_vlog_level"):  # older releases need GLOG_v=3 in the environment
+        paddle.base.core.set_vlog_level({"kernel_factory": 3, "pd_op_to_kernel_pass": 8})
+
+
+def warm_up() -> None:
+    with contextlib.suppress(Exception):  # the cold_start cell reports it
+        (paddle.to_tensor([1.0]) + 1).numpy()
+
+
+def tensor(array: Any, dtype: str, trainable: bool = False) -> Any:
+    # Straight from NumPy, so that no cast or fill kernel is involved. Paddle reads uint16 as bfloat16.
+    if dtype == "bfloat16":
+        array = np.asarray(np.asarray(array, "float32").view("uint32") >> 16, "uint16")
+    else:
+        array = np.asarray(array, dtype)
+    return paddle.to_tensor(array, stop_gradient=not trainable)
+
+
+def compiled(function: Any) -> Any:
+    return paddle.jit.to_static(function, full_graph=True)
+
+
+def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
+    leaves = [getattr(op, "parameters", {}).get(position, inputs[position]) for position in trainable]
+    gradients = paddle.grad(outputs[: len(upstream)], leaves, upstream)
+    if any(gradient is None for gradient in gradients):
+        raise RuntimeError("paddle.grad returned None in place of a gradient")
+    return gradients
+
+
+def synchronize() -> None:
+    if paddle.get_device() != "cpu":
+        paddle.device.synchronize()
+
+
+def to_numpy(value: Any) -> Any:
+    array = np.array(value.numpy())
+    return np.asarray(array.astype("uint32") << 16, "uint32").view("float32") if array.dtype == "uint16" else array
+
+
+def dtype_of(value: Any) -> str:
+    return str(value.dtype).rpartition(".")[2].lower()
+
+
+def device_of(value: Any) -> str | None:
+    return str(value.place)[len("Place(") : -1]
+
+
+def make_op(x, y):
+    def op(x, y):
+        return paddle.outer(x, y)
+
+    return op
+
+
+def mismatches(observed: Any, expected: Any, tolerance: Any, largest: float, may_be_nan: bool) -> Any:
+    """Where the result is off. An infinite tolerance admits anything, and `largest` is where the dtype overflows."""
+    with np.errstate(all="ignore"):
+        right = (np.abs(observed - expected) <= tolerance) | np.isinf(tolerance)
+        right |= (observed == expected) | (np.isnan(observed) & (np.isnan(expected) | may_be_nan))
+        right |= np.isinf(observed) & np.isfinite(expected) & (np.sign(observed) * expected + tolerance > largest)
+    return ~right
+
+
+def statistics(sample: Any) -> Any:
+    """Of the results of two calls of a random op: 65 quantiles, the mean, and two correlations."""
+    flat = sample.astype("float64").ravel()
+    quantiles = np.sort(flat)[np.linspace(0, flat.size - 1, 65).round().astype(int)]
+    with np.errstate(all="ignore"):
+        scores = (flat - flat.mean()) / flat.std()
+    first, second = np.split(scores, 2)
+    return np.append(quantiles, [flat.mean(), (scores[1:] * scores[:-1]).mean(), (first * second).mean()])
+
+
+def has_dtype(observed: str, allowed: Any) -> bool:
+    return observed in allowed or ("integer" in allowed and "int" in observed)
+
+
+def is_off(name: str, observed: Any, dtype: str, place: str | None, expected: dict[str, Any]) -> bool:
+    """Prints a result beside its reference."""
+    values = np.array(expected["values"], "float64").reshape(expected["shape"])
+    tolerance = np.array(expected["tolerance"], "float64").reshape(expected["shape"])
+    if observed.shape == expected.get("sample_shape"):
+        name, observed = f"quantiles, mean and correlations of {name}", statistics(observed)
+    off = observed.shape != values.shape or not has_dtype(dtype, expected["dtypes"])
+    off = off or bool(place and expected["device"] and place != expected["device"])
+    off = off or mismatches(observed.astype("float64"), values, tolerance, expected["largest"], expected["nan"]).any()
+    print(f"{name}: {'OFF' if off else 'right'}")
+    print(f"observed: {dtype} {observed.shape} {place or ''}\n{observed}")
+    print(f"expected: {' or '.join(expected['dtypes'])} {values.shape} {expected['device'] or ''}\n{values}")
+    return bool(off)
+
+
+def main():
+    os.chdir(sys.argv[2])
+    open_device('cpu', None)
+    warm_up()
+    open("started", "w").close()
+    try:
+        if sum(is_off(name, *result, EXPECTED[name]) for name, result in zip(EXPECTED, case())):
+            return True
+    except Exception as error:
+        print(f"observed: {type(error).__name__}: {error}")
+        print("expected: a result")
+        return True
+    return False
+
+
+# The framework's own shutdown is skipped: it can take long, and fail for reasons of its own.
+os._exit(10 if main() else 0)

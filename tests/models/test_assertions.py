@@ -35,6 +35,7 @@ def test_with_paddle_on_a_faulty_card(tmp_path, npu):
     assert_all_pass(run_file(tmp_path, "paddle_assertions", "--device=npu", environment=npu(";".join(FAULTS))))
 
 
+@pytest.mark.slow
 def test_paddles_exports(tmp_path):
     assert_all_pass(run_file(tmp_path, "paddle_exports", "--device=cpu"), may_skip=True)
 

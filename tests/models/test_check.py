@@ -58,6 +58,7 @@ def test_mindspores_model_train_in_graph_mode(tmp_path, needs_mindspore):
     assert used >= {(op, "graph", True) for op in ("conv2d", "max_pool2d", "linear", "relu", "cross_entropy")}
 
 
+@pytest.mark.slow
 def test_paddles_model_fit_with_loader_processes(tmp_path):
     source = """
         import numpy as np, paddle
@@ -87,6 +88,7 @@ def test_a_fault_at_full_size_alone_has_a_script_that_shows_it(tmp_path, npu):
     assert [subprocess.run(command, env=env, capture_output=True).returncode for env in (faulty, npu())] == [1, 0]
 
 
+@pytest.mark.slow
 def test_mixed_precision_is_probed_as_the_script_asks(tmp_path, npu):
     source = paddle_script(layer="nn.Softmax()", context="with paddle.amp.auto_cast(custom_white_list=['softmax'])")
     run = on_script(tmp_path, source, "check", "--device=npu:0", environment=npu())
@@ -95,7 +97,9 @@ def test_mixed_precision_is_probed_as_the_script_asks(tmp_path, npu):
     assert "BLOCKER softmax" not in run.stdout
 
 
-@pytest.mark.parametrize(("device", "not_covered"), [("cpu", {"paddle.lgamma"}), ("npu:0", set())])
+@pytest.mark.parametrize(
+    ("device", "not_covered"), [pytest.param("cpu", {"paddle.lgamma"}, marks=pytest.mark.slow), ("npu:0", set())]
+)
 def test_what_the_catalogue_lacks_is_compared_or_listed(tmp_path, npu, device, not_covered):
     before = "x = paddle.to_tensor([1.5, 2.5]); paddle.lgamma(x); paddle._C_ops.digamma(x)"
     run = on_script(tmp_path, paddle_script(before), "check", f"--device={device}", "--json", environment=npu())

@@ -55,7 +55,7 @@ def test_a_count_of_devices(tmp_path, npu):
     assert "needs 3 devices, and npu has 2" in run.output
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_crash_in_its_own_process_costs_one_test(tmp_path, workers):
     test = """
         import os, pytest

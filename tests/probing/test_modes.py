@@ -39,6 +39,7 @@ def test_a_layer_that_keeps_statistics_is_not_called_twice(tmp_path, needs_minds
     assert {cell["verdict"] for cell in run.cells()} == {"pass"}
 
 
+@pytest.mark.slow
 def test_a_refusal_under_mixed_precision_leaves_later_cells_alone(tmp_path, needs_mindspore):
     selection = ("--devcompat-op=conv2d", "--devcompat-mode=amp", "-k", "depthwise and not layer")
     run = run_pytest(tmp_path, "--device=cpu", "--devcompat-framework=mindspore", *selection)

@@ -22,10 +22,20 @@ def skip_unless_in_ci(reason):
 
 
 @pytest.fixture(scope="session")
-def torch():
+def needs_torch():
     if not importlib.util.find_spec("torch"):
-        skip_unless_in_ci("the comparison with PyTorch needs torch")
+        skip_unless_in_ci("it needs torch")
+
+
+@pytest.fixture(scope="session")
+def torch(needs_torch):
     return importlib.import_module("torch")
+
+
+@pytest.fixture(scope="session")
+def torch_npu(needs_torch):
+    """Gives the environment of PyTorch's emulated npu, from the faults to plant in it."""
+    return emulated_npu.torch_environment
 
 
 @pytest.fixture(scope="session")

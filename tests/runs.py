@@ -16,6 +16,7 @@ import pytest_devcompat
 
 SCHEMA = json.loads((Path(pytest_devcompat.__file__).parent / "matrix" / "schema.json").read_text())
 PADDLE_CPU = ("--device=cpu", "--devcompat-framework=paddle")
+BOTH = "--devcompat-framework=paddle,mindspore"
 CORE_OPS = "--devcompat-op=cold_start,*pool?d,*softmax,cross_entropy,nll_loss,load_state_dict,widen*,resume_optimizer"
 """Pooling, softmax with its losses, and parameters: for tests that cannot afford the whole catalogue."""
 

@@ -1,7 +1,7 @@
 """A part of the default run on the real frameworks. `slow/test_whole_catalogue.py` has the rest."""
 
 import pytest
-from runs import run_pytest
+from runs import BOTH, run_pytest
 
 pytestmark = pytest.mark.xdist_group("default run")
 OPS = "cold_start,avg_pool2d,softmax,cross_entropy,nll_loss,load_state_dict,masked_fill,embedding,ctc_loss,leaky_relu"
@@ -20,15 +20,23 @@ DEFECTS = (
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, needs_mindspore):
-    selection = f"--devcompat-op={OPS}", "--devcompat-dtype=float32"
+    selection = BOTH, f"--devcompat-op={OPS}", "--devcompat-dtype=float32"
     return run_pytest(tmp_path_factory.mktemp("default"), "--device=cpu", *selection)
 
 
 @pytest.mark.parametrize(
     ("framework", "ops", "fewest"),
-    [("paddle", "?*", 220), ("mindspore", "*", 35), pytest.param("mindspore", "?*", 200, marks=pytest.mark.slow)],
+    [
+        ("paddle", "?*", 220),
+        ("mindspore", "*", 35),
+        pytest.param("mindspore", "?*", 200, marks=pytest.mark.slow),
+        ("torch", "?*", 235),
+        ("tensorflow", "?*", 150),
+    ],
 )
-def test_smoke_is_green_and_passes_nearly_every_op(tmp_path, needs_mindspore, framework, ops, fewest):
+def test_smoke_is_green_and_passes_nearly_every_op(tmp_path, request, framework, ops, fewest):
+    if framework in ("mindspore", "torch"):
+        request.getfixturevalue(f"needs_{framework}")
     selection = f"--devcompat-framework={framework}", f"--devcompat-op={ops}"
     smoke = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", *selection)
     assert smoke.status == 0, smoke.summary
@@ -76,3 +84,9 @@ def test_every_finding_has_a_script_that_compiles(run):
 @pytest.mark.parametrize("defect", DEFECTS)
 def test_a_known_defect_is_found_and_its_script_shows_it(run, defect):
     run.assert_script_shows(run.findings(known=defect)[0])
+
+
+def test_one_command_gives_one_matrix_of_four_frameworks(tmp_path, needs_mindspore, needs_torch):
+    run = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", "--devcompat-op=conv2d")
+    frameworks = {run.matrix["targets"][cell["target"]]["framework"] for cell in run.cells(verdict="pass")}
+    assert (run.status, frameworks) == (0, {"paddle", "mindspore", "torch", "tensorflow"})

@@ -31,10 +31,12 @@ def assert_matches_cpu(model: Any, *inputs: Any, backward: bool = True, toleranc
     if not any(edge.layer == MODEL and edge.side == OUTPUT for edge in expected.values):
         raise AssertionError("the model returns no tensor, so there is nothing to compare")
     own = copy.deepcopy(model)
-    framework.layers.move(own)
+    with framework.beside(model):
+        framework.layers.move(own)
     recorder, names = Recorder(framework, own, expected), _names(framework, model)
     try:
-        observed = recorder.run(arrays, backward)
+        with framework.beside(model):
+            observed = recorder.run(arrays, backward)
     except Exception as error:
         layer, phase = _failing(recorder.found)
         message = essence(f"{type(error).__name__}: {error}")

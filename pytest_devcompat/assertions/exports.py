@@ -27,12 +27,24 @@ _ADVICE = (
 def assert_export_matches(
     model: Any, *inputs: Any, path: str | os.PathLike[str] | None = None, tolerance: float | None = None
 ) -> None:
-    """Exports a copy in evaluation mode, and runs it in Paddle Inference or through MindIR.
+    """Exports a copy in evaluation mode, and runs it as the framework deploys it.
 
-    With `path`, that export is run instead: Paddle's stem, or a `.mindir` file.
+    With `path`, that export is run instead.
     """
     __tracebackhide__ = True
     framework = framework_of(model)
+    with framework.beside(model):
+        _compare(framework, model, inputs, path, tolerance)
+
+
+def _compare(
+    framework: Framework,
+    model: Any,
+    inputs: Sequence[Any],
+    path: str | os.PathLike[str] | None,
+    tolerance: float | None,
+) -> None:
+    __tracebackhide__ = True
     eager, tensors = copy.deepcopy(model), list(map(framework.tensor, inputs))
     framework.layers.set_training(eager, False)
     given, expected = _values(framework, tensors), _values(framework, eager(*tensors))

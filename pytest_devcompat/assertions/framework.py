@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ class Framework:
     def __init__(self, name: str) -> None:
         self.backend = registry.load(name)
         self.calls, self.layers = map(self.backend.module, ("calls", "layers"))
+
+    def beside(self, model: Any) -> AbstractContextManager[None]:
+        """Selects the card that the model lies on, in a framework whose models do not follow the current device."""
+        card = getattr(self.layers, "card_of", lambda _: None)(model)
+        return self.backend.module("runtime").using(*card) if card else nullcontext()
 
     def tensor(self, value: Any) -> Any:
         """An array becomes a tensor on the current device. Anything else stays as it is."""
@@ -53,7 +59,8 @@ def framework_of(model: Any) -> Framework:
     for framework in frameworks_in_use():
         if isinstance(model, framework.layers.LAYER):
             return framework
-    raise TypeError(f"expected a paddle.nn.Layer or a mindspore.nn.Cell, and got {type(model).__name__}")
+    able = (name for name in registry.NAMES if (registry.load(name).folder / "layers.py").exists())
+    raise TypeError(f"expected a model of {' or '.join(able)}, and got {type(model).__name__}")
 
 
 def listed(names: Iterable[object]) -> str:

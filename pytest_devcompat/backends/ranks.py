@@ -26,5 +26,8 @@ class Ranks:
         return self.counts[self.node]
 
 
+RANK_IS_IN = "DEVCOMPAT_RANK_IS_IN"
+"""A variable that names the one in which the launcher tells each process its rank."""
+
 Launch = tuple[list[str], dict[str, str]]
 """A command, and the variables that it needs."""

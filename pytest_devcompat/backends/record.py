@@ -104,6 +104,31 @@ class Backend:
     """The folder with `calls.py` and `runtime.py`, for a backend from outside this package."""
     more_defects: Sequence[Path] = ()
     """Files of known defects, beside those in the folder's `known_defects/`."""
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """Its own words for refusing valid input: a pattern for each `unsupported-` kind. They come before the table's."""
+    every_card: Callable[[str, Sequence[int]], Mapping[str, str]] = lambda kind, indices: {}
+    """Variables that let one worker reach several cards, in the place of those of `environment`."""
+    aliases: Sequence[str] = ()
+    """What else users call it, in small letters."""
+    is_often_a_helper: bool = False
+    """Repos of other frameworks import it too, for data or as an oracle, so the fixtures prefer those."""
+    import_after: Sequence[str] = ()
+    """Frameworks that cannot be imported once this one has been."""
+    launcher_since: str = "0.1"
+    """The first release that has the launcher of `ranks.py`."""
+    nightly: Sequence[str] = ()
+    """The releases that the nightly run watches beside the newest, oldest first."""
+    also_needs: Callable[[str], Sequence[str]] = lambda version: ()
+    """What a release needs from pip without declaring it."""
+    permute: str = "{}.transpose({})"
+    """The expression for an input with its axes in the order of a tuple; a view, where there are views."""
+    why_no_mode: Callable[[Device, str, str], str] = lambda device, mode, version: ""
+    """For one of `modes` that a device or a release lacks."""
+    amp_levels: Sequence[str] = ("O1", "O2")
+    placing: str = ""
+    """For tracing: the context manager that puts new tensors on the device, where opening it does not."""
+    noise: re.Pattern[str] = _NOTHING
+    """What is cut from its errors: stacks, and names that change from case to case."""
 
     @property
     def package(self) -> str:

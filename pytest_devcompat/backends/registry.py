@@ -8,14 +8,26 @@ from pathlib import Path
 from types import ModuleType
 
 from pytest_devcompat.backends.record import Backend
+from pytest_devcompat.errors import unknown_name
 
-NAMES = tuple(sorted((path.parent.name for path in Path(__file__).parent.glob("*/backend.py")), reverse=True))
+_FIRST = ("paddle", "mindspore")
+NAMES = tuple(
+    dict.fromkeys((*_FIRST, *sorted(path.parent.name for path in Path(__file__).parent.glob("*/backend.py"))))
+)
 
 _registered: dict[str, Backend] = {}
 
 
 def load(name: str) -> Backend:
     return _registered.get(name) or importlib.import_module(f"{__package__}.{name}.backend").BACKEND
+
+
+def named(text: str) -> str:
+    """The backend's name, from that, its name for pip or its name in prose. Raises SetupError for any other."""
+    for name in NAMES:
+        if text.lower() in (name, load(name).distribution, *load(name).aliases):
+            return name
+    raise unknown_name("framework", text, NAMES)
 
 
 def register(backend: Backend) -> None:

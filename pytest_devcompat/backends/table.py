@@ -9,6 +9,8 @@ from typing import Any
 from pytest_devcompat.backends.record import Binding, Code
 from pytest_devcompat.ops.record import Attributes
 
+FIRST_ONLY = {"layout": "channels_first"}
+
 
 class Table:
     """Collects bindings whose source is a template, in which `{name}` stands for an attribute of the case."""

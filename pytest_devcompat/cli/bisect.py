@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from packaging.version import Version
 
+from pytest_devcompat.backends import registry
 from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import add_environments
 from pytest_devcompat.cli.output import flat, say, show, show_json
@@ -25,7 +26,7 @@ from pytest_devcompat.probing.replay import PASSES, SHOWS
 from pytest_devcompat.probing.replaying import replay_findings
 from pytest_devcompat.releases.bisection import Bisection, Turn
 from pytest_devcompat.releases.environments import Environments
-from pytest_devcompat.releases.release import NEWEST, NIGHTLY, Release, framework_named, version_named
+from pytest_devcompat.releases.release import NEWEST, NIGHTLY, Release, version_named
 from pytest_devcompat.words import words_in
 
 MOST_LISTED = 6
@@ -46,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
     stored, found = findings_of(arguments)
     matrix, found = stored.matrix, _of_one_failure(stored.matrix, found, arguments.framework)
     cell, finding = clearest(matrix, found)
-    framework = framework_named(matrix["targets"][cell["target"]]["framework"])
+    framework = registry.named(matrix["targets"][cell["target"]]["framework"])
     environments = Environments(arguments.cache, arguments.python, say)
     settings = replace(settings_for(arguments, stored, [(cell, finding)]), frameworks=[framework])
     results: dict[str, str] = {}
@@ -83,7 +84,7 @@ def _of_one_failure(
     failures: dict[tuple[object, ...], list[tuple[Cell, Finding]]] = {}
     for cell, finding in found:
         own = matrix["targets"][cell["target"]]["framework"]
-        if not framework or own == framework_named(framework):
+        if not framework or own == registry.named(framework):
             failure = finding["known"] or (cell["api"], finding["verdict"], finding["symptom"], finding["condition"])
             failures.setdefault((own, failure), []).append((cell, finding))
     if len(failures) == 1:

@@ -13,7 +13,7 @@ from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import add_json, positive
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.device import Device
-from pytest_devcompat.errors import SetupError, unknown_name
+from pytest_devcompat.errors import SetupError
 from pytest_devcompat.machine.error_kinds import essence
 from pytest_devcompat.probing.doctor.links import Chain, Examination, broken_numpy
 from pytest_devcompat.probing.doctor.report import as_json, lines_of, summary_of
@@ -23,7 +23,7 @@ from pytest_devcompat.words import words_in
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, metavar, text in (
         ("device", "DEVICES", "cpu, gpu, npu or npu:N, as a comma list. Default: the CPU and each kind that shows"),
-        ("framework", "NAMES", "paddle, mindspore. Default: every one installed"),
+        ("framework", "NAMES", "by their import names, such as paddle or torch. Default: every one installed"),
         ("python", "PATH", "examine this interpreter in place of the current one. May be repeated"),
     ):
         parser.add_argument(f"--{name}", action="append", default=[], metavar=metavar, help=text)
@@ -66,10 +66,8 @@ def _examined(arguments: argparse.Namespace) -> Examination:
     from pytest_devcompat.probing.doctor.examination import examine
     from pytest_devcompat.probing.workers.launcher import Launchers
 
-    words, frameworks = words_in(arguments.device), words_in(arguments.framework)
+    words, frameworks = words_in(arguments.device), list(map(registry.named, words_in(arguments.framework)))
     devices = [] if "all" in words else list(dict.fromkeys(map(Device.parse, words)))
-    for name in set(frameworks) - set(registry.NAMES):
-        raise unknown_name("framework", name, registry.NAMES)
     with contextlib.closing(Launchers()) as launchers:
         try:
             return examine(launchers, arguments.python, frameworks, devices, arguments.timeout)

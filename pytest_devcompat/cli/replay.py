@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_devcompat import extension
+from pytest_devcompat.backends import registry
 from pytest_devcompat.cli import COULD_NOT_RUN, FINDINGS, FINE
 from pytest_devcompat.cli.arguments import (
     CELL_FILTERS,
@@ -31,7 +32,6 @@ from pytest_devcompat.matrix.summary import Line
 from pytest_devcompat.probing.replay import DIFFERS, PASSES, SHOWS
 from pytest_devcompat.probing.replaying import NOT_RUN, Replayed, replay_findings
 from pytest_devcompat.probing.settings import Settings
-from pytest_devcompat.releases.release import framework_named
 from pytest_devcompat.words import words_in
 
 _FILTERS = (*CELL_FILTERS, "version", "machine")
@@ -80,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     stored, found = findings_of(arguments)
-    frameworks = list(map(framework_named, words_in(arguments.framework)))
+    frameworks = list(map(registry.named, words_in(arguments.framework)))
     settings = replace(settings_for(arguments, stored, found), frameworks=frameworks, pythons=arguments.python)
     results = []
     for replayed in replay_findings(settings, stored.matrix, found if arguments.all else distinct(found)):

@@ -62,6 +62,8 @@ class CallSource:
         call = f"result = {self._call(arguments)}"
         if need.amp and backend.autocast and not self._widened:
             call = f"with {backend.autocast.format(level=need.amp.level, dtype=need.amp.dtype)}:\n    {call}"
+        if backend.placing:
+            call = f"with {backend.placing}:\n{textwrap.indent(call, '    ')}"
         body += [call, *["result = x0"] * need.in_place, f"return {', '.join(f'result{path}' for path in paths)}"]
         steps = [*setup, _function("op", inputs, body), *after, "return op"]
         return _function("make_op", inputs, steps) + "\n"

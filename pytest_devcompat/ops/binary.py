@@ -54,7 +54,9 @@ def build(
     """`a.y` is the second operand as source text."""
     if scalars and c.pick("operand", ("tensor", "scalar")) == "scalar":
         inputs = {"x": first(fill, choose_shape(c))}
-        a = Attributes(y=c.pick("scalar", scalars))
+        # Beside integers a fraction changes the dtype, and a negative number may not fit.
+        fitting = [s for s in scalars if not fill.integer_dtype or (isinstance(s, int) and s > 0)]
+        a = Attributes(y=c.pick("scalar", fitting))
     else:
         shapes = broadcasting_shapes(c)
         inputs, a = {"x": first(fill, shapes[0]), "y": second(fill, shapes[1])}, Attributes(y="y")

@@ -66,6 +66,7 @@ def build(c: Choices, fill: Fill, rank: int, transposed: bool) -> Call:
     if a.bias:
         inputs["bias"] = fill.small([a.outputs])
     facts = {"is_dilated": max(a.dilation) > 1, "is_strided": max(a.stride) > 1, "pads_output": any(a.output_padding)}
+    facts["tap_meets_only_padding"] = not a.windows.inside.any(0).all()
     return Call(inputs, a, tuple(inputs), choose_strided(c, inputs), facts)
 
 

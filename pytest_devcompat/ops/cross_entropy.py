@@ -38,6 +38,7 @@ def _sparse_labels(c: Choices, fill: Fill, a: Attributes, call: Call) -> Array:
     labels = fill.random.randint(0, a.classes, a.label_shape, dtype=np.int32).astype(dtype)
     share = IGNORED_SHARES[c.pick("ignored", tuple(IGNORED_SHARES))]
     if share:
+        a.ignores = True
         a.ignore_index = c.pick("ignore_index", [i for i in (-100, 255, -1, 0) if limits.min <= i <= limits.max])
         labels[fill.mask(a.label_shape, share)] = a.ignore_index
     elif limits.bits >= 32 and a.batch:
@@ -58,7 +59,7 @@ def _dense_labels(fill: Fill, a: Attributes) -> Array:
 
 
 def build(c: Choices, fill: Fill, takes_logits: bool) -> Call:
-    a = Attributes(ignore_index=DEFAULT_IGNORE_INDEX, smoothing=0.0, axis=1)
+    a = Attributes(ignore_index=DEFAULT_IGNORE_INDEX, smoothing=0.0, axis=1, ignores=False)
     a.dense = takes_logits and c.pick("labels", ("sparse", "dense")) == "dense"
     spatial_axes = c.pick("spatial_axes", (0, 2, 1, 3))
     a.batch = (

@@ -82,6 +82,7 @@ def build_sliding(c: Choices, fill: Fill, rank: int, is_max: bool) -> Call:
         "window_beyond_input": not found.inside.any(axis=1).all(),
         "window_overhangs_padding": not found.inside_padding.all(),
         "window_crosses_border": not found.inside.all(),
+        "stride_exceeds_kernel": any(stride > kernel for stride, kernel in zip(a.stride, a.kernel, strict=True)),
         "room_for_one_window": a.sizes[-1] - a.kernel[-1] < a.stride[-1],
     }
     return _call(c, fill, a, is_max, facts)

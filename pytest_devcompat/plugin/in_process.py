@@ -43,9 +43,8 @@ class InProcessBackend:
 
 @contextlib.contextmanager
 def opened(name: str, device: Device, config: pytest.Config) -> Iterator[InProcessBackend]:
-    # MindSpore must be imported before Paddle, or it misses a oneDNN symbol.
-    for earlier in sorted(frameworks_here(config)):
-        if earlier < name:
+    for earlier in registry.load(name).import_after:
+        if earlier in frameworks_here(config):
             with contextlib.suppress(Exception):  # its own tests will report it
                 importlib.import_module(earlier)
     calls, runtime = map(registry.load(name).module, ("calls", "runtime"))

@@ -8,7 +8,7 @@ ANY = "*"
 """For op, dtype and mode: the usual selection, whatever a baseline or the ini file has."""
 OPTIONS = {
     "device": ("DEVICES", "cpu, gpu, npu or npu:N, as a comma list, or all. Also written --device. Default: all"),
-    "framework": ("NAMES", "paddle, mindspore. Default: every one installed"),
+    "framework": ("NAMES", "by their import names, such as paddle or torch. Default: every one installed"),
     "python": ("PATH", "probe this interpreter's frameworks in place of the current one's. May be repeated"),
     "op": ("GLOBS", "ops to probe, by PyTorch's functional names"),
     "dtype": ("NAMES", "float16, bfloat16, float32, float64, int32, int64, uint8, bool"),

@@ -61,7 +61,7 @@ class _Reader:
         if modes == ["amp"] and dtypes and not set(dtypes) & set(HALVES):
             raise SetupError("an amp cell has the dtype that it computes in. Name float16 or bfloat16, or no dtype.")
         needs = next((read_needs(path) for path in self._paths("needs")[-1:]), None)
-        frameworks = self._names("framework", registry.NAMES)
+        frameworks = list(dict.fromkeys(map(registry.named, self._words("framework"))))
         if needs and needs.framework not in (frameworks or [needs.framework]):
             raise SetupError(f"the needs file is for {needs.framework}. Leave {flag('framework')} out.")
         return Settings(

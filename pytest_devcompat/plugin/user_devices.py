@@ -69,7 +69,8 @@ def frameworks_here(config: pytest.Config) -> list[str]:
     """Those named; else those that the tests have imported, since a second one may clash; else all installed."""
     with as_usage_error():
         named = list(settings_of(config).frameworks)
-    return named or [name for name in registry.NAMES if name in sys.modules] or _installed()
+    found = [name for name in registry.NAMES if name in sys.modules] or _installed()
+    return named or [name for name in found if not registry.load(name).is_often_a_helper] or found
 
 
 def _find(config: pytest.Config) -> UserDevices:

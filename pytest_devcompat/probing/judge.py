@@ -28,7 +28,7 @@ def judge(trial: Trial, phase: str, reply: dict[str, Any], arrays: Sequence[Arra
     if "error" in reply:
         if reply["ours"]:
             raise OwnFault(f"the binding of {trial.probe.binding.api} is broken: {essence(reply['error'])}")
-        return judge_error(reply["error"])
+        return judge_error(trial.probe.target.backend, reply["error"])
     if trial.call.invalid:
         return Outcome("unchecked", "accepted", f"{trial.call.invalid} was accepted in silence")
     expected = trial.expected(phase)
@@ -58,9 +58,9 @@ def _shows_half_precision(expected: Expected, array: Array, dtype: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def judge_error(error: str) -> Outcome:
-    message = essence(error)
-    kind = kind_of(message)
+def judge_error(backend: Backend, error: str) -> Outcome:
+    message = essence(backend.noise.sub("", error))
+    kind = next((kind for kind, words in backend.refusals.items() if re.search(words, message)), "") or kind_of(message)
     verdict = "unsupported" if kind.startswith("unsupported") else "error"
     # Sizes and values differ from case to case of one failure.
     detail = re.sub(r"[\[(][-\d\s,]*[\])]|(?<![A-Za-z\d])-?\d+", "#", message)[:120]

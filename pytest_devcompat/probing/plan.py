@@ -32,22 +32,23 @@ def probes_of(target: Target, settings: Settings) -> Iterator[Probe]:
                     continue  # a further API has cells only for what it offers
                 leading = variant is op.variants[0] and not binding.suffix
                 for mode in op.modes:
-                    lacking = "" if mode in target.backend.modes else f"this backend has no {mode} mode"
-                    for dtype in _dtypes(op, variant, mode, level, settings, leading):
-                        for form in FORMS[mode]:
+                    lacking = target.why_no(mode)
+                    for dtype in _dtypes(op, variant, mode, target, settings, leading):
+                        for form in target.backend.amp_levels if mode == "amp" else FORMS[mode]:
                             probe = Probe(target, op, binding, variant, dtype, mode, impossible or lacking, form=form)
                             if _has_form(probe, leading):
                                 yield probe
 
 
-def _dtypes(op: Op, variant: Variant, mode: str, level: str, settings: Settings, leading: bool) -> Sequence[str]:
+def _dtypes(op: Op, variant: Variant, mode: str, target: Target, settings: Settings, leading: bool) -> Sequence[str]:
     """A compile costs as much as a hundred eager cases, so the other modes run whole only when they are named."""
+    level, main_mode = target.record["level"], "graph" if target.why_no("eager") else "eager"
     if (settings.modes and mode not in settings.modes) or (variant.procedure_phase and mode != "eager"):
         return ()
     offered = [dtype for dtype in op.dtypes_of(variant) if mode != "amp" or dtype in HALVES]
     if mode == "amp" and op.procedure_phase:
         offered = list(HALVES[:1])  # a model has its own dtype, and computes in this one
-    if not settings.modes and mode != "eager":
+    if not settings.modes and mode not in ("eager", main_mode):
         chosen = {"graph": op.compiled_by_default, "amp": op.mixed_by_default, "deploy": op.deployed_by_default}
         offered = offered[: leading and (level == "deep" or (level == "default" and chosen[mode]))]
     if settings.dtypes:

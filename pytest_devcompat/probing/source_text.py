@@ -51,7 +51,8 @@ def _preparations(probe: Probe, call: Call) -> list[str]:
     lines, detach = [], probe.target.backend.detach if len(probe.phases) > 1 or probe.form == SECOND_ORDER else ""
     for name, array in call.inputs.items():
         if name in call.strided:
-            lines.append(f"{name} = {name}.transpose({(*range(array.ndim - 2), array.ndim - 1, array.ndim - 2)})")
+            order = (*range(array.ndim - 2), array.ndim - 1, array.ndim - 2)
+            lines.append(f"{name} = {probe.target.backend.permute.format(name, order)}")
         if detach and name not in call.trainable and array.dtype.kind == "f":
             lines.append(f"{name} = {detach.format(name)}")
     return lines

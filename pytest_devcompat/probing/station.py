@@ -107,7 +107,8 @@ class Station:
         worker = self._worker or self.restart()
         self._budget.limit(0)
         replies, lost = worker.run([request], 0, self._allowance, with_logs=self.on_card)
-        results = [judge.judge_error(reply[0]["error"]) if "error" in reply[0] else reply for reply in replies]
+        backend = self._target.backend
+        results = [judge.judge_error(backend, reply[0]["error"]) if "error" in reply[0] else reply for reply in replies]
         if lost:
             return [*results[: 1 if request[0]["trainable"] else 0], self._loss(lost, "a traced call")]
         if isinstance(results[-1], Outcome) and self.on_card:

@@ -29,7 +29,7 @@ def probe_of(target: Target, cell: Cell) -> Probe:
     variant = next((variant for variant in op.variants if variant.name == name), None)
     if not variant:
         raise CannotReplay(f"{op.name} has no variant {name!r}")
-    if cell["mode"] not in op.modes or cell["mode"] not in target.backend.modes:
+    if cell["mode"] not in op.modes or target.why_no(cell["mode"]):
         raise CannotReplay(f"{op.name} has no {cell['mode']!r} mode with {target.backend.name}")
     form = next((form for form in FORMS[cell["mode"]] if form and form in suffixes), FORMS[cell["mode"]][0])
     binding = _binding(target, op, cell["api"], suffixes)

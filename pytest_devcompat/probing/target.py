@@ -29,5 +29,11 @@ class Target:
     def device(self) -> Device:
         return Device.parse(self.record["device"])
 
+    def why_no(self, mode: str) -> str:
+        """Empty if it has the mode."""
+        if mode not in self.backend.modes:
+            return f"this backend has no {mode} mode"
+        return self.backend.why_no_mode(self.device, mode, self.record["version"])
+
     def __str__(self) -> str:
         return f"{self.record['framework']} {self.record['version']} on {self.device}"

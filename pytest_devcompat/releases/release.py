@@ -8,13 +8,10 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from pytest_devcompat.backends import registry
-from pytest_devcompat.errors import SetupError, unknown_name
+from pytest_devcompat.errors import SetupError
 
 NEWEST = "newest"
-NIGHTLY = {
-    "paddle": ("2.6.2", "3.0.0", "3.1.1", "3.2.2", "3.3.1", NEWEST),
-    "mindspore": ("2.7.0", "2.8.0", "2.9.0", "2.10.0", NEWEST),
-}
+NIGHTLY = {name: (*registry.load(name).nightly, NEWEST) for name in registry.NAMES if registry.load(name).nightly}
 
 
 @dataclass(frozen=True)
@@ -33,18 +30,8 @@ class Release:
     @property
     def requirements(self) -> list[str]:
         """The release, and what it needs without declaring it."""
-        needs = [f"{registry.load(self.framework).distribution}=={self.version}"]
-        if self.framework == "paddle":
-            needs += ["setuptools", *["numpy<2"] * (Version(self.version).major < 3)]
-        return needs
-
-
-def framework_named(text: str) -> str:
-    """By its import name, or by its name for pip."""
-    names = {alias: name for name in registry.NAMES for alias in (name, registry.load(name).distribution)}
-    if text.lower() not in names:
-        raise unknown_name("framework", text, registry.NAMES)
-    return names[text.lower()]
+        backend = registry.load(self.framework)
+        return [f"{backend.distribution}=={self.version}", *backend.also_needs(self.version)]
 
 
 def version_named(text: str) -> str:
@@ -57,5 +44,5 @@ def version_named(text: str) -> str:
 def releases_named(text: str) -> list[Release]:
     """From `paddle==3.0.0,3.3.1`; a framework alone stands for its nightly releases."""
     name, *versions = filter(None, re.split(r"[=,\s\uff0c]+", text.strip())) if text.strip("=, ") else [text]
-    framework = framework_named(name)
+    framework = registry.named(name)
     return [Release(framework, version_named(version)) for version in versions or NIGHTLY.get(framework, [NEWEST])]

@@ -43,9 +43,10 @@ def _load(calls: Calls, source: str, with_modes: bool, on_disk: bool = False) ->
     if on_disk:
         # MindSpore's mixed precision rewrites the source, and finds names by the file's import statements.
         modules = ((key, value) for key, value in vars(module).items() if isinstance(value, types.ModuleType))
-        source = "".join(f"import {value.__name__} as {key}\n" for key, value in modules) + source
+        imports = [f"import {value.__name__} as {key}\n" for key, value in modules]
         with open(module.__file__, "w", encoding="utf-8") as file:
-            file.write(source)
+            file.write("".join(imports) + source)
+        source = "\n" * len(imports) + source  # not every module can be imported by the name that it bears
         sys.modules[name] = module
     exec(compile(source, module.__file__, "exec"), vars(module))
     return module.make_op

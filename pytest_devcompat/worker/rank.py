@@ -34,7 +34,7 @@ def main() -> None:
             print(json.dumps(news), file=journal, flush=True)
 
         faulthandler.register(signal.SIGUSR1, stack, all_threads=True)
-        tell(pid=os.getpid(), rank=os.environ.get("PADDLE_TRAINER_ID") or os.environ.get("MS_NODE_ID"), stage="import")
+        tell(pid=os.getpid(), rank=os.environ.get(os.environ.get("DEVCOMPAT_RANK_IS_IN", "RANK")), stage="import")
         try:
             _exchange(importlib.import_module(backend + ".calls"), backend, kind, tell)
         except Exception as error:

@@ -65,6 +65,8 @@ class Server:
             except Exception as error:
                 traceback.print_exc()
                 reply = describe_error(error)
+                if error.__cause__:  # a framework that loads a plugin wraps the error that names what is missing
+                    reply["error"] += f" Caused by {describe_error(error.__cause__)['error']}"
             wire.send(self.replies, reply)
 
     def _run(self, cases: list[dict[str, Any]], arrays: list[Any], journal: str, seconds: float) -> None:

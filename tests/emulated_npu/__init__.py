@@ -45,6 +45,11 @@ def environment(faults="", state=None, python=sys.executable, **settings):
     return {**os.environ, **variables, **{name: str(value) for name, value in settings.items()}}
 
 
+def torch_environment(faults="", **settings):
+    variables = {"PYTHONPATH": str(SOURCES / "for_torch"), "EMULATED_TORCH_FAULTS": faults}
+    return {**os.environ, **variables, **{name: str(value) for name, value in settings.items()}}
+
+
 def _compile(paddle, output):
     split_libraries = (paddle / "libs" / "libphi_core.so").exists()
     command = ["g++", "-std=c++17", "-O0", "-w", "-shared", "-fPIC", "-o", output, *sorted(SOURCES.glob("*.cc"))]

@@ -64,11 +64,12 @@ def test_a_framework_that_fails_to_import(tmp_path, source, cause):
     assert_refused(run, "paddle fails to load", cause, '-c "import paddle"')
 
 
-def test_one_broken_framework_is_reported_while_the_other_runs(tmp_path):
+def test_one_broken_framework_is_reported_while_the_others_run(tmp_path):
     environment = with_modules(tmp_path / "modules", mindspore="raise ImportError('undefined symbol: dnnl')")
     run = run_pytest(tmp_path / "run", "--device=cpu", "--devcompat-op=cold_start", environment=environment)
     assert run.status == 1
-    assert [cell["verdict"] for cell in run.cells()] == ["pass"]
+    assert {cell["verdict"] for cell in run.cells()} == {"pass"}
+    assert {"paddle", "tensorflow"} <= {target["framework"] for target in run.matrix["targets"].values()}
     assert "PROBLEM: mindspore fails to load: ImportError: undefined symbol" in run.summary
 
 

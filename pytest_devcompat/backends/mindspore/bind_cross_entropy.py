@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pytest_devcompat.backends.mindspore.naming import FIRST_ONLY
 from pytest_devcompat.backends.record import Binding, Code
+from pytest_devcompat.backends.table import FIRST_ONLY
 from pytest_devcompat.ops.record import Attributes
 
 INT32_LABELS = {"label_dtype": "int32"}

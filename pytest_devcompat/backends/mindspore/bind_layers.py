@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from pytest_devcompat.backends.mindspore.naming import FIRST_ONLY, MODULES
+from pytest_devcompat.backends.mindspore.naming import MODULES
 from pytest_devcompat.backends.record import Code
-from pytest_devcompat.backends.table import Table
+from pytest_devcompat.backends.table import FIRST_ONLY, Table
 from pytest_devcompat.ops.record import Attributes
 
 table = Table(MODULES)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from pytest_devcompat.backends.mindspore.naming import FIRST_ONLY
 from pytest_devcompat.backends.record import Binding, Code
+from pytest_devcompat.backends.table import FIRST_ONLY
 from pytest_devcompat.ops.record import Attributes
 
 EXPLICIT = FIRST_ONLY | {"padding": "explicit"}

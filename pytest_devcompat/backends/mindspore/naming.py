@@ -1,4 +1,3 @@
 """The short names by which bindings call MindSpore."""
 
 MODULES = {"ms": "mindspore", "ops": "mindspore.ops", "nn": "mindspore.nn", "x": "mindspore.Tensor"}
-FIRST_ONLY = {"layout": "channels_first"}

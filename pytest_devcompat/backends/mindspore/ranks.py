@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 
-from pytest_devcompat.backends.ranks import Launch, Ranks
+from pytest_devcompat.backends.ranks import RANK_IS_IN, Launch, Ranks
 
 MSRUN = "from mindspore.parallel.cluster.run import main; main()"
 
@@ -26,7 +26,7 @@ def launch(ranks: Ranks) -> Launch:
     python.parent.mkdir()
     python.write_text(f'#!/bin/sh\nexec {shlex.quote(ranks.python)} "$@"\n', encoding="utf-8")
     python.chmod(0o755)
-    variables = {"PATH": f"{python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
+    variables = {"PATH": f"{python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}", RANK_IS_IN: "MS_NODE_ID"}
     variables |= {"CUDA_VISIBLE_DEVICES": ""} if ranks.kind == "cpu" else {}
     return [
         ranks.python,

@@ -88,6 +88,10 @@ BACKEND = Backend(
     deploy_remedy="turn oneDNN off with config.disable_mkldnn()",
     has_second_order=True,
     other_names={"batchnorm": "batch_norm", "syncbatchnorm": "batch_norm", "upsample": "interpolate", "sgd": "sgd"},
+    every_card=lambda kind, indices: {f"FLAGS_selected_{kind}s": ",".join(map(str, indices))},
+    import_after=("mindspore",),  # or it misses a oneDNN symbol
+    nightly=("2.6.2", "3.0.0", "3.1.1", "3.2.2", "3.3.1"),
+    also_needs=lambda version: ["setuptools", *["numpy<2"] * (release_of(version) < release_of("3"))],
     layer_setup=LAYER_SETUP,
     autocast="paddle.amp.auto_cast(level={level!r}, dtype={dtype!r})",
 )

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from pytest_devcompat.backends.paddle.naming import FIRST_ONLY
 from pytest_devcompat.backends.record import Binding
+from pytest_devcompat.backends.table import FIRST_ONLY
 from pytest_devcompat.ops.record import Attributes
 
 # The documented output size is a plain ceiling, so a last window can lie wholly beyond the input.

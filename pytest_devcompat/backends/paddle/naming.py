@@ -1,4 +1,3 @@
 """The short names by which bindings call Paddle."""
 
 MODULES = {"paddle": "paddle", "F": "paddle.nn.functional", "nn": "paddle.nn", "x": "paddle.Tensor"}
-FIRST_ONLY = {"layout": "channels_first"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pytest_devcompat.backends.ranks import Launch, Ranks
+from pytest_devcompat.backends.ranks import RANK_IS_IN, Launch, Ranks
 
 
 def launch(ranks: Ranks) -> Launch:
@@ -12,4 +12,5 @@ def launch(ranks: Ranks) -> Launch:
     command = [ranks.python, "-m", "paddle.distributed.launch", *(f"--{key}={value}" for key, value in options.items())]
     # The launcher wants an entry for each rank, even where there is to be no card.
     hidden = {"CUSTOM_DEVICE_ROOT": "", "CUDA_VISIBLE_DEVICES": ",".join(["-1"] * ranks.local)}
-    return [*command, *ranks.script], {**hidden, "PADDLE_DISTRI_BACKEND": "gloo"} if ranks.kind == "cpu" else {}
+    variables = {**hidden, "PADDLE_DISTRI_BACKEND": "gloo"} if ranks.kind == "cpu" else {}
+    return [*command, *ranks.script], {**variables, RANK_IS_IN: "PADDLE_TRAINER_ID"}

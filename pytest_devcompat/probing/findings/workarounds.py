@@ -68,7 +68,7 @@ def _changes(suspect: Suspect, cheap_only: bool) -> Iterator[tuple[str, Change]]
         yield "turn mixed precision off", lambda trial: trial.moved(mode="eager", form="", dtype="float32")
     elif probe.mode != "eager":
         yield "use eager mode", lambda trial: trial.moved(mode="eager", form="")
-    elif not (cheap_only or probe.form) and "graph" in set(probe.op.modes) & set(probe.target.backend.modes):
+    elif not (cheap_only or probe.form) and "graph" in probe.op.modes and not probe.target.why_no("graph"):
         yield "use graph mode", lambda trial: trial.moved(mode="graph")
 
 

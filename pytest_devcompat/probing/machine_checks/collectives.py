@@ -42,9 +42,8 @@ def collectives(rig: Rig) -> Result:
     backend, counts = rig.target.backend, rig.cluster.counts if rig.cluster else [local]
     if sys.platform != "linux":
         return Result("not-run", "the launchers are run on Linux only")
-    if not (backend.folder / "ranks.py").exists() or (
-        backend.name == "mindspore" and release_of(rig.target.record["version"]) < release_of("2.3")
-    ):
+    is_too_old = release_of(rig.target.record["version"]) < release_of(backend.launcher_since)
+    if is_too_old or not (backend.folder / "ranks.py").exists():
         return Result("not-run", f"there is no launcher for {rig.target}")
     if sum(counts) < 2:
         return Result("not-run", "it needs two cards, or another machine")

@@ -61,8 +61,8 @@ class Rig:
         launcher = self.launchers.of_target(self.target)
         if self.device.is_accelerator:
             variables = self.target.backend.environment(self.device, self.target.record["version"])
-            if with_every_card:  # Paddle can reach only those that its variable selects
-                variables = {**variables, f"FLAGS_selected_{self.device.kind}s": ",".join(map(str, self.cards))}
+            if with_every_card:
+                variables = {**variables, **self.target.backend.every_card(self.device.kind, self.cards)}
             # Logs of each kernel's selection would be most of a step's time.
             worker = launcher.spawn({name: value for name, value in variables.items() if "LOG" not in name})[0]
         else:

@@ -44,7 +44,8 @@ class Tracer:
     def install(self) -> None:
         self._places.watch_layers()
         wrappers = {}
-        for api, owner, name in list(self.framework.functions()):
+        # One that has a hook for all its calls hands them to `call` by itself.
+        for api, owner, name in [] if getattr(self.framework, "HAS_HOOK", False) else list(self.framework.functions()):
             function = getattr(owner, name)
             if isinstance(owner, type):
                 setattr(owner, name, self.recording(api, function))

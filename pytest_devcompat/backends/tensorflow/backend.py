@@ -1,0 +1,72 @@
+"""The TensorFlow backend's record."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_devcompat.backends.record import Backend, Binding
+from pytest_devcompat.backends.tensorflow import bind_images, bind_losses, bind_math, bind_training, bind_views
+from pytest_devcompat.device import Device
+
+REFUSALS = {
+    "unsupported-dtype": r"Value for attr '\w+' of \w+ is not in the list|has DataType \w+ not in list of allowed"
+    r"|Could not find (valid )?device for node|No OpKernel was registered|No \w+ available for float16"
+    r"|was expected to be a \w+ tensor but is|has type \w+ that does not match|conversion requested dtype",
+    "unsupported-op": r"No gradient defined for|gradient registry has no entry"
+    r"|Cannot assign a device for|Could not satisfy (explicit )?device specification",
+    # The second is from a gradient kernel that has no groups.
+    "unsupported-attribute": r"Expected string for argument 'padding'|Computed input depth \d+ doesn't match filter",
+}
+NOISE = re.compile(
+    r"Graph execution error:|Detected at node .*:\n(?:(?: .*)?\n)*|\{\{function_node [^}]*\}\}|\x1b\[\dm"
+    r"|(?s:(\s\[\[|Arguments received by|Original stack trace).*)|in user code:\n(?:\s*\n| +File .*\n(?: {5,}.*\n)?)*"
+)
+
+
+def environment(device: Device, version: str) -> dict[str, str]:
+    """TensorFlow would otherwise take nearly all memory of every card."""
+    return {"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if device.kind == "gpu" else {}
+
+
+def fallback_detection(device: Device, mode: str, version: str) -> str:
+    if device.kind == "gpu":
+        return "soft placement is off, so an op that has no kernel is refused"
+    return "unknown: the adapter leaves to the CPU what it cannot compile, and does not say so"
+
+
+def precision_switch(device: Device) -> str:
+    if device.kind == "gpu":
+        return "TF32; see tf.config.experimental.enable_tensor_float_32_execution"
+    return "float16; see the adapter's precision_mode" if device.kind == "npu" else ""
+
+
+def why_no_mode(device: Device, mode: str, version: str) -> str:
+    if mode == "eager" and version.startswith("1."):
+        return "TensorFlow 1 is probed through sessions, in graph mode"
+    return "Ascend's adapter runs only graphs on the card" if mode == "eager" and device.kind == "npu" else ""
+
+
+BACKEND = Backend(
+    name="tensorflow",
+    distribution="tensorflow-cpu",
+    aliases=("tf",),
+    bindings=(
+        Binding("cold_start", "tensorflow.Tensor.__add__", lambda a: f"x + {a.scalar}"),
+        *bind_images.BINDINGS,
+        *bind_losses.BINDINGS,
+        *bind_math.BINDINGS,
+        *bind_training.BINDINGS,
+        *bind_views.BINDINGS,
+    ),
+    environment=environment,
+    hide_accelerators={"CUDA_VISIBLE_DEVICES": "-1"},
+    relevant_variables=re.compile(r"TF_(ENABLE_\w+|XLA_FLAGS|DETERMINISTIC_OPS|USE_LEGACY_KERAS)|ONEDNN_\w+"),
+    fallback_detection=fallback_detection,
+    precision_switch=precision_switch,
+    refusals=REFUSALS,
+    noise=NOISE,
+    is_often_a_helper=True,
+    nightly=("2.22.0",),
+    permute="tf.transpose({}, {})",
+    why_no_mode=why_no_mode,
+)

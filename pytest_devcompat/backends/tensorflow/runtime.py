@@ -1,0 +1,72 @@
+"""TensorFlow's devices and versions."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import importlib.util
+import os
+from typing import Any, Iterator
+
+import numpy as np
+import tensorflow
+
+from pytest_devcompat.backends.tensorflow.calls import (
+    HAS_SESSIONS,
+    STATE,
+    compiled,
+    open_device,
+    scope_name,
+    tensor,
+    tf,
+    to_numpy,
+)
+
+ADAPTER = "npu_bridge" if HAS_SESSIONS else "npu_device"
+
+
+def describe() -> dict[str, Any]:
+    build = getattr(tf.sysconfig, "get_build_info", dict)()
+    toolkit = {name: str(build[f"{name}_version"]) for name in ("cuda", "cudnn") if build.get(f"{name}_version")}
+    return {"version": tensorflow.__version__, "toolkit": toolkit, "flags": {}}
+
+
+def accelerators() -> list[dict[str, Any]]:
+    counts = {"gpu": len(tf.config.experimental.list_physical_devices("GPU")), "npu": _ascend_cards()}
+    return [{"kind": kind, "index": index} for kind, count in counts.items() for index in range(count)]
+
+
+def _ascend_cards() -> int:
+    """The adapters cannot count them."""
+    if not importlib.util.find_spec(ADAPTER):
+        return 0
+    nodes, visible = len(glob.glob("/dev/davinci[0-9]*")), os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+    return nodes if visible is None else min(nodes, len(visible.replace(",", " ").split()))
+
+
+def why_absent(kind: str) -> str:
+    if kind == "gpu" and not tf.test.is_built_with_cuda():
+        return "this is TensorFlow's CPU build. Install tensorflow[and-cuda] in its place"
+    if kind == "gpu":
+        return "TensorFlow has CUDA but sees no card. Check nvidia-smi, and that it finds the CUDA libraries"
+    if kind == "npu" and importlib.util.find_spec(ADAPTER):
+        return f"{ADAPTER} is there, but no card is. Check the driver, and access to the device nodes"
+    if kind == "npu":
+        return f"TensorFlow has no {ADAPTER}. Ascend has adapters for 1.15 and 2.6.5 only, which come with CANN"
+    return "TensorFlow is probed on cpu, gpu and npu only. Name one of those"
+
+
+@contextlib.contextmanager
+def using(kind: str, index: int | None) -> Iterator[None]:
+    if kind == "npu" and STATE["kind"] != "npu":
+        open_device(kind, index)  # an adapter takes one card, for good
+    with contextlib.nullcontext() if kind == "npu" else tf.device(scope_name(kind, index)):
+        yield
+
+
+def touch_device(megabytes: int) -> None:
+    sent = np.zeros(megabytes << 18, "float32")
+    sent[::1024] = 1
+    # Only a graph reaches an Ascend card.
+    if not np.array_equal(to_numpy(compiled(lambda x: -x)(tensor(sent, "float32"))), -sent):
+        raise RuntimeError("data copied to the device and back has changed")

@@ -1,0 +1,1 @@
+"""PyTorch, with CUDA as `gpu` and `torch_npu` as `npu`."""

@@ -1,0 +1,80 @@
+"""The PyTorch backend's record."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_devcompat.backends.record import Backend, Binding
+from pytest_devcompat.backends.torch import bind_layers, bind_math, bind_models, bind_pooling, bind_training
+from pytest_devcompat.device import Device
+
+REFUSALS = {
+    "unsupported-dtype": r"not implemented for '\w+'|Expected (a long tensor|dtype int64) for index"
+    r"|expected target dtype|only applicable to index tensor of type",
+    "unsupported-attribute": r"step must be greater than zero",
+    "unsupported-op": r"No working C\+\+ compiler|Cannot find a working triton|^Unsupported: ",
+}
+HELPER_KERNELS = "_copy_from _local_scalar_dense _to_copy copy_ empty empty_strided fill_ zero_"
+OTHER_NAMES = {
+    **{"transpose": "permute", "contiguous": "clone", "typeas": "to", "type": "to", "max": "amax", "min": "amin"},
+    **{"clip": "clamp", "repeat": "tile", "norm": "vector_norm", "viewas": "reshape", "unflatten": "reshape"},
+}
+LAYER_SETUP = """\
+layer.to(place()).train({training})
+own = dict(layer.named_parameters())
+for name, value in given.items():
+    own[name].data = value.detach()"""
+
+
+def environment(device: Device, version: str) -> dict[str, str]:
+    """Blocking launches make an error surface in the op that caused it."""
+    return {"gpu": {"CUDA_LAUNCH_BLOCKING": "1"}, "npu": {"ASCEND_LAUNCH_BLOCKING": "1"}}.get(device.kind, {})
+
+
+def fallback_detection(device: Device, mode: str, version: str) -> str:
+    if device.kind == "gpu":
+        return "CUDA has no fallback, and refuses an op that has no kernel"
+    return "from the profiler and the plugin's warnings; a kernel's own host code is seen only the first time it warns"
+
+
+def precision_switch(device: Device) -> str:
+    if device.kind == "gpu":
+        return "TF32; see torch.backends.cudnn.allow_tf32 and torch.backends.cuda.matmul.allow_tf32"
+    if device.kind == "npu":
+        return "float16 or HF32; see torch.npu.conv.allow_hf32, torch.npu.matmul.allow_hf32 and ACL_PRECISION_MODE"
+    return ""
+
+
+BACKEND = Backend(
+    name="torch",
+    distribution="torch",
+    aliases=("pytorch",),
+    bindings=(
+        Binding("cold_start", "torch.Tensor.__add__", lambda a: f"x + {a.scalar}"),
+        *bind_pooling.BINDINGS,
+        *bind_layers.BINDINGS,
+        *bind_math.BINDINGS,
+        *bind_models.BINDINGS,
+        *bind_training.BINDINGS,
+    ),
+    environment=environment,
+    hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},
+    relevant_variables=re.compile(r"TORCH(INDUCTOR|DYNAMO)?_\w*(TF32|DISABLE|FREEZING)\w*|ATEN_CPU_\w+|ACL_\w+_MODE"),
+    fallback_log=re.compile(r"The operator '(?:\w+::)?(\w+)[\w.]*'.*fall ?back to run on the CPU"),
+    helper_kernels=frozenset(HELPER_KERNELS.split()),
+    fallback_detection=fallback_detection,
+    precision_switch=precision_switch,
+    refusals=REFUSALS,
+    is_often_a_helper=True,
+    nightly=("2.13.0",),
+    also_needs=lambda version: ["numpy"],
+    permute="{}.permute({})",
+    modes=("eager", "graph", "amp"),
+    amp_levels=("O1",),
+    model_class=("nn.Module", "forward"),
+    has_second_order=True,
+    other_names=OTHER_NAMES,
+    layer_setup=LAYER_SETUP,
+    autocast="torch.autocast(place().type, getattr(torch, {dtype!r}))",
+    placing="place()",
+)

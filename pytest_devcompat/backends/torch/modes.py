@@ -1,0 +1,38 @@
+"""Autocast, `torch.export` and second gradients."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from pytest_devcompat.backends.torch.calls import place
+
+
+def mixed_precision(model: Any, level: str, dtype: str) -> Any:
+    def run(*inputs: Any) -> Any:
+        with torch.autocast(place().type, getattr(torch, dtype)):
+            return model(*inputs)
+
+    return run
+
+
+def export(model: Any, stem: str, examples: Any) -> str:
+    torch.export.save(torch.export.export(model, tuple(examples)), stem + ".pt2")
+    return stem + ".pt2"
+
+
+def loaded(path: str) -> Any:
+    return torch.export.load(path).module()
+
+
+def second_gradients(op: Any, inputs: Any, trainable: Any, upstream: Any, directions: Any) -> list[Any]:
+    leaves = [inputs[position].requires_grad_() for position in trainable]
+    seeds = [seed.requires_grad_() for seed in upstream]
+    outputs = op(*inputs)
+    outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
+    first = torch.autograd.grad(outputs[: len(seeds)], leaves, seeds, create_graph=True)
+    along: Any = sum((slope * direction).sum() for slope, direction in zip(first, directions))
+    # A gradient that is constant, as of floor, is part of no graph.
+    second = torch.autograd.grad(along + 0 * seeds[0].sum(), leaves + seeds, allow_unused=True)
+    return [torch.zeros_like(leaf) if found is None else found for leaf, found in zip(leaves + seeds, second)]

@@ -1,0 +1,44 @@
+"""Stands where Ascend's plugin does: `import torch` loads it, and it registers the device `npu`."""
+
+import os
+
+import torch
+from torch.utils import backend_registration
+
+__version__ = "0+emulated"
+
+if os.environ.get("EMULATED_IMPORT_ERROR"):
+    raise ImportError(os.environ["EMULATED_IMPORT_ERROR"])
+
+
+class Cards(backend_registration._DummyBackendModule):
+    def device_count(self):
+        return min(1, int(os.environ.get("EMULATED_CARDS", 1)))
+
+    def get_device_name(self, index):
+        return "emulated npu"
+
+    def set_device(self, index):
+        if index >= self.device_count():
+            raise RuntimeError(f"there is no card {index}")
+
+    def synchronize(self):
+        """Every kernel has ended when it returns."""
+
+    def empty_cache(self):
+        """Memory is freed at once."""
+
+    def memory_allocated(self):
+        return kernels.bytes_held()
+
+    def get_amp_supported_dtype(self):
+        return [torch.float16, torch.bfloat16]
+
+
+def autoload():
+    """Importing has done it all."""
+
+
+backend_registration._setup_privateuseone_for_python_backend("npu", Cards())
+
+from torch_npu import kernels  # noqa: E402

@@ -16,7 +16,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import emulated_npu
-from runs import CORE_OPS, PADDLE_CPU, read_matrix, run_pytest, start_pytest
+from runs import BOTH, CORE_OPS, PADDLE_CPU, read_matrix, run_pytest, start_pytest
 
 from pytest_devcompat.toml_data import read_toml
 
@@ -40,7 +40,7 @@ def level(folder, name, *options):
         for framework in ("paddle", "mindspore")
     )
     started, peak = time.perf_counter(), 0
-    with start_pytest(folder, "--device=cpu", f"--devcompat-level={name}", *options) as process:
+    with start_pytest(folder, "--device=cpu", BOTH, f"--devcompat-level={name}", *options) as process:
         while process.poll() is None:
             peak = max(peak, psutil.Process(process.pid).memory_info().rss)
             time.sleep(0.1)
@@ -57,6 +57,25 @@ def depth(folder):
     ops = "--devcompat-op=conv1d,sort,softplus", "--devcompat-mode=eager"
     default, deep = (level(folder / name, name, *ops) for name in ("default", "deep"))
     print(f"depth: a case at deep takes {deep / default:.2f} times as long as one at default")
+
+
+def frameworks(folder):
+    """The time that further cases add, so that starting the framework does not count."""
+    ops = "--devcompat-op=add,tanh,softmax,sum,matmul,cat,index_select,avg_pool2d", "--devcompat-dtype=float32"
+    per_case = {}
+    for name in ("paddle", "torch", "tensorflow"):
+        sizes = []
+        for depth in ("default", "deep"):
+            selection = f"--devcompat-framework={name}", f"--devcompat-level={depth}", "--devcompat-mode=eager"
+            # Only what passes in each of them: working out a finding is another cost.
+            common = "-k", "not (second_order or empty or nchw or nonfinite or index_size or index_far or index_neg)"
+            started = time.perf_counter()
+            run = run_pytest(folder / name / depth, "--device=cpu", *ops, *selection, *common)
+            sizes.append((time.perf_counter() - started, sum(cell["cases"] for cell in run.cells(phase="forward"))))
+        per_case[name] = (sizes[1][0] - sizes[0][0]) / (sizes[1][1] - sizes[0][1])
+        print(
+            f"{name}: {per_case[name] * 1000:.2f} ms a case, {per_case[name] / per_case['paddle']:.2f} times Paddle's"
+        )
 
 
 def opponents(folder):
@@ -99,7 +118,14 @@ def budget(folder):
     refusal = read_toml(Path(__file__).with_name("faults.toml"))["refused attribute"]["planted"]
     environment = emulated_npu.environment(f"* compile=1;{refusal}")
     started = time.perf_counter()
-    run = run_pytest(folder, "--device=npu", CORE_OPS, f"--devcompat-budget={BUDGET_SECONDS}", environment=environment)
+    run = run_pytest(
+        folder,
+        "--device=npu",
+        "--devcompat-framework=paddle",
+        CORE_OPS,
+        f"--devcompat-budget={BUDGET_SECONDS}",
+        environment=environment,
+    )
     took = time.perf_counter() - started
     reached = {cell["op"] for cell in run.cells() if cell["cases"] and cell["target"].endswith(":0")}
     ops = {cell["op"] for cell in run.cells()}
@@ -114,6 +140,7 @@ MEASURES = {
     "smoke": lambda folder: level(folder, "smoke"),
     "default": lambda folder: level(folder, "default", "-n2"),
     "depth": depth,
+    "frameworks": frameworks,
     "opponents": opponents,
     "budget": budget,
 }

@@ -1,4 +1,4 @@
-"""Find out which PaddlePaddle and MindSpore ops really work on your CPU, GPU or NPU.
+"""Find out which PaddlePaddle, MindSpore, PyTorch and TensorFlow ops really work on your CPU, GPU or NPU.
 
 PYTEST_DONT_REWRITE
 """

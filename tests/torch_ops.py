@@ -1,4 +1,7 @@
-"""Each op in PyTorch: the second implementation that the references are held against."""
+"""Each op in PyTorch: the second implementation that the references are held against.
+
+That is its binding, except where that is a procedure, or PyTorch's own API cannot take every case.
+"""
 
 from functools import partial, reduce
 from types import SimpleNamespace
@@ -8,6 +11,7 @@ import torch.nn.functional as F
 import torch_models
 
 from pytest_devcompat.backends.mindspore import bind_mint
+from pytest_devcompat.backends.torch.backend import BACKEND
 from pytest_devcompat.ops.catalogue import OPS
 
 
@@ -81,20 +85,6 @@ def _convolution(name, a, x, weight, bias=None):
     return result.movedim(1, -1) if a.channels_last else result
 
 
-def _channels_first(function):
-    def run(a, x, **rest):
-        result = function(a, x.movedim(-1, 1) if a.channels_last else x, **rest)
-        first, *others = result if isinstance(result, tuple) else [result]
-        return first.movedim(1, -1) if a.channels_last else first, *others
-
-    return run
-
-
-def _batch_norm(a, x, mean, variance, weight=None, bias=None):
-    result = F.batch_norm(x, mean, variance, weight, bias, a.training, a.momentum, a.eps)
-    return (result, mean, variance) if a.use == "running_statistics" else result
-
-
 def _recurrent(a, x, hidden=None, memory=None, lengths=None, **weights):
     layer = getattr(torch.nn, a.cell.upper())(
         a.width, a.hidden, a.layers, batch_first=a.batch_first, bidirectional=a.bidirectional
@@ -119,10 +109,6 @@ def _optimizer(make):
     return run
 
 
-def _twice(draw):
-    return lambda a, x: torch.stack([draw(a, x), draw(a, x)])
-
-
 def _dropout(a, x):
     if a.use == "training":
         return F.dropout(x.expand(2, a.count), a.p)
@@ -132,7 +118,6 @@ def _dropout(a, x):
 
 _OPTIM = torch.optim
 _FUNCTIONS = {
-    "cold_start": lambda a, x: x + a.scalar,
     "load_state_dict": lambda a, weight, bias: (weight, bias),
     "widen_conv_weight": _widened,
     "resume_optimizer": _resumed,
@@ -141,11 +126,6 @@ _FUNCTIONS = {
     **{name: partial(_convolution, name) for name in OPS if name.startswith("conv")},
     **dict.fromkeys(("rnn", "gru", "lstm"), _recurrent),
     **{name: partial(torch_models.trained, name) for name in torch_models.LOSSES},
-    "batch_norm": _channels_first(_batch_norm),
-    "group_norm": _channels_first(lambda a, x, weight=None, bias=None: F.group_norm(x, a.groups, weight, bias, a.eps)),
-    "instance_norm": _channels_first(lambda a, x, **affine: F.instance_norm(x, eps=a.eps, **affine)),
-    "local_response_norm": _channels_first(lambda a, x: F.local_response_norm(x, a.size, a.alpha, a.beta, a.k)),
-    "interpolate": _channels_first(lambda a, x: F.interpolate(x, a.size, mode=a.how, align_corners=a.align_corners)),
     "prod": lambda a, x: reduce(lambda y, axis: y.prod(axis, a.keepdim), sorted(a.axes, reverse=True), x),
     "count_nonzero": lambda a, x: (x != 0).sum(a.axes, a.keepdim),
     "sgd": _optimizer(lambda a, *p, **o: _OPTIM.SGD(*p, momentum=a.momentum, nesterov=a.nesterov, **o)),
@@ -157,41 +137,8 @@ _FUNCTIONS = {
     "rmsprop": _optimizer(
         lambda a, *p, **o: _OPTIM.RMSprop(*p, alpha=a.beta2, eps=a.eps, momentum=a.momentum, centered=a.centered, **o)
     ),
-    "rand": _twice(lambda a, x: torch.rand(a.count, dtype=x.dtype)),
-    "randn": _twice(lambda a, x: torch.randn(a.count, dtype=x.dtype)),
-    "randint": _twice(lambda a, x: torch.randint(a.low, a.high, [a.count], dtype=x.dtype)),
-    "randperm": _twice(lambda a, x: torch.randperm(a.count, dtype=x.dtype)),
-    "bernoulli": _twice(lambda a, x: torch.bernoulli(x.expand(a.count))),
-    "multinomial": _twice(lambda a, x: torch.multinomial(x, a.count, True)),
+    "slice": lambda a, x: x.index_select(len(a.slice) - 1, torch.tensor(range(x.shape[len(a.slice) - 1])[a.slice[-1]])),
     "dropout": _dropout,
-}
-_TEMPLATES = {
-    "logit": "x.logit()",
-    "any": "torch.any(x, {axes}, {keepdim})",
-    **{name: f"F.{name}(x)" for name in ("softsign", "tanhshrink")},
-    **{name: f"F.{name}(x, {{factor}})" for name in ("pixel_unshuffle", "channel_shuffle")},
-    "getitem": "x[{key}]",
-    "slice": "x.index_select(len({slice}) - 1, torch.tensor(range(x.shape[len({slice}) - 1])[{slice}[-1]]))",
-    "to": "x.to(torch.{target})",
-    "celu": "F.celu(x, {alpha})",
-    "logcumsumexp": "x.logcumsumexp({axis})",
-    "tensordot": "torch.tensordot(x, y, {axes})",
-    "scaled_dot_product_attention": "F.scaled_dot_product_attention(x, key, value, locals().get('allowed'))",
-    "rms_norm": "F.rms_norm(x, {shape}, weight, {eps})",
-    "index_fill": "x.index_fill({axis}, index, {value})",
-    "index_put": "x.index_put((index, column), source, {accumulate})",
-    "masked_fill": "x.masked_fill(mask, {value})",
-    "embedding": "F.embedding(index, x, {padding})",
-    "movedim": "x.movedim({axis}, {other})",
-    "diagonal": "x.diagonal({offset}, {axis}, {other})",
-    "diag_embed": "x.diag_embed({offset})",
-    "affine_grid": "F.affine_grid(x, {size}, {align_corners})",
-    "huber_loss": "F.huber_loss(x, y, {reduction!r}, {delta})",
-    "margin_ranking_loss": "F.margin_ranking_loss(x, y, sign, {margin}, reduction={reduction!r})",
-    "hinge_embedding_loss": "F.hinge_embedding_loss(x, sign, {margin}, reduction={reduction!r})",
-    "triplet_margin_loss": "F.triplet_margin_loss(x, y, z, {margin}, {order}, 0.0, reduction={reduction!r})",
-    "cosine_similarity": "F.cosine_similarity(x, y, {axis})",
-    "ctc_loss": "F.ctc_loss(x.log_softmax(-1), label, lengths, label_lengths, {blank}, {reduction!r})",
 }
 # On some CPUs oneDNN's half-precision convolutions read memory that is not theirs. opt_einsum fails on empty input.
 torch.backends.mkldnn.enabled = torch.backends.opt_einsum.enabled = False
@@ -206,9 +153,7 @@ def as_mint(name, a, **inputs):
 def _as_pytorch(name, a, **inputs):
     if name in _FUNCTIONS:
         return _FUNCTIONS[name](a, **inputs)
-    if name in _TEMPLATES:
-        return eval(_TEMPLATES[name].format_map(vars(a)), {"torch": torch, "F": F}, inputs)
-    return as_mint(name, a, **inputs)
+    return eval(BACKEND.bindings_of(name)[0].source(a), {"torch": torch, "F": F}, inputs)
 
 
 def run(op, call, expected, dtype, form=_as_pytorch):

@@ -45,9 +45,9 @@ def test_a_healthy_machine_has_no_fault_and_its_busy_card_is_left_alone(tmp_path
     assert not (tmp_path / "users0").exists()
 
 
-def test_both_frameworks_as_they_are_installed(tmp_path, needs_mindspore):
-    """MindSpore 2.10 allows NumPy 2 but was built for 1, and its oneDNN clashes with Paddle's."""
-    status, result = doctor(tmp_path, "--device=cpu", "--framework=paddle,mindspore")
+def test_the_frameworks_as_they_are_installed(tmp_path, needs_mindspore, needs_torch):
+    """MindSpore 2.10 allows NumPy 2 but was built for 1, and its oneDNN clashes with Paddle's alone."""
+    status, result = doctor(tmp_path, "--device=cpu", "--framework=paddle,mindspore,torch")
     has_wrong_numpy = not importlib.metadata.version("numpy").startswith("1.")
     faults = [(finding["subject"].split()[0], finding["link"], finding["kind"]) for finding in result["findings"]]
     assert (status, faults) == (has_wrong_numpy, [("mindspore", "numpy", "abi-mismatch")] * has_wrong_numpy)

@@ -38,7 +38,9 @@ def test_a_compiled_transformer_under_autocast_on_cuda(tmp_path, needs_torch):
     """
     (tmp_path / "best.pt").write_text("the user's own")
     needs, _ = traced(tmp_path, source)
-    trained = {(c["op"], c.get("mode"), c["amp"]["dtype"]) for c in needs["calls"] if c.get("backward") and c.get("amp")}
+    trained = {
+        (c["op"], c.get("mode"), c["amp"]["dtype"]) for c in needs["calls"] if c.get("backward") and c.get("amp")
+    }
     assert trained >= {(op, "graph", "float16") for op in ("linear", "scaled_dot_product_attention", "layer_norm")}
     assert "adamw" in {call.get("op") for call in needs["calls"]}
     assert [call["api"] for call in needs["calls"] if not call.get("op")] == []

@@ -94,7 +94,7 @@ def test_second_gradients_agree_with_pytorch(op, torch):
 
 
 @pytest.mark.parametrize("binding", [b for b in bind_mint.BINDINGS if b.limits], ids=lambda binding: binding.op)
-def test_a_mint_binding_that_is_not_its_ops_pytorch_form_is_right_there_too(binding, torch):
+def test_a_mint_binding_with_limits_is_right_in_pytorch(binding, torch):
     import torch_ops
 
     op = OPS[binding.op]

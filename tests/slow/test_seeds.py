@@ -1,5 +1,5 @@
 import pytest
-from runs import CORE_OPS, run_pytest
+from runs import BOTH, CORE_OPS, run_pytest
 
 NPU = ("--device=npu:0", "--devcompat-framework=paddle")
 WHOLE_CATALOGUE = (1, 2, 3, 4, 12, 13, 14, 15, 16, 17)
@@ -8,11 +8,21 @@ WHOLE_CATALOGUE = (1, 2, 3, 4, 12, 13, 14, 15, 16, 17)
 every_seed = pytest.mark.parametrize("seed", range(1, 21))
 
 
-@every_seed
-def test_no_false_alarm_on_the_cpu(tmp_path, needs_mindspore, seed):
-    run = run_pytest(tmp_path, "--device=cpu", f"--devcompat-seed={seed}", *[CORE_OPS] * (seed not in WHOLE_CATALOGUE))
+def assert_all_traced(run):
     assert run.status == 0, run.summary
     assert {finding["verdict"] for finding in run.findings(known=None)} == {"unsupported"}
+
+
+@every_seed
+def test_no_false_alarm_on_the_cpu(tmp_path, needs_mindspore, seed):
+    ops = [CORE_OPS] * (seed not in WHOLE_CATALOGUE)
+    assert_all_traced(run_pytest(tmp_path, "--device=cpu", BOTH, f"--devcompat-seed={seed}", *ops))
+
+
+@pytest.mark.parametrize("seed", range(1, 11))
+def test_pytorch_has_no_unexplained_finding(tmp_path, needs_torch, seed):
+    selection = "--devcompat-framework=torch", "--devcompat-mode=eager,amp"
+    assert_all_traced(run_pytest(tmp_path, "--device=cpu", *selection, f"--devcompat-seed={seed}"))
 
 
 @every_seed

@@ -8,7 +8,12 @@ from pytest_devcompat.backends import registry
 pytestmark = pytest.mark.xdist_group("whole catalogue")
 SELECTIONS = {
     "default": (),
-    "graph": ("--devcompat-mode=graph", "--devcompat-dtype=float32"),
+    # torch.compile would take many hours for every cell.
+    "graph": (
+        "--devcompat-mode=graph",
+        "--devcompat-dtype=float32",
+        "--devcompat-framework=paddle,mindspore,tensorflow",
+    ),
     "amp and deploy": ("--devcompat-mode=amp,deploy",),
 }
 RELIABLE_DEFECTS = {
@@ -20,7 +25,7 @@ RELIABLE_DEFECTS = {
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory, needs_mindspore):
+def runs(tmp_path_factory, needs_mindspore, needs_torch):
     return {name: run_pytest(tmp_path_factory.mktemp("run"), "--device=cpu", *s) for name, s in SELECTIONS.items()}
 
 

@@ -10,6 +10,7 @@ from typing import Any, Iterator
 
 import numpy as np
 import tensorflow
+import tensorflow.compat.v2 as tf
 
 from pytest_devcompat.backends.tensorflow.calls import (
     HAS_SESSIONS,
@@ -18,7 +19,6 @@ from pytest_devcompat.backends.tensorflow.calls import (
     open_device,
     scope_name,
     tensor,
-    tf,
     to_numpy,
 )
 
@@ -26,7 +26,7 @@ ADAPTER = "npu_bridge" if HAS_SESSIONS else "npu_device"
 
 
 def describe() -> dict[str, Any]:
-    build = getattr(tf.sysconfig, "get_build_info", dict)()
+    build: dict[str, Any] = getattr(tf.sysconfig, "get_build_info", dict)()
     toolkit = {name: str(build[f"{name}_version"]) for name in ("cuda", "cudnn") if build.get(f"{name}_version")}
     return {"version": tensorflow.__version__, "toolkit": toolkit, "flags": {}}
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Callable, Iterator
 
-from pytest_devcompat.backends.tensorflow.calls import STATE, compiled, open_device, scope_name, tensor, tf
+import tensorflow.compat.v2 as tf
+
+from pytest_devcompat.backends.tensorflow.calls import STATE, compiled, open_device, scope_name, tensor
 
 SUBMODULES = ("keras", "data", "distribute", "train")
 open_whole = open_device

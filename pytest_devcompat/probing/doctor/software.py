@@ -104,13 +104,19 @@ class Software:
 
     def _import_order(self, patient: Patient, neighbours: Sequence[str]) -> Iterator[Link]:
         """The examination drops a warning about a neighbour that cannot be imported alone either."""
-        for other in neighbours:
+        for place, other in enumerate(neighbours):
             try:
                 patient.perform("import order", "import_module", name=other)
             except Broken as broken:
-                text = f"{other} cannot be imported after {self.backend.name} in one process"
-                fix = f"Import {other} first, or keep them in two processes."
-                yield Link("import order", "warning", text, fix, "abi-mismatch", broken.link.error)
+                if not place:
+                    text = f"{other} cannot be imported after {self.backend.name} in one process"
+                    fix = f"Import {other} first, or keep them in two processes."
+                    yield Link("import order", "warning", text, fix, "abi-mismatch", broken.link.error)
+                # It may clash with an earlier neighbour, so it is tried again without those.
+                if rest := neighbours[place or 1 :]:
+                    with self._patient({}) as fresh:
+                        fresh.load()
+                        yield from self._import_order(fresh, rest)
                 return
             yield Link("import order", "ok", f"{other} can be imported after it")
 

@@ -64,7 +64,5 @@ def _read(rig: Rig, reading: _Reading, circumstances: str) -> Result:
     if reply["spoilt"]:
         return Result("wrong", f"{reply['spoilt']} samples arrived with other values than they were given")
     if not reply["processes"]:
-        return Result(
-            "not-run", "the samples were right, but the loader used no worker process, as on Windows and macOS"
-        )
+        return Result("not-run", "the samples were right, but the loader used no worker process")
     return Result("pass", f"{reading.count} samples came right from worker processes{circumstances}")

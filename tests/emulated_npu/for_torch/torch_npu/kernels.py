@@ -107,7 +107,9 @@ def recurrent(op, *arguments):
 # A device written in Python has no allocator, and these two would ask for it.
 _clone, _to = torch.UntypedStorage.clone, torch.UntypedStorage.to
 torch.UntypedStorage.clone = lambda own: storage_on_card(_clone(own.owner)) if own.device == CARD else _clone(own)
-torch.UntypedStorage.to = lambda own, *, device, **_: storage_on_card(own) if device == CARD else _to(own, device=device)
+torch.UntypedStorage.to = lambda own, *, device, **_: (
+    storage_on_card(own) if device == CARD else _to(own, device=device)
+)
 
 _others, _own = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
 _others.fallback(run, "PrivateUse1")

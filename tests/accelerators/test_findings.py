@@ -3,14 +3,15 @@
 import pytest
 from runs import run_pytest
 
-NPU = ("--device=npu:0", "--devcompat-framework=paddle")
+PADDLE = "--devcompat-framework=paddle"
+NPU = ("--device=npu:0", PADDLE)
 FLOAT32 = "--devcompat-dtype=float32"
 ASYMMETRIC_STRIDES = "pool2d_grad raise=AvgPoolGrad_dose_not_support_Asymmetric_strides pooling_type=avg uneven=strides"
 
 
 def test_a_healthy_card_shows_nothing_that_the_cpu_lacks_but_true_fallbacks(tmp_path, npu):
     selection = ("--devcompat-op=avg_pool2d,cross_entropy,resume_optimizer,conv2d", "--devcompat-dtype=float32,float16")
-    run = run_pytest(tmp_path, "--device=npu", *selection, "--devcompat-mode=eager", environment=npu())
+    run = run_pytest(tmp_path, "--device=npu", PADDLE, *selection, "--devcompat-mode=eager", environment=npu())
     assert run.status == 0, run.summary
     assert {f["message"] for f in run.findings() if f["on_cpu"] != "same"} == {"momentum ran on the CPU"}
     assert {(t["device"], t["level"], t["emulated"]) for t in run.matrix["targets"].values()} == {

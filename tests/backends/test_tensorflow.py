@@ -1,5 +1,6 @@
 """The real TensorFlow, with only the cards and Ascend's adapter made up."""
 
+import pytest
 from runs import run_pytest, with_framework_patched
 
 TENSORFLOW = ("--devcompat-framework=tensorflow", "--devcompat-dtype=float32")
@@ -15,6 +16,7 @@ def test_graph_mode_passes_and_its_errors_hold_no_stack(tmp_path):
     run.assert_script_shows(finding)
 
 
+@pytest.mark.slow
 def test_with_soft_placement_off_nothing_passes_on_a_gpu_that_is_not_there(tmp_path):
     patch = "import tensorflow.compat.v2 as tf\ntf.config.experimental.list_physical_devices = lambda kind: [kind]"
     environment = with_framework_patched(tmp_path / "patch", "tensorflow", patch)
@@ -24,6 +26,7 @@ def test_with_soft_placement_off_nothing_passes_on_a_gpu_that_is_not_there(tmp_p
     assert " pass" not in run.summary
 
 
+@pytest.mark.slow
 def test_on_ascend_only_graphs_are_probed_through_the_adapter(tmp_path):
     patch = (
         "import glob, tensorflow\nglob.glob = lambda name, real=glob.glob: [0, 1] if 'davinci' in name else real(name)"

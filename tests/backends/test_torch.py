@@ -25,9 +25,11 @@ def test_asymmetric_strides_read_as_they_do_for_paddle(tmp_path, torch_npu):
 
 def test_a_fallback_that_warns_once_is_seen_in_every_cell(tmp_path, torch_npu):
     faulty = torch_npu("gelu fallback; _softmax scale=1.01")
-    run = run_pytest(tmp_path, *NPU, "--devcompat-op=gelu,softmax,relu", "-m", "forward", environment=faulty)
-    verdicts = {(cell["op"], cell["verdict"]) for cell in run.cells() if "empty" not in cell["variant"]}
+    selection = "--devcompat-op=gelu,softmax,relu", "-m", "forward", "-k", "any_shape or large_values or last_axis"
+    run = run_pytest(tmp_path, *NPU, *selection, environment=faulty)
+    verdicts = {(cell["op"], cell["verdict"]) for cell in run.cells()}
     assert verdicts == {("gelu", "fallback"), ("softmax", "wrong"), ("relu", "pass")}
+    assert len(run.cells(op="gelu")) > 1
     assert [target["emulated"] for target in run.matrix["targets"].values()] == [True]
     assert run.run_script(run.findings(verdict="fallback")[0]).returncode == 1
 
@@ -36,7 +38,8 @@ def test_an_import_that_fails_in_torch_npu_is_diagnosed_while_paddle_runs(tmp_pa
     broken = torch_npu(EMULATED_IMPORT_ERROR=MISSING_LIBRARY) | {
         name: npu()[name] for name in ("CUSTOM_DEVICE_ROOT", "FLAGS_use_stride_kernel")
     }
-    run = run_pytest(tmp_path, "--device=npu:0", "--devcompat-op=cold_start", environment=broken)
+    selection = "--devcompat-framework=paddle,torch", "--devcompat-op=cold_start"
+    run = run_pytest(tmp_path, "--device=npu:0", *selection, environment=broken)
     assert (run.status, [cell["verdict"] for cell in run.cells()]) == (1, ["pass"])
     assert "PROBLEM: torch fails to load" in run.summary
     assert "libhccl.so" in run.summary

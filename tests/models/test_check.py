@@ -78,6 +78,7 @@ def test_paddles_model_fit_with_loader_processes(tmp_path):
     assert {"linear", "cross_entropy", "adamw"} <= {cell["op"] for cell in cells if cell["phase"] == "backward"}
 
 
+@pytest.mark.slow
 def test_a_fault_at_full_size_alone_has_a_script_that_shows_it(tmp_path, npu):
     before = "paddle.nn.functional.softmax(paddle.randn([64, 3000]))"
     faulty = npu("softmax scale=1.1 elements>100000")

@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from backends.test_torch import ASYMMETRIC_STRIDES
 from models.scripts import traced
 from models.test_check import ROOT, check_example, layers_by_finding
@@ -18,6 +19,7 @@ def test_check_names_each_blocker_with_its_layer(tmp_path, torch_npu):
     }
 
 
+@pytest.mark.slow
 def test_the_example_passes_on_a_healthy_card(tmp_path, torch_npu):
     repo = shutil.copytree(ROOT / "examples" / "torch_repo", tmp_path / "repo")
     run = run_pytest(repo, "--device=cpu,npu:0", environment=torch_npu())

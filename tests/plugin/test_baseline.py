@@ -68,6 +68,7 @@ def test_a_fault_that_only_its_stored_case_meets_is_not_fixed(faulty, tmp_path):
     assert [(f["verdict"], f["case_set"]) for f in run.findings()] == [("wrong", "stored")]
 
 
+@pytest.mark.slow
 def test_a_find_from_a_new_seed_is_new_and_its_cases_travel_with_the_matrix(tmp_path):
     """The fault spares the shapes and values that a first run has met."""
     body = f"""

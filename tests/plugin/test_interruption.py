@@ -34,7 +34,7 @@ def is_running(process):
         (signal.SIGINT, ()),
         (signal.SIGTERM, ()),
         (signal.SIGKILL, ()),
-        (signal.SIGTERM, ("-n2",)),
+        pytest.param(signal.SIGTERM, ("-n2",), marks=pytest.mark.slow),
         (signal.SIGKILL, ("-n2",)),
     ],
 )

@@ -110,8 +110,14 @@ def _run(command: list[str], failure: str) -> str:
     except OSError as error:
         raise SetupError(f"{failure}: {error.strerror}") from None
     if done.returncode:
-        lines = (done.stderr.strip() or done.stdout.strip()).splitlines() or [f"status {done.returncode}"]
-        errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR")]
-        unreachable = "; the package index did not answer" * ("Retrying" in done.stderr)
-        raise SetupError(f"{failure}: {scrub((errors or lines)[-1])}{unreachable}")
+        raise SetupError(f"{failure}: {scrub(_cause_of(done))}")
     return done.stdout
+
+
+def _cause_of(done: subprocess.CompletedProcess[str]) -> str:
+    # After a conflict, pip's last error is only a link to its manual.
+    if conflict := re.search(r"The conflict is caused by:\n((?: +\S.*\n)+)", done.stdout):
+        return "these conflict: " + "; ".join(map(str.strip, conflict[1].splitlines()))
+    lines = (done.stderr.strip() or done.stdout.strip()).splitlines() or [f"status {done.returncode}"]
+    errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR")]
+    return (errors or lines)[-1] + "; the package index did not answer" * ("Retrying" in done.stderr)

@@ -47,10 +47,17 @@ def devcompat(tmp_path):
     environment |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(index), "PIP_CONFIG_FILE": os.devnull}
     environment |= {"DEVCOMPAT_CACHE": str(tmp_path / "cache")}
 
-    def run(*arguments, faulty):
-        return run_devcompat(tmp_path / "user", *arguments, environment=environment | {"FAULTY": faulty})
+    def run(*arguments, faulty, **variables):
+        return run_devcompat(tmp_path / "user", *arguments, environment=environment | variables | {"FAULTY": faulty})
 
     return run
+
+
+def test_a_constraint_that_bars_a_release_is_named(devcompat, tmp_path):
+    (constraints := tmp_path / "constraints.txt").write_text("paddlepaddle<9.10")
+    done = devcompat("nightly", "paddle==newest", *SELECTION, faulty="", PIP_CONSTRAINT=str(constraints))
+    assert done.returncode == 2
+    assert "(constraint) paddlepaddle<9.10" in done.stdout
 
 
 def test_two_nights_and_a_bisection(devcompat, tmp_path):

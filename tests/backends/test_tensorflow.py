@@ -1,5 +1,7 @@
 """The real TensorFlow, with only the cards and Ascend's adapter made up."""
 
+import os
+
 import pytest
 from runs import run_pytest, with_framework_patched
 
@@ -41,3 +43,14 @@ def test_on_ascend_only_graphs_are_probed_through_the_adapter(tmp_path):
     run = run_pytest(tmp_path / "run", "--device=npu:1", *TENSORFLOW, *selection, environment=environment)
     assert {(cell["mode"], cell["verdict"]) for cell in run.cells()} == {("eager", "not-run"), ("graph", "pass")}
     assert opened.read_text() == "1"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("onednn", ["0", "1"])
+def test_pooling_is_green_with_either_set_of_kernels(tmp_path, onednn):
+    selection = ("--devcompat-op=avg_pool3d,max_pool3d", "-k", "nonfinite or same_padding")
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": onednn}
+    run = run_pytest(tmp_path, "--device=cpu", *TENSORFLOW, *selection, environment=environment)
+    assert run.status == 0, run.summary
+    without_onednn = {"tensorflow-avg-pool3d-skips-nan", "tensorflow-pool3d-same-padding-with-gaps"}
+    assert without_onednn & {f["known"] for f in run.findings()} == (without_onednn if onednn == "0" else set())

@@ -16,7 +16,7 @@ OPTIONS = {
     "needs": ("FILE", "probe just what this file, from devcompat trace, lists"),
     "level": ("LEVEL", "how much to search: smoke, default or deep"),
     "seed": ("N", "a number, or random. Default: 0, the stored cases"),
-    "timeout": ("SECONDS", "for one case. Default: 60 on the CPU, 300 on an accelerator"),
+    "timeout": ("SECONDS", "for one case. Default: 60 on the CPU, 300 if compiled or on an accelerator"),
     "budget": ("TIME", "for one device, as in 90s, 15m, 2h or none. Default: 15m on an accelerator"),
     "report": ("DIR", "where matrix.json and the scripts go. Default: devcompat-report"),
     "baseline": ("FILE", "an earlier matrix: its cases are run, and only changes for the worse fail"),

@@ -163,10 +163,9 @@ class Lane:
     def _bench(self, target: Target) -> Bench:
         if target not in self._benches:
             settings, launcher = self._settings, self._launcher_of(target)
-            station = Station(launcher, target, target.device, settings.timeout_on(target.device), self._budget)
+            station = Station(launcher, target, target.device, settings, self._budget)
             station.on_timed = self._note_time
-            cpu_timeout = max(settings.timeout_on(CPU), 1)
-            cpu = Station(launcher, target, CPU, cpu_timeout, Budget()) if target.device.is_accelerator else None
+            cpu = Station(launcher, target, CPU, settings, Budget()) if target.device.is_accelerator else None
             listed = target.backend.known_defects if settings.known_defects else ()
             defects = [defect for defect in listed if defect.affects(target.record["version"])]
             self._benches[target] = Bench(settings, station, cpu, self._budget, defects, self._cases)

@@ -52,8 +52,7 @@ def replay_findings(settings: Settings, matrix: Matrix, pairs: Sequence[tuple[Ce
         inventory = take_inventory(launchers, settings)
         targets = choose_targets(launchers, settings, inventory)
         for target in targets:
-            timeout = settings.timeout_on(target.device)
-            station = Station(launchers.of_target(target), target, target.device, timeout, Budget())
+            station = Station(launchers.of_target(target), target, target.device, settings, Budget())
             defects = [defect for defect in target.backend.known_defects if defect.affects(target.record["version"])]
             bench = Bench(settings, station, None, Budget(), defects)
             yield from (_replayed(bench, target, *pair) for pair in own.get(target.backend.name, pairs))

@@ -14,7 +14,8 @@ CASES = {
     "deep": {"eager": 200, "graph": 20},
 }
 """In a cell, by level and mode."""
-CPU_TIMEOUT, ACCELERATOR_TIMEOUT = 60.0, 300.0
+CPU_TIMEOUT, COMPILING_TIMEOUT = 60.0, 300.0
+"""A card compiles its kernels in any mode. On a slow CPU, a first `torch.compile` takes over a minute."""
 ACCELERATOR_BUDGET = 15 * 60.0
 
 
@@ -44,8 +45,8 @@ class Settings:
     needs: str = ""
     """The text of a needs file, so that it reaches a fleet's hosts."""
 
-    def timeout_on(self, device: Device) -> float:
-        return self.timeout or (ACCELERATOR_TIMEOUT if device.is_accelerator else CPU_TIMEOUT)
+    def timeout_on(self, device: Device, compiled: bool = False) -> float:
+        return self.timeout or (COMPILING_TIMEOUT if compiled or device.is_accelerator else CPU_TIMEOUT)
 
     def budget_on(self, device: Device) -> float:
         return self.budget or (ACCELERATOR_BUDGET if device.is_accelerator else float("inf"))

@@ -16,6 +16,7 @@ from pytest_devcompat.probing import judge
 from pytest_devcompat.probing.budget import Budget, OutOfTime
 from pytest_devcompat.probing.outcome import Outcome, Outcomes
 from pytest_devcompat.probing.probe import Probe
+from pytest_devcompat.probing.settings import Settings
 from pytest_devcompat.probing.target import Target
 from pytest_devcompat.probing.trial import Trial
 from pytest_devcompat.probing.workers.launcher import CAN_FORK, Launcher
@@ -36,9 +37,11 @@ class DeviceDown(Exception):
 
 
 class Station:
-    def __init__(self, launcher: Launcher, target: Target, device: Device, timeout: float, budget: Budget) -> None:
-        self._launcher, self._target, self._budget = launcher, target, budget
-        self.device, self.timeout, self.on_card = device, timeout, device.is_accelerator
+    def __init__(self, launcher: Launcher, target: Target, device: Device, settings: Settings, budget: Budget) -> None:
+        self._launcher, self._target, self._settings, self._budget = launcher, target, settings, budget
+        self.device, self.on_card = device, device.is_accelerator
+        self._timeout = settings.timeout_on(device)
+        """That of the latest request."""
         self._worker: Worker | None = None
         self.history: deque[Step] = deque(maxlen=HISTORY_LENGTH)
         """What the latest worker has run."""
@@ -50,6 +53,9 @@ class Station:
     @property
     def restarts_cheaply(self) -> bool:
         return CAN_FORK and not self.on_card
+
+    def timeout_for(self, probe: Probe) -> float:
+        return self._settings.timeout_on(self.device, probe.is_compiled)
 
     def stop(self) -> None:
         if self._worker:
@@ -77,6 +83,7 @@ class Station:
         requests = [trial.request(backward) for trial in trials]
         worker = self._worker or self.restart()
         self._budget.limit(0)
+        self._timeout = max(self.timeout_for(trial.probe) for trial in trials)
         replies, lost = worker.run(requests, span, self._allowance, with_logs=self.on_card)
         if lost:
             self._worker = None
@@ -106,6 +113,7 @@ class Station:
         """For code that is no trial: the reply of each phase that gave results, and then its failure, if any."""
         worker = self._worker or self.restart()
         self._budget.limit(0)
+        self._timeout = self._settings.timeout_on(self.device)
         replies, lost = worker.run([request], 0, self._allowance, with_logs=self.on_card)
         backend = self._target.backend
         results = [judge.judge_error(backend, reply[0]["error"]) if "error" in reply[0] else reply for reply in replies]
@@ -120,7 +128,7 @@ class Station:
         return frozenset((self._worker or self.restart()).ask("traceable")["apis"])
 
     def _allowance(self) -> float:
-        return max(min(self.timeout, self._budget.left), min(self.timeout, 1))
+        return max(min(self._timeout, self._budget.left), min(self._timeout, 1))
 
     def _judged(self, trial: Trial, unread: deque[Message]) -> tuple[Outcomes, bool]:
         """Takes the trial's replies, and tells whether they were all there."""
@@ -160,7 +168,7 @@ class Station:
     def _loss(self, lost: WorkerLost, api: str) -> Outcome:
         self._worker = None
         if lost.timed_out and self._budget.left <= 0:
-            if STALL_SECONDS < lost.waited < self.timeout:
+            if STALL_SECONDS < lost.waited < self._timeout:
                 self.stall = f"{api} had given no answer for {lost.waited:.0f} s when the budget ended, and may hang"
             raise OutOfTime
         return Outcome("timeout", "hang", str(lost)) if lost.timed_out else Outcome("crash", "death", str(lost))
@@ -178,7 +186,7 @@ class Station:
 
     def _after_check(self, worker: Worker, outcome: Outcome, api: str) -> Outcome:
         try:
-            worker.ask("check", self.timeout, megabytes=int(self.on_card))
+            worker.ask("check", self._timeout, megabytes=int(self.on_card))
         except WorkerLost as lost:
             damage = self._loss(lost, api)
         except RequestFailed as error:

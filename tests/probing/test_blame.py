@@ -1,15 +1,13 @@
 """Faults planted in the real Paddle, on the CPU, where a new worker is cheap."""
 
 import pytest
-from runs import PADDLE_CPU, run_pytest, with_modules, with_paddle_patched
+from runs import PADDLE_CPU, run_pytest, with_modules, with_paddle_patched, with_softmax_fault
 
 SOFTMAX = ("--devcompat-op=softmax", "--devcompat-dtype=float32", "--devcompat-mode=eager")
 
 
 def probe_softmax(tmp_path, body, *arguments):
-    patch = "real, calls = F.softmax, []\ndef softmax(x, axis):\n    calls.append(x.shape)\n"
-    patch += "".join(f"    {line}\n" for line in body.splitlines()) + "    return real(x, axis)\nF.softmax = softmax\n"
-    environment = with_paddle_patched(tmp_path / "patch", patch)
+    environment = with_softmax_fault(tmp_path / "patch", body)
     return run_pytest(tmp_path / "run", *PADDLE_CPU, *SOFTMAX, *arguments, environment=environment)
 
 
@@ -155,3 +153,12 @@ def test_a_hang_that_outlasts_the_budget_is_not_passed_over_in_silence(tmp_path)
     assert {cell["verdict"] for cell in run.cells()} == {"not-run"}
     assert "softmax had given no answer for" in run.summary
     assert run.status == 1
+
+
+def test_a_case_that_is_compiled_is_given_longer(tmp_path):
+    environment = with_softmax_fault(tmp_path / "patch", "time.sleep(2)")
+    impatient = "from pytest_devcompat.probing import settings\nsettings.CPU_TIMEOUT = 1.0\n"
+    (tmp_path / "patch" / "impatient.py").write_text(impatient)
+    selection = ("--devcompat-op=softmax", "--devcompat-mode=eager,graph", "--devcompat-level=smoke", "-m", "forward")
+    run = run_pytest(tmp_path / "run", "-p", "impatient", *PADDLE_CPU, *selection, environment=environment)
+    assert {(cell["mode"], cell["verdict"]) for cell in run.cells()} == {("eager", "timeout"), ("graph", "pass")}

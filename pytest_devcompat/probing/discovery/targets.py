@@ -48,7 +48,7 @@ def choose_targets(launchers: Launchers, settings: Settings, inventory: Inventor
 
 
 def _why_unusable(launchers: Launchers, settings: Settings, target: Target) -> str:
-    station = Station(launchers.of_target(target), target, target.device, settings.timeout_on(target.device), Budget())
+    station = Station(launchers.of_target(target), target, target.device, settings, Budget())
     try:
         station.restart()
     except DeviceDown as down:

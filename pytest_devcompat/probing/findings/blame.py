@@ -28,7 +28,8 @@ def assign_blame(bench: Bench, suspect: Suspect, earlier: Sequence[Step]) -> Non
     """`earlier` is what the worker had run before the failing case."""
     precedent = suspect.precedent(bench)
     _accept_known(bench, suspect, suspect.listed)
-    if suspect.outcome.verdict == "timeout" and bench.budget.left < HANG_BUDGET_MULTIPLE * bench.station.timeout:
+    timeout = bench.station.timeout_for(suspect.trial.probe)
+    if suspect.outcome.verdict == "timeout" and bench.budget.left < HANG_BUDGET_MULTIPLE * timeout:
         return
     if suspect.trial.probe.op.needs_cold_process and bench.station.on_card:
         bench.station.restart()  # a cold worker has not checked the card

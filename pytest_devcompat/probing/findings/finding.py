@@ -49,7 +49,7 @@ def work_out(bench: Bench, suspect: Suspect, seen: Seen) -> Finding:
             workarounds.append("run this op on the CPU")
     _explain_precision(bench, suspect, len(seen), device_alone=cpu != "same")
     probe, outcome = suspect.guilty_trial.probe, suspect.outcome
-    text = script_text(suspect, bench.station.device, bench.station.timeout)
+    text = script_text(suspect, bench.station.device, bench.station.timeout_for(probe))
     return Finding(
         verdict=outcome.verdict,
         symptom=outcome.symptom,

@@ -20,8 +20,8 @@ FEW_CELLS = "--devcompat-op=conv2d,masked_fill --devcompat-dtype=float32 --devco
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory, npu):
     folder = tmp_path_factory.mktemp("manual")
-    run = run_pytest(folder, "--device=npu", *FEW_CELLS.split(), environment=npu(FAULT))
-    shutil.copy(run.report / run.findings(verdict="wrong")[0]["repro"], run.report / "repro" / "NAME.py")
+    selection = *FEW_CELLS.split(), "--devcompat-dtype=float16", "--devcompat-framework=paddle"
+    run = run_pytest(folder, "--device=npu", *selection, environment=npu(FAULT))
     for name in ("old", "before", "after", "last-week", "their", "node1", "node3", "fleet"):
         shutil.copytree(run.report, folder / name)
     assert run_devcompat(folder, "merge", "node1", "-o", "node2").returncode == 0
@@ -49,6 +49,7 @@ def test_it_runs(tmp_path, prepared, npu, command):
     elif re.match(r"pytest|devcompat run", command) and not re.search("resume|-op=", command):
         environment["PYTEST_ADDOPTS"] = FEW_CELLS
     command = command.replace("/opt/vendor", "venv").replace("devcompat batch", "devcompat batch --most=8")
+    command = command.replace("NAME.py", min(folder.glob("devcompat-report/repro/*conv2d_wrong*")).name)
     done = subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode in (0, 1), done.stdout + done.stderr
     assert "Traceback" not in done.stderr

@@ -38,8 +38,7 @@ def test_an_import_that_fails_in_torch_npu_is_diagnosed_while_paddle_runs(tmp_pa
     broken = torch_npu(EMULATED_IMPORT_ERROR=MISSING_LIBRARY) | {
         name: npu()[name] for name in ("CUSTOM_DEVICE_ROOT", "FLAGS_use_stride_kernel")
     }
-    selection = "--devcompat-framework=paddle,torch", "--devcompat-op=cold_start"
-    run = run_pytest(tmp_path, "--device=npu:0", *selection, environment=broken)
+    run = run_pytest(tmp_path, "--device=npu:0", "--devcompat-op=cold_start", environment=broken)
     assert (run.status, [cell["verdict"] for cell in run.cells()]) == (1, ["pass"])
     assert "PROBLEM: torch fails to load" in run.summary
     assert "libhccl.so" in run.summary

@@ -162,3 +162,13 @@ def test_a_case_that_is_compiled_is_given_longer(tmp_path):
     selection = ("--devcompat-op=softmax", "--devcompat-mode=eager,graph", "--devcompat-level=smoke", "-m", "forward")
     run = run_pytest(tmp_path / "run", "-p", "impatient", *PADDLE_CPU, *selection, environment=environment)
     assert {(cell["mode"], cell["verdict"]) for cell in run.cells()} == {("eager", "timeout"), ("graph", "pass")}
+
+
+def test_cases_that_only_lay_out_the_heap_are_not_blamed(tmp_path):
+    """The damage of masked logits kills only once 30 calls have been made, which takes another cell's too."""
+    body = """\
+masked = bool(x.numel()) and bool(paddle.isinf(x).any())
+softmax.damaged = masked or getattr(softmax, "damaged", False)
+if softmax.damaged and len(calls) >= 30 and (not masked or calls[-5:] == [x.shape] * 5): os.abort()"""
+    run = probe_softmax(tmp_path, body, "-k", "last_axis or masked_logits or strided_input", "-m", "forward")
+    assert [(f["variant"], f["blame"]) for f in run.findings()] == [("masked_logits", "victim")]

@@ -119,10 +119,21 @@ def _blame_circumstances(bench: Bench, suspect: Suspect, earlier: Sequence[Step]
     else:
         suspect.blame = "seen-once"
     if suspect.blame == "history" and _history_does_damage(bench, suspect):
-        # Cases that were refused never reached a kernel, and can only have laid out the heap.
-        ran = (trial for trial in suspect.history if (trial.probe.binding.api, trial.dtypes) in bench.accepted_dtypes)
-        invalid = [trial for trial in (*suspect.history, suspect.trial) if trial.call.invalid]
-        suspect.blame, suspect.culprit = "victim", invalid[0] if invalid else next(ran, suspect.history[0])
+        suspect.blame, suspect.culprit = "victim", _culprit(bench, suspect)
+
+
+def _culprit(bench: Bench, suspect: Suspect) -> Trial:
+    """A history may start with cases that only lay out the heap, so one that kills when repeated comes before them."""
+    history = suspect.history
+    if invalid := [trial for trial in (*history, suspect.trial) if trial.call.invalid]:
+        return invalid[0]
+    # Cases that were refused never reached a kernel.
+    ran = [trial for trial in history if (trial.probe.binding.api, trial.dtypes) in bench.accepted_dtypes] or history
+    if bench.station.restarts_cheaply and any(trial.case != ran[0].case for trial in ran):
+        for trial in reversed(ran[-REPEATS:]):
+            if outcome_in(replay(bench, [trial] * REPEATS), "backward").costs_worker:
+                return trial
+    return ran[0]
 
 
 def _history_does_damage(bench: Bench, suspect: Suspect) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from pytest_devcompat.worker.compare import has_dtype, mismatches, statistics
 
 
-def supervise(environment: dict[str, str], seconds: float, fallback_log: str, kernels: list[str]) -> int:
+def supervise(environment: dict[str, str], seconds: float, fallback_log: str, kernels: list[str], tries: int) -> int:
     """Runs the case in a child, which may die or hang, and in a folder of its own, which it may litter."""
     with tempfile.TemporaryDirectory() as folder, open(os.path.join(folder, "log"), "w+b") as log:
         command = [sys.executable, "-u", os.path.abspath(__file__), "--child", folder]
@@ -40,6 +40,8 @@ def supervise(environment: dict[str, str], seconds: float, fallback_log: str, ke
         print(output[-1500:], "observed: " + ending, "expected: the call returns", sep="\n")
     elif fallbacks:
         print("observed: " + fallbacks[0], "expected: the kernel runs on the device", sep="\n")
+    elif status == 0 and tries > 1:
+        return supervise(environment, seconds, fallback_log, kernels, tries - 1)
     present = status != 0 or bool(fallbacks)
     print("The defect is there." if present else "The defect did not show.")
     return int(present)

@@ -172,3 +172,14 @@ softmax.damaged = masked or getattr(softmax, "damaged", False)
 if softmax.damaged and len(calls) >= 30 and (not masked or calls[-5:] == [x.shape] * 5): os.abort()"""
     run = probe_softmax(tmp_path, body, "-k", "last_axis or masked_logits or strided_input", "-m", "forward")
     assert [(f["variant"], f["blame"]) for f in run.findings()] == [("masked_logits", "victim")]
+
+
+def test_the_script_of_a_crash_tries_further_processes(tmp_path):
+    luck = tmp_path / "luck"
+    body = f"""\
+if os.path.exists({str(luck)!r}): os.remove({str(luck)!r}); softmax.spared = True
+if 0 in x.shape and not hasattr(softmax, "spared"): os.abort()"""
+    run = probe_softmax(tmp_path, body, "-k", "empty_batch", "-m", "forward")
+    luck.touch()
+    run.assert_script_shows(run.findings(verdict="crash")[0])
+    assert not luck.exists()

@@ -169,10 +169,12 @@ def supervising(target: Target, outcome: Outcome, device: Device, timeout: float
     kernels = outcome.detail.split(", ") if outcome.symptom == "kernel" else []
     pattern = backend.fallback_log.pattern if kernels else ""
     environment = pprint.pformat({**THREAD_LIMITS, **variables}, width=100).replace("\n", "\n    ")
+    # Whether a damaged heap kills depends on addresses, which each process draws anew.
+    tries = 8 if outcome.verdict == "crash" and not device.is_accelerator else 1
     seconds = timeout * (1 if outcome.verdict == "timeout" else 2)
     return (
         f'if "--child" not in sys.argv:\n    environment = {environment}\n'
-        f"    sys.exit(supervise(environment, {seconds:g}, {pattern!r}, {kernels}))"
+        f"    sys.exit(supervise(environment, {seconds:g}, {pattern!r}, {kernels}, tries={tries}))"
     )
 
 

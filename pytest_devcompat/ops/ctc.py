@@ -18,6 +18,8 @@ def build(c: Choices, fill: Fill) -> Call:
     # A blank may have to stand between any two labels.
     steps = c.size("steps", 2 * longest - 1, 2 * longest + 2)
     a = Attributes(blank=classes - 1 if c.flag("blank_is_last") else 0)
+    # With 8 bits a sum of logarithms would leave nothing of the gradient, so no kernel may keep it in bfloat16.
+    a.needs_wider_sums = fill.dtype.name == "bfloat16"
     empty = c.pick("empty_labels", ("none", "some", "all"))
     # The mean divides by each label's length, and frameworks differ where that is 0.
     a.reduction = c.pick("reduction", ("none", "sum") if empty != "none" else ("none", "sum", "mean"))
@@ -48,7 +50,8 @@ def ctc_loss(a: Attributes, x: Bounded, label: Array, lengths: Array, label_leng
     moves = moves + np.eye(len(place), k=2) * (states != np.roll(states, 2, 1))[:, None, :]
     logs = log_probabilities(x, -1)
     # Kernels add logarithms, and each sum is rounded at the size of the whole loss.
-    emitted = logs.allowing(np.abs(logs.value).mean(-1, keepdims=True).sum(0)).exp()[:, rows, states]
+    whole_loss = np.abs(logs.value).mean(-1, keepdims=True).sum(0)
+    emitted = logs.allowing(whole_loss, 0 if a.needs_wider_sums else None).exp()[:, rows, states]
     reached = [emitted[0].where(place < 2)]
     for step in range(1, steps):
         reached.append((reached[-1].reshape((batch, 1, -1)) @ moves).reshape(states.shape) * emitted[step])

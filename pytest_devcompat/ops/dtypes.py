@@ -9,6 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+LARGEST_EXACT_INTEGER = 2**53
+
+
+def as_float64(values: Any) -> Array:
+    """Raises ValueError for what float64 cannot hold: a cast would go on to judge other numbers in silence."""
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError("the reference computes in float64, and cannot judge complex numbers")
+    may_be_large = array.dtype.kind in "iuO" and array.dtype.itemsize > 4 and array.size
+    if may_be_large and max(int(array.max()), -int(array.min())) > LARGEST_EXACT_INTEGER:
+        raise ValueError("the reference computes in float64, and cannot judge integers past 2**53")
+    return array.astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,7 @@ class FloatFormat:
     def round(self, values: Array) -> Array:
         """The nearest values of this format, in its storage dtype."""
         with np.errstate(over="ignore"):
-            stored = np.asarray(values).astype(self.storage)
+            stored = np.asarray(values).astype(self.storage, casting="same_kind")  # a complex number is refused
         if self.name != "bfloat16":
             return stored
         bits = stored.reshape(-1).view(np.uint32)
@@ -37,7 +49,7 @@ class FloatFormat:
 
 @dataclass(frozen=True)
 class IntegerFormat:
-    """Its values are held as float64, so that one reference serves every dtype. So int64 ends where float64 does."""
+    """Its values are held as float64, so that one reference serves every dtype. That is exact up to 2**53."""
 
     name: str
     lowest: int
@@ -46,7 +58,7 @@ class IntegerFormat:
     """The size of its large test values. Those of int32 and int64 would not survive a detour through float32."""
 
     def round(self, values: Array) -> Array:
-        whole = np.rint(np.asarray(values, np.float64)) + 0.0  # integers have no negative zero
+        whole = np.rint(as_float64(values)) + 0.0  # integers have no negative zero
         if self.name == "bool":
             return np.asarray(whole > 0, np.float64)
         return np.asarray(whole if self.lowest else np.abs(whole))
@@ -66,7 +78,7 @@ FORMATS = {
 DTYPES: dict[str, NumberFormat] = {
     **FORMATS,
     "int32": IntegerFormat("int32", -(2**31), 2**31 - 1, 2**26),
-    "int64": IntegerFormat("int64", -(2**53), 2**53, 2**40),
+    "int64": IntegerFormat("int64", -(2**63), 2**63 - 1, 2**40),
     "uint8": IntegerFormat("uint8", 0, 255, 255),
     "bool": IntegerFormat("bool", 0, 1, 1),
 }

@@ -24,9 +24,10 @@ def smooth(value: Function, slope: Function, absolute_error: float = 0) -> Funct
         if not isinstance(x, Bounded):
             return value(x)
         result = value(x.value)
-        carried = np.where(x.error == 0, 0.0, np.abs(slope(x.value)) * x.error)
-        error = carried + TRANSCENDENTAL_ROUNDINGS * np.abs(result) + absolute_error
-        return Bounded(result, error, False, [(x, lambda g: g * slope(x))])
+        steepness = np.where(x.error == 0, 0.0, np.abs(slope(x.value)))
+        error = steepness * x.error + TRANSCENDENTAL_ROUNDINGS * np.abs(result) + absolute_error
+        variance = steepness**2 * x.variance + TRANSCENDENTAL_ROUNDINGS * result**2 + absolute_error**2
+        return Bounded(result, error, False, [(x, lambda g: g * slope(x))], variance)
 
     return function
 
@@ -72,8 +73,9 @@ def power(x: Bounded, exponent: float) -> Bounded:
         return Bounded.constant(np.ones(x.shape))
     value = x.value**exponent
     size = np.where(value == 0, 0.0, np.abs(value) * (TRANSCENDENTAL_ROUNDINGS + np.abs(np.log(np.abs(value)))))
-    carried = np.where(x.error == 0, 0.0, np.abs(exponent * x.value ** (exponent - 1)) * x.error)
-    return Bounded(value, carried + size, False, [(x, lambda g: g * (exponent * power(x, exponent - 1)))])
+    steepness = np.where(x.error == 0, 0.0, np.abs(exponent * x.value ** (exponent - 1)))
+    parents = [(x, lambda g: g * (exponent * power(x, exponent - 1)))]
+    return Bounded(value, steepness * x.error + size, False, parents, steepness**2 * x.variance + size**2)
 
 
 def near(x: Bounded, point: float) -> Array:
@@ -89,7 +91,7 @@ def kinked(x: Bounded, *points: float) -> Bounded:
 
 def bent(x: Bounded, point: float) -> Bounded:
     """For a function whose slope has a corner at this point: its second gradient there is the kernel's choice."""
-    return Bounded(x.value, x.error, x.whole, [(x, lambda g: g + kinked(x, point) * 0)])
+    return Bounded(x.value, x.error, x.whole, [(x, lambda g: g + kinked(x, point) * 0)], x.variance)
 
 
 def absolute(x: Bounded) -> Bounded:
@@ -101,8 +103,9 @@ def clamp(x: Bounded, low: float = -math.inf, high: float = math.inf) -> Bounded
     corners = [bound for bound in (low, high) if math.isfinite(bound)]
     # A value that was rounded across a bound keeps its error.
     unsure = sum(np.where(near(x, corner), x.error, 0.0) for corner in corners)
+    unsure_variance = np.where(unsure, x.variance, 0.0)
     x = kinked(x, *corners)
-    return select((x.value < low) | (x.value > high), np.clip(x.value, low, high), x).allowing(unsure)
+    return select((x.value < low) | (x.value > high), np.clip(x.value, low, high), x).allowing(unsure, unsure_variance)
 
 
 def relu(x: Bounded) -> Bounded:
@@ -111,8 +114,11 @@ def relu(x: Bounded) -> Bounded:
 
 def variance(x: Bounded, axis: int | tuple[int, ...] | None) -> Bounded:
     """The biased one, with its axes kept. Many kernels take the square of the mean from the mean of the squares."""
-    cancellation = square(x).mean(axis, keepdims=True).error if x.value.size else 0
-    return square(x - x.mean(axis, keepdims=True)).mean(axis, keepdims=True).allowing(cancellation)
+    centred = square(x - x.mean(axis, keepdims=True)).mean(axis, keepdims=True)
+    if not x.value.size:
+        return centred
+    squares = square(x).mean(axis, keepdims=True)
+    return centred.allowing(squares.error, squares.variance)
 
 
 def extreme(x: Bounded, axis: int, largest: bool) -> tuple[Bounded, Bounded]:

@@ -95,7 +95,8 @@ def recogniser(a: Attributes, w: Weights, x: Any, label: Array, step: int) -> Bo
     batch, _, _, steps = x.shape
     columns = _pool(f.tanh(_conv(w, "conv", x)), (2, 1)).reshape((batch, a.width, steps)).move_axis(2, 0)
     logits = _dense(w, "head", _lstm(a, w, columns))
-    return ctc_loss(Attributes(blank=0, reduction="mean"), logits, label, np.full(batch, steps), np.full(batch, 2))
+    options = Attributes(blank=0, reduction="mean", needs_wider_sums=False)
+    return ctc_loss(options, logits, label, np.full(batch, steps), np.full(batch, 2))
 
 
 def build_segmenter(c: Choices, fill: Fill) -> Call:

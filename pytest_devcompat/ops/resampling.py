@@ -84,7 +84,10 @@ def _weights(a: Attributes, size: int, count: int) -> Bounded:
         shares /= shares.sum(1, keepdims=True)
     pixels = np.clip(taps, 0, size - 1)[..., None] == np.arange(size)
     error = (gaps <= reach) * (np.abs(centres[:, None]) + reach**2)
-    return Bounded((shares[..., None] * pixels).sum(1), (error[..., None] * pixels).sum(1))
+    weights, errors = shares[..., None] * pixels, error[..., None] * pixels
+    # A centre's rounding moves each weight, and the polynomial's own roundings are of the size of `reach`.
+    variance = (gaps <= reach) * (centres[:, None] ** 2 + reach**2)
+    return Bounded(weights.sum(1), errors.sum(1), variance=(variance[..., None] * pixels).sum(1))
 
 
 def interpolate(a: Attributes, x: Bounded) -> Bounded:

@@ -55,7 +55,13 @@ def log_probabilities(x: Bounded, axis: int) -> Bounded:
 
 
 def softmax(a: Attributes, x: Bounded) -> Bounded:
-    powers = _powers(_shifted(x, a.axis))
+    shifted = _shifted(x, a.axis)
+    # The largest logit becomes exactly 0, however it was rounded. Its rounding moves the others instead.
+    first = np.argmax(x.value, a.axis, keepdims=True)
+    variance = shifted.variance + np.take_along_axis(shifted.variance, first, a.axis)
+    np.put_along_axis(variance, first, 0, a.axis)
+    shifted.variance = variance
+    powers = _powers(shifted)
     return powers / powers.sum(a.axis, keepdims=True)
 
 

@@ -7,7 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from pytest_devcompat.ops.bounded import ANY_FINITE, Bounded
-from pytest_devcompat.ops.dtypes import FORMATS, Array, FloatFormat, IntegerFormat, NumberFormat
+from pytest_devcompat.ops.dtypes import (
+    FORMATS,
+    HALVES,
+    LARGEST_EXACT_INTEGER,
+    Array,
+    FloatFormat,
+    IntegerFormat,
+    NumberFormat,
+)
 from pytest_devcompat.ops.sampled import QUANTILES, Sampled
 from pytest_devcompat.probing.outcome import Outcome, OwnFault
 from pytest_devcompat.worker.compare import mismatches, statistics
@@ -15,32 +23,63 @@ from pytest_devcompat.worker.compare import mismatches, statistics
 SAFETY = 4
 """A kernel may order and fuse its arithmetic otherwise than the reference does."""
 COARSER = {"float64": ("float32", "float16", "bfloat16"), "float32": ("float16", "bfloat16")}
+FEW_ROUNDINGS = 32
+"""Of a value's own size, which is an eighth of it in bfloat16. A running bound that stays below this is left alone."""
 BIAS_SAMPLES = 6
+LARGE_RESULT = 1024
+"""Values that are not zero."""
 HALF_PRECISION_EXCESS = 30
 """An error of this many bounds is more than a sloppy float32 function makes."""
 
 
-def tolerance(expected: Bounded, dtype: NumberFormat) -> Array:
+def tolerance(expected: Bounded, dtype: NumberFormat, safety: float = SAFETY) -> Array:
     chance = expected.slack if isinstance(expected, Sampled) else 0
     if isinstance(dtype, IntegerFormat):
         # Frameworks differ in what an overflow gives: it may wrap, saturate or move to a wider dtype.
-        overflows = (expected.value < dtype.lowest) | (expected.value > dtype.largest)
-        return np.where(overflows | (expected.error >= ANY_FINITE), np.inf, 0.0) + chance
-    roundoff: Array | float = dtype.roundoff
-    if expected.whole:
-        # Small integers are exact in any dtype. Float32's roundoff is left for kernels that work by transforms.
-        exact = expected.error <= 2.0**dtype.significand_bits
-        roundoff = np.where(exact, min(dtype.roundoff, FORMATS["float32"].roundoff), dtype.roundoff)
+        overflows = (expected.value < dtype.lowest) | (expected.value >= dtype.largest + 1)
+        is_open = overflows | (expected.error >= ANY_FINITE)
+        if (~is_open & (np.abs(expected.value) >= LARGEST_EXACT_INTEGER)).any():
+            raise OwnFault("the reference computes in float64, and cannot judge integers past 2**53")
+        return np.where(is_open, np.inf, 0.0) + chance
     with np.errstate(all="ignore"):
-        # Devices flush subnormal numbers to zero.
-        bound = SAFETY * (roundoff * expected.error + dtype.smallest_normal * (expected.error > 0)) + chance
+        bound = _rounding(expected, dtype, safety) + safety * _flushed(expected, dtype) + chance
     bound = np.where(np.isfinite(expected.value), bound, 0.0)
     if np.isnan(bound).any():
         raise OwnFault("the reference has no error bound for a finite value")
     return bound
 
 
+def _rounding(expected: Bounded, dtype: FloatFormat, safety: float) -> Array:
+    single = FORMATS["float32"].roundoff
+    roundoff: Array | float = dtype.roundoff
+    if expected.whole:
+        # Small integers are exact in any dtype. Float32's roundoff is left for kernels that work by transforms.
+        exact = expected.error <= 2.0**dtype.significand_bits
+        roundoff = np.where(exact, min(dtype.roundoff, single), dtype.roundoff)
+    running = safety * roundoff * expected.error
+    if dtype.name not in HALVES:
+        return running
+    # A kernel may also keep its sums in float32, and add to them one by one.
+    likely = SAFETY * (dtype.roundoff * np.sqrt(expected.variance) + single * expected.error)
+    likely = np.maximum(likely, FEW_ROUNDINGS * dtype.roundoff * np.abs(expected.value))
+    return np.where(likely < running, likely, running)
+
+
+def _flushed(expected: Bounded, dtype: FloatFormat) -> Array:
+    """Devices flush subnormal numbers to zero. That excuses single values, and not the whole of a large result."""
+    allowed = dtype.smallest_normal
+    sizes = np.abs(expected.value)
+    if np.count_nonzero(sizes) >= LARGE_RESULT:
+        largest = np.max(sizes, initial=0, where=np.isfinite(sizes))
+        smallest_step = 2 * dtype.roundoff * dtype.smallest_normal
+        allowed = min(allowed, max(largest / (4 * SAFETY), smallest_step))
+    return allowed * (expected.error > 0)
+
+
 def judge_values(name: str, observed: Array, expected: Bounded, dtype: NumberFormat) -> Outcome:
+    if observed.dtype.kind == "c":
+        return Outcome("wrong", "dtype", f"{name} is complex, expected {dtype.name}")
+    # An integer that this cast changes is past 2**53, and then no right answer is near it.
     observed = observed.astype(np.float64)
     if isinstance(expected, Sampled):
         return _judge_sample(name, observed, expected, dtype)
@@ -93,9 +132,12 @@ def bias(relative_errors: Sequence[float]) -> float | None:
 
 def _right_in(coarser: FloatFormat, observed: Array, expected: Bounded) -> bool:
     """A half-precision bound is so wide that it would excuse real faults, so there it gets no safety factor."""
-    if coarser.name == "bfloat16" and not np.array_equal(coarser.round(observed), observed, equal_nan=True):
-        return False
-    bound = tolerance(expected, coarser) / (1 if coarser.name == "float32" else SAFETY)
+    if coarser.name == "bfloat16":
+        # It has to bear the marks of bfloat16. Zeros are the same in every dtype.
+        is_rounded = np.array_equal(coarser.round(observed), observed, equal_nan=True)
+        if not (is_rounded and observed.any()):
+            return False
+    bound = tolerance(expected, coarser, SAFETY if coarser.name == "float32" else 1)
     return not mismatches(observed, expected.value, bound, np.inf, expected.may_be_nan).any()
 
 

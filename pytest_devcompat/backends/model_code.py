@@ -1,4 +1,4 @@
-"""Source text that the bindings of whole models share."""
+"""Source text that the bindings of whole models and of optimizers share."""
 
 from __future__ import annotations
 
@@ -39,3 +39,16 @@ def batch_of_step(a: Attributes) -> str:
     """The images and labels. Those of a model that has a `size` are cropped further at each `step`."""
     crop = f": {vars(a).get('size')} - step"
     return f"x[:, :, {crop}, {crop}], label[:, {crop}, {crop}]" if "size" in vars(a) else "x, label"
+
+
+def giving_gradients(a: Attributes) -> str:
+    """For Paddle and PyTorch. An optimizer's cell must depend on no other kernel, but a graph has to compute."""
+    if a.mode == "graph":
+        return """\
+def product(parameter, slope):
+    return parameter * slope
+
+def give_gradient(parameter, slope):
+    compiled(product)(parameter, slope).backward(tensor(np.ones(slope.shape), dtype_of(slope)))
+"""
+    return "def give_gradient(parameter, slope):\n    parameter.grad = slope\n"

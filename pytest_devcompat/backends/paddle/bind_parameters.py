@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pytest_devcompat.backends.checkpoint_code import REPORT_SKIPPED, cutting, saved_parameters
+from pytest_devcompat.backends.model_code import giving_gradients
 from pytest_devcompat.backends.record import Binding, Code
 from pytest_devcompat.ops.record import Attributes
 
@@ -64,8 +65,7 @@ def resume(a: Attributes) -> Code:
     }[a.optimizer]
     setup = f"""\
 {MODEL}
-def loss(parameter, slope):
-    return (parameter * slope).sum()
+{giving_gradients(a)}
 
 def train(steps, resumed=False):
     # Optimizer state is keyed by generated names, which must start afresh as they would in a new process.
@@ -76,7 +76,7 @@ def train(steps, resumed=False):
         if resumed:
             optimizer.set_state_dict(paddle.load("model.pdopt"))
         for step in steps:
-            {"compiled(loss)" if a.mode == "graph" else "loss"}(model.weight, slopes[step]).backward()
+            give_gradient(model.weight, tensor(to_numpy(slopes)[step], dtype_of(slopes)))
             optimizer.step()
             optimizer.clear_grad()
         paddle.save(model.state_dict(), "model.pdparams")

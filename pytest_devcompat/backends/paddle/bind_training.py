@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from pytest_devcompat.backends.model_code import giving_gradients
 from pytest_devcompat.backends.paddle.bind_parameters import MODEL
 from pytest_devcompat.backends.paddle.naming import MODULES
 from pytest_devcompat.backends.record import Code
@@ -31,12 +32,12 @@ def optimizer(constructor: str, a: Attributes) -> Code:
 model = model_like(weight=weight)
 model.set_state_dict({{"weight": weight}})
 optimizer = {made}
-for step in range({a.steps}):
-    {"compiled(loss)" if a.mode == "graph" else "loss"}(model.weight, slopes[step]).backward()
+for slope in to_numpy(slopes):
+    give_gradient(model.weight, tensor(slope, dtype_of(slopes)))
     optimizer.step()
     optimizer.clear_grad()
 return model.weight"""
-    return Code(body, f"{MODEL}\ndef loss(parameter, slope):\n    return (parameter * slope).sum()")
+    return Code(body, f"{MODEL}\n{giving_gradients(a)}")
 
 
 for op, (constructor, place) in OPTIMIZERS.items():

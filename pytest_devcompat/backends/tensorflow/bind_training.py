@@ -22,16 +22,25 @@ def restored(path, **examples):
     tf.train.Checkpoint(**variables).restore(path).assert_existing_objects_matched()
     return list(variables.values())
 """
-STEP = """\
+EAGER_STEP = """\
+def step(optimizer, variable, slope):
+    optimizer.apply_gradients([(slope, variable)])
+"""
+GRAPH_STEP = """\
 def slope_of(weight, slope):
     with tf.GradientTape() as tape:
         tape.watch(weight)
-        loss = tf.reduce_sum(weight * slope)
-    return tape.gradient(loss, weight)
+        product = weight * slope
+    return tape.gradient(product, weight)
 
 def step(optimizer, variable, slope):
-    optimizer.apply_gradients([({runner}(tf.identity(variable), slope), variable)])
+    optimizer.apply_gradients([(compiled(slope_of)(tf.identity(variable), slope), variable)])
 """
+
+
+def _step(a: Attributes) -> str:
+    """An optimizer's cell must depend on no other kernel, but a graph has to compute."""
+    return GRAPH_STEP if a.mode == "graph" else EAGER_STEP
 
 
 def _runner(a: Attributes, name: str) -> str:
@@ -73,7 +82,7 @@ def resume(a: Attributes) -> Code:
         "momentum": f"SGD({a.learning_rate}, {a.beta1})",
     }[a.optimizer]
     setup = f"""\
-{STEP.format(runner=_runner(a, "slope_of"))}
+{_step(a)}
 def train(steps, path=None):
     variable, optimizer = tf.Variable(weight + 7 if path else weight), tf.keras.optimizers.{optimizer}
     checkpoint = tf.train.Checkpoint(weight=variable, optimizer=optimizer)
@@ -112,7 +121,7 @@ variable, optimizer = tf.Variable(weight), tf.keras.optimizers.{name}({a.rate}, 
 for number in range({a.steps}):
     step(optimizer, variable, slopes[number])
 return tf.identity(variable)"""
-    return Code(body, STEP.format(runner=_runner(a, "slope_of")))
+    return Code(body, _step(a))
 
 
 for name in OPTIMIZERS:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from pytest_devcompat.backends.checkpoint_code import cutting, saved_parameters
+from pytest_devcompat.backends.model_code import giving_gradients
 from pytest_devcompat.backends.record import Code
 from pytest_devcompat.backends.table import Table
 from pytest_devcompat.backends.torch.naming import MODULES
@@ -16,9 +17,6 @@ BINDINGS = table.bindings
 MODEL = """\
 def model_like(**tensors):
     return nn.ParameterDict({name: torch.full_like(like, 7) for name, like in tensors.items()})
-
-def loss(parameter, slope):
-    return (parameter * slope).sum()
 """
 
 
@@ -68,6 +66,7 @@ def resume(a: Attributes) -> Code:
     }[a.optimizer]
     setup = f"""\
 {MODEL}
+{giving_gradients(a)}
 def train(steps, resumed=False):
     model = model_like(weight=weight)
     optimizer = torch.optim.{optimizer}
@@ -75,7 +74,7 @@ def train(steps, resumed=False):
     if resumed:
         optimizer.load_state_dict(torch.load("optimizer.pt", weights_only=True))
     for step in steps:
-        {_runner(a, "loss")}(model.weight, slopes[step]).backward()
+        give_gradient(model.weight, tensor(to_numpy(slopes)[step], dtype_of(slopes)))
         optimizer.step()
         optimizer.zero_grad()
     torch.save(model.state_dict(), "model.pt")
@@ -112,12 +111,12 @@ def optimizer(name: str, a: Attributes) -> Code:
 model = model_like(weight=weight)
 model.load_state_dict({{"weight": weight}})
 optimizer = torch.optim.{name}(model.parameters(), {options})
-for step in range({a.steps}):
-    {_runner(a, "loss")}(model.weight, slopes[step]).backward()
+for slope in to_numpy(slopes):
+    give_gradient(model.weight, tensor(slope, dtype_of(slopes)))
     optimizer.step()
     optimizer.zero_grad()
 return model.weight"""
-    return Code(body, MODEL)
+    return Code(body, f"{MODEL}\n{giving_gradients(a)}")
 
 
 for name in OPTIMIZERS:

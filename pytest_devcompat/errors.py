@@ -10,6 +10,10 @@ class SetupError(Exception):
     """The run cannot start. The message names the cause and the next step."""
 
 
+class Refusal(SetupError):
+    """Going on would put a file of the user's at risk. Nothing has been changed."""
+
+
 def unknown_name(what: str, name: str, valid: Iterable[str]) -> SetupError:
     """An error for a misspelt name, with the nearest valid ones."""
     valid = list(valid)

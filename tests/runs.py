@@ -87,6 +87,15 @@ def run_pytest(folder, *arguments, environment=None, python=sys.executable):
     return Run(folder, process.returncode, output, environment or dict(os.environ))
 
 
+def contents(folder):
+    """Every file, link and folder below it, to show that nothing has changed."""
+    found = {}
+    for path in folder.rglob("*"):
+        if "__pycache__" not in path.parts:
+            found[path] = os.readlink(path) if path.is_symlink() else path.is_dir() or path.read_bytes()
+    return found
+
+
 def with_modules(folder, **sources):
     """An environment in which these modules come before the installed ones."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -127,8 +136,8 @@ def with_softmax_fault(folder, body):
     return with_paddle_patched(folder, patch)
 
 
-def run_devcompat(folder, *arguments, environment=None):
+def run_devcompat(folder, *arguments, environment=None, through=()):
     folder.mkdir(parents=True, exist_ok=True)
     environment = {k: v for k, v in (environment or os.environ).items() if not k.startswith("PYTEST_")}
-    command = [sys.executable, "-m", "pytest_devcompat", *map(str, arguments)]
+    command = [*through, sys.executable, "-m", "pytest_devcompat", *map(str, arguments)]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

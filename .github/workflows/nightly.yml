@@ -4,6 +4,11 @@ on:
   schedule:
     - cron: "17 2 * * *"
   workflow_dispatch:
+    inputs:
+      accept:
+        description: From now on, forgive what this run shows
+        type: boolean
+        default: false
 
 permissions:
   contents: read
@@ -20,7 +25,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install .
-      - name: Fetch last night's results, which are the baseline
+      - name: Fetch last night's results, which hold the baseline
         uses: actions/cache/restore@v4
         with:
           path: devcompat-nightly
@@ -30,7 +35,7 @@ jobs:
         # If none can be probed, last night's reports must not pass for tonight's.
         run: |
           rm -f devcompat-nightly/matrix.md devcompat-nightly/matrix.html
-          devcompat nightly --discard
+          devcompat nightly --discard ${{ inputs.accept && '--accept' || '' }}
         env:
           PIP_NO_CACHE_DIR: "1" # together the releases would fill a runner's disk
       - name: Show the summary

@@ -13,6 +13,7 @@ import numpy as np
 
 from pytest_devcompat.assertions.framework import SHOWN_NAMES, Framework, framework_of, listed
 from pytest_devcompat.ops.dtypes import FORMATS
+from pytest_devcompat.worker.stand_ins import distance
 
 Checkpoint = Mapping[str, Any] | str | os.PathLike[str]
 
@@ -76,9 +77,14 @@ def _shape(value: Any) -> tuple[int, ...] | None:
 
 def _is_equal(framework: Framework, own: Any, stored: Any) -> bool:
     """But for the rounding of a model that has a narrower dtype."""
-    number_format, array = FORMATS.get(framework.calls.dtype_of(own)), framework.array(stored)
-    slack = 2 * number_format.roundoff if number_format else 0
-    return np.allclose(framework.array(own), array, slack, number_format.smallest_normal if number_format else 0, True)
+    dtype, found, wanted = framework.calls.dtype_of(own), framework.array(own), framework.array(stored)
+    number_format = FORMATS.get({"complex64": "float32", "complex128": "float64"}.get(dtype, dtype))
+    if not number_format:
+        return distance(wanted, found, dtype) == 0  # `allclose` would cast integers to floats
+    smallest_step = 2 * number_format.roundoff * number_format.smallest_normal
+    # A loader may flush single subnormal values, and not a whole parameter.
+    flushed = number_format.smallest_normal if found.any() else smallest_step
+    return np.allclose(found, wanted, 2 * number_format.roundoff, flushed, equal_nan=True)
 
 
 def _about_names(missing: list[str], unused: list[str], stored: int) -> Iterator[str]:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from pytest_devcompat.assertions.elsewhere import call_elsewhere
-from pytest_devcompat.assertions.framework import Framework, framework_of, percent
+from pytest_devcompat.assertions.framework import Framework, framework_of, percent, require_evidence
+from pytest_devcompat.assertions.judging import OTHER_SCALE, PassJudge
 from pytest_devcompat.assertions.passes import INPUT, MODEL, OUTPUT, PARAMETER, Edge, Pass, Recorder
 from pytest_devcompat.device import CPU
 from pytest_devcompat.machine.error_kinds import essence
 from pytest_devcompat.models.full_size import LIMITS
-from pytest_devcompat.worker.stand_ins import distance
 
 _NEXT_STEP = "`devcompat check SCRIPT` names the op, and tries ways round it."
 
@@ -28,8 +27,9 @@ def assert_matches_cpu(model: Any, *inputs: Any, backward: bool = True, toleranc
     framework = framework_of(model)
     arrays = [framework.array(value) if framework.layers.is_tensor(value) else value for value in inputs]
     expected = _pass_on_cpu(framework, model, arrays, backward)
-    if not any(edge.layer == MODEL and edge.side == OUTPUT for edge in expected.values):
-        raise AssertionError("the model returns no tensor, so there is nothing to compare")
+    outputs = [edge for edge in expected.values if edge.layer == MODEL and edge.side == OUTPUT and not edge.gradient]
+    require_evidence([expected.values[edge][0] for edge in outputs])
+    judge = PassJudge(expected, tolerance, lambda: _pass_on_cpu(framework, model, arrays, backward, OTHER_SCALE))
     own = copy.deepcopy(model)
     with framework.beside(model):
         framework.layers.move(own)
@@ -38,12 +38,14 @@ def assert_matches_cpu(model: Any, *inputs: Any, backward: bool = True, toleranc
         with framework.beside(model):
             observed = recorder.run(arrays, backward)
     except Exception as error:
+        _clear_helpers(framework, model, expected, backward, tolerance)
         layer, phase = _failing(recorder.found)
         message = essence(f"{type(error).__name__}: {error}")
         raise AssertionError(f"{names[layer]} fails in {phase}, and not on the CPU: {message}\n{_NEXT_STEP}") from error
-    if first := next(_differences(observed, expected, tolerance), None):
-        if next(_differences(_pass_on_cpu(framework, model, arrays, backward), expected, tolerance), None):
+    if first := next(judge.differences(observed), None):
+        if next(judge.differences(_pass_on_cpu(framework, model, arrays, backward)), None):
             raise AssertionError("two runs on the CPU differ too, so the model is random. Put it in evaluation mode.")
+        _clear_helpers(framework, model, expected, backward, tolerance)
         edge, apart, dtype = first
         advice = _NEXT_STEP
         if dtype == "float32" and apart <= LIMITS[dtype][1]:
@@ -51,49 +53,53 @@ def assert_matches_cpu(model: Any, *inputs: Any, backward: bool = True, toleranc
         raise AssertionError(f"{_told(edge, expected, names)} differs from the CPU's {percent(apart)}.\n{advice}")
 
 
-def _pass_on_cpu(framework: Framework, model: Any, inputs: list[Any], backward: bool) -> Pass:
+def _clear_helpers(framework: Framework, model: Any, expected: Pass, backward: bool, tolerance: float | None) -> None:
+    """The recorder multiplies, adds and sums tensors itself. No layer is blamed if that fails around an empty one."""
+    __tracebackhide__ = True
+    floats = [array for array, dtype in expected.values.values() if "float" in dtype and array.size]
+    if not floats:
+        return
+    empty = type("Identity", (framework.layers.LAYER,), {framework.backend.model_class[1]: _unchanged})
+    inputs = [np.nan_to_num(max(floats, key=np.size))]
+    try:
+        on_cpu = _pass_on_cpu(framework, empty(), inputs, backward)
+    except Exception:
+        return  # then this test tells nothing
+    try:
+        with framework.beside(model):
+            observed = Recorder(framework, empty(), on_cpu).run(inputs, backward)
+        fault = (
+            "its values are wrong" if any(PassJudge(on_cpu, tolerance, lambda: on_cpu).differences(observed)) else ""
+        )
+    except Exception as error:
+        fault = essence(f"{type(error).__name__}: {error}")
+    if fault:
+        raise AssertionError(
+            f"no layer could be judged, since the assertion's own arithmetic fails on this device: {fault}\n"
+            "`devcompat run --op=mul,add,sub,sum` names the op."
+        )
+
+
+def _unchanged(self: Any, x: Any) -> Any:
+    return x
+
+
+def _pass_on_cpu(framework: Framework, model: Any, inputs: list[Any], backward: bool, scale: float = 1) -> Pass:
     if framework.backend.one_device_per_process:
-        return call_elsewhere(framework, CPU, _pass_of_a_copy, model, inputs, backward)
+        return call_elsewhere(framework, CPU, _pass_of_a_copy, model, inputs, backward, scale)
     with framework.backend.module("runtime").using("cpu", None):
-        return _pass_of_a_copy(framework, model, inputs, backward)
+        return _pass_of_a_copy(framework, model, inputs, backward, scale)
 
 
-def _pass_of_a_copy(framework: Framework, model: Any, inputs: list[Any], backward: bool) -> Pass:
+def _pass_of_a_copy(framework: Framework, model: Any, inputs: list[Any], backward: bool, scale: float) -> Pass:
     model = copy.deepcopy(model)
     framework.layers.move(model)
-    return Recorder(framework, model).run(inputs, backward)
+    return Recorder(framework, model, scale=scale).run(inputs, backward)
 
 
 def _names(framework: Framework, model: Any) -> dict[str, str]:
     named = {name: f"layer {name} ({type(layer).__name__})" for name, layer in framework.layers.named_layers(model)}
     return named | {MODEL: type(model).__name__}
-
-
-def _differences(observed: Pass, expected: Pass, tolerance: float | None) -> Iterator[tuple[Edge, float, str]]:
-    """In the order of the CPU's pass, with each layer's parameters where the backward pass reached it."""
-    places = {edge: place for place, edge in enumerate(expected.values)}
-    reached = {edge.layer: place for edge, place in places.items() if edge.gradient and edge.side == OUTPUT}
-    for edge in sorted(
-        places, key=lambda e: reached.get(e.layer, places[e]) + 0.5 if e.side == PARAMETER else places[e]
-    ):
-        wanted, dtype = expected.values[edge]
-        apart = _apart(edge, observed.values[edge][0], wanted, dtype, expected) if edge in observed.values else np.inf
-        if not apart <= (LIMITS.get(dtype, (0,))[0] if tolerance is None else tolerance):
-            yield edge, apart, dtype
-
-
-def _apart(edge: Edge, observed: Any, wanted: Any, dtype: str, expected: Pass) -> float:
-    if not (edge.gradient and observed.shape == wanted.shape and np.isfinite(wanted).all() and wanted.size):
-        return distance(observed, wanted, dtype)
-    # By the whole norm: one value that rounds to the other side of a kink changes its own gradient entirely.
-    # A gradient that is zero but for rounding, as of a bias before a normalisation, is held to its neighbours' size.
-    beside = (v for e, (v, _) in expected.values.items() if e.layer == edge.layer and e.gradient and v.size)
-    scale = max(_typical(wanted), 0.01 * max(map(_typical, beside)))
-    return _typical(observed.astype(np.float64) - wanted) / (scale + 1e-30)
-
-
-def _typical(array: Any) -> float:
-    return float(np.sqrt(np.mean(np.square(array, dtype=np.float64))))
 
 
 def _told(edge: Edge, expected: Pass, names: dict[str, str]) -> str:

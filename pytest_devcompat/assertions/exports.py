@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pytest_devcompat.assertions.elsewhere import FailedElsewhere, call_elsewhere
-from pytest_devcompat.assertions.framework import Framework, framework_of, percent
+from pytest_devcompat.assertions.framework import Framework, framework_of, percent, require_evidence
 from pytest_devcompat.device import Device
 from pytest_devcompat.machine.error_kinds import essence
 from pytest_devcompat.models.full_size import LIMITS
@@ -48,8 +48,7 @@ def _compare(
     eager, tensors = copy.deepcopy(model), list(map(framework.tensor, inputs))
     framework.layers.set_training(eager, False)
     given, expected = _values(framework, tensors), _values(framework, eager(*tensors))
-    if not expected:
-        raise AssertionError("the model returns no tensor, so there is nothing to compare")
+    require_evidence([array for array, _ in expected])
     with tempfile.TemporaryDirectory() as folder:
         try:
             export = framework.backend.module("modes").export

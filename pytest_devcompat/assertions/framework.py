@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -61,6 +61,15 @@ def framework_of(model: Any) -> Framework:
             return framework
     able = (name for name in registry.NAMES if (registry.load(name).folder / "layers.py").exists())
     raise TypeError(f"expected a model of {' or '.join(able)}, and got {type(model).__name__}")
+
+
+def require_evidence(outputs: Sequence[Array]) -> None:
+    """Two sides that both give only NaN would agree."""
+    __tracebackhide__ = True
+    if not outputs:
+        raise AssertionError("the model returns no tensor, so there is nothing to compare")
+    if not any(np.isfinite(output).any() for output in outputs):
+        raise AssertionError("the model returns no finite value for these inputs, so there is nothing to compare")
 
 
 def listed(names: Iterable[object]) -> str:

@@ -45,8 +45,9 @@ class Pass:
 class Recorder:
     """The model is changed, so it has to be a copy."""
 
-    def __init__(self, framework: Framework, model: Any, earlier: Pass | None = None) -> None:
-        self._framework, self._model, self._earlier = framework, model, earlier
+    def __init__(self, framework: Framework, model: Any, earlier: Pass | None = None, scale: float = 1) -> None:
+        """`scale` is a factor of the upstream gradients."""
+        self._framework, self._model, self._earlier, self._scale = framework, model, earlier, scale
         self.found, self._counts = Pass(), Counter[tuple[str, str]]()
         for name, layer in framework.layers.named_layers(model):
             if re.search("Dropout|DropPath", type(layer).__name__):
@@ -85,7 +86,7 @@ class Recorder:
     def _upstream(self, number: int, output: Any) -> Any:
         values = np.random.RandomState(number).randint(1, 9, tuple(output.shape)) / 8
         signs = np.random.RandomState(number + 1000).choice((-1, 1), tuple(output.shape))
-        return self._framework.calls.tensor(values * signs, self._framework.calls.dtype_of(output))
+        return self._framework.calls.tensor(self._scale * values * signs, self._framework.calls.dtype_of(output))
 
     def _cross(self, layer: str, side: str, value: Any) -> Any:
         active = self.found.active

@@ -93,4 +93,12 @@ class _Run:
 
 
 def _values(framework: Framework, model: Any) -> dict[str, Array]:
-    return {name: framework.array(value).astype(np.float64) for name, value in framework.layers.named_parameters(model)}
+    arrays = {name: framework.array(value) for name, value in framework.layers.named_parameters(model)}
+    return {name: _widened(array) for name, array in arrays.items()}
+
+
+def _widened(array: Array) -> Array:
+    """Complex numbers keep their imaginary part, and integers all their digits."""
+    if array.dtype.kind in "biu":
+        return array.astype(np.int64)
+    return array.astype(np.result_type(array, np.float64))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
 import os
 import signal
@@ -11,6 +12,7 @@ from collections.abc import Sequence
 
 from pytest_devcompat import __version__
 from pytest_devcompat.errors import SetupError, unknown_name
+from pytest_devcompat.privacy import FilteredStream, hide_secrets
 
 FINE, FINDINGS, COULD_NOT_RUN = 0, 1, 2
 COMMANDS = {
@@ -36,12 +38,17 @@ COMMANDS = {
 def main(words: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if words is None else words)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.redirect_stderr(FilteredStream(sys.stderr)):
+        return _status_of(words)
+
+
+def _status_of(words: list[str]) -> int:
     try:
         return _dispatch(words)
     except SetupError as error:
         from pytest_devcompat.matrix.reports.wording import one_line
 
-        print(f"devcompat: {one_line(str(error))}", file=sys.stderr)
+        print(f"devcompat: {one_line(hide_secrets(str(error)))}", file=sys.stderr)
     except BrokenPipeError:  # as under `head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

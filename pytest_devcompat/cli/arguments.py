@@ -26,6 +26,11 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def add_allow_writes(parser: argparse.ArgumentParser) -> None:
+    text = "let the job really write and remove files. Default: its writes are thrown away"
+    parser.add_argument("--allow-writes", action="store_true", help=text)
+
+
 def add_subject(parser: argparse.ArgumentParser, metavar: str, text: str) -> None:
     parser.add_argument("first", nargs="?", metavar="MATRIX", help=f"{MATRIX_HELP}. Default: {USUAL_REPORT}")
     parser.add_argument("second", nargs="?", metavar=metavar, help=text)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 from dataclasses import asdict
 
 from pytest_devcompat.cli import FINDINGS, FINE
-from pytest_devcompat.cli.arguments import add_json, positive
+from pytest_devcompat.cli.arguments import add_allow_writes, add_json, positive
 from pytest_devcompat.cli.jobs import add_job, cap_of, job_of
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.guarding.view import file_view
 from pytest_devcompat.machine import memory
 from pytest_devcompat.machine.jobs.batch import PLACEHOLDER, Trial, largest_that_fits, try_batch
+from pytest_devcompat.probing.workers.supervisor import Supervisor
 
 EXAMPLE = f"devcompat batch -- python train.py --steps=3 --batch-size={PLACEHOLDER}"
 
@@ -27,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--duration", type=positive(float), metavar="SECONDS", help="a job that lasts so long fits, and is ended"
     )
+    add_allow_writes(parser)
     add_json(parser)
     add_job(parser, "end a try that takes more host memory. Default: half of what is free")
 
@@ -38,11 +42,17 @@ def main(arguments: argparse.Namespace) -> int:
     trials: list[Trial] = []
 
     def fits(batch: int) -> bool:
-        trials.append(trial := try_batch(command, batch, cap, arguments.duration, any(tried.fits for tried in trials)))
+        # Each try gets a new view, or it would resume from the checkpoint of the one before.
+        with file_view(supervisor.new_folder(), arguments.allow_writes, command[1:]) as view:
+            if view.limit and not trials:
+                say(f"warning: {view.limit}")
+            trial = try_batch(command, batch, cap, arguments.duration, any(tried.fits for tried in trials), view)
+        trials.append(trial)
         say(f"{batch} {'fits' if trial.fits else 'does not fit'}: {trial.why}")
         return trial.fits
 
-    largest = largest_that_fits(fits, arguments.start, arguments.most)
+    with contextlib.closing(Supervisor()) as supervisor:
+        largest = largest_that_fits(fits, arguments.start, arguments.most)
     if arguments.json:
         findings = [] if largest else [{"kind": "out-of-memory", "message": trials[-1].why}]
         show_json({"findings": findings, "batch": largest, "trials": list(map(asdict, trials))})

@@ -62,7 +62,8 @@ def main(arguments: argparse.Namespace) -> int:
         say(f"{framework} {version}: {results[version]}")
         return {SHOWS: True, PASSES: False}.get(results[version])
 
-    bisection = Bisection(_versions(arguments, framework, environments), shows)
+    versions = _versions(arguments, framework, environments)
+    bisection = Bisection(versions, shows)
     turns = bisection.turns([matrix["targets"][other["target"]]["version"] for other, _ in found])
     tested, unsteady = bisection.tested, is_unsteady(finding, known_defects())
     if len(tested) < 2:
@@ -75,7 +76,11 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         show([(f"{cell['op']} {cell['phase']}, {finding['verdict']}: {finding['message']}", "plain")])
         show(_conclusion(framework, turns, tested, unsteady))
-    return FINDINGS if bisection.results[tested[-1]] else FINE
+    if bisection.results[tested[-1]]:
+        return FINDINGS
+    if tested[-1] != versions[-1]:
+        raise SetupError(f"{framework} {versions[-1]} could not be tested, so it may have it. Name another with --to.")
+    return FINE
 
 
 def _of_one_failure(

@@ -18,9 +18,11 @@ from pytest_devcompat.cli.output import say
 from pytest_devcompat.cli.trace import add_script, traced
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.folder import write_whole
+from pytest_devcompat.matrix.folder import ReportFolder
+from pytest_devcompat.matrix.query import Selection
 from pytest_devcompat.matrix.stored import open_matrix
 from pytest_devcompat.models.wording import overview
+from pytest_devcompat.own_files import NEEDS
 from pytest_devcompat.plugin.options import OPTIONS, flag
 from pytest_devcompat.words import words_in
 
@@ -37,10 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     for word in set(words_in(arguments.device)) - {"all"}:
         Device.parse(word)
-    arguments.report.mkdir(parents=True, exist_ok=True)
-    found = traced(arguments)
     needs_file, matrix_file = (arguments.report.absolute() / name for name in ("needs.json", "matrix.json"))
-    write_whole(needs_file, found.needs.as_text())
+    ReportFolder(arguments.report, "--report").check()
+    NEEDS.check(arguments.report / needs_file.name, "--report")
+    found = traced(arguments)
+    arguments.report.mkdir(parents=True, exist_ok=True)
+    NEEDS.write(needs_file, found.needs.as_text(), "--report")
     say(f"{overview(found.needs)}; probing them")
     options = [f"{flag(name)}={value}" for name in _PASSED_ON for value in getattr(arguments, name)]
     options += [
@@ -50,7 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
     ]
     _probe(options)
     stored = open_matrix(matrix_file if arguments.report.is_absolute() else arguments.report)
-    return tell(found.needs, stored, stored.matrix["targets"], arguments.json, found.warnings)
+    return tell(found.needs, stored, Selection(), arguments.json, found.warnings)
 
 
 def _probe(options: list[str]) -> None:

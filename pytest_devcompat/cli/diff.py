@@ -1,4 +1,7 @@
-"""Shows regressions, fixes, changed findings and lost coverage. Exits with 1 if anything changed for the worse."""
+"""Shows regressions, fixes, changed findings and lost coverage.
+
+Exits with 1 if anything changed for the worse, or NEW has a failure that OLD does not hold.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,7 @@ from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.matrix.comparing.changes import Change
 from pytest_devcompat.matrix.comparing.diff import TargetDiff, count, diff, has_worsened
 from pytest_devcompat.matrix.decoding import without_garbage_collection
+from pytest_devcompat.matrix.evidence import gaps_in_comparison
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import Selection, matches
 from pytest_devcompat.matrix.records import Matrix
@@ -21,6 +25,7 @@ from pytest_devcompat.matrix.reports.markdown import comparison_blocks, fitted, 
 from pytest_devcompat.matrix.reports.text import comparison_lines
 from pytest_devcompat.matrix.reports.wording import tally
 from pytest_devcompat.matrix.stored import Stored
+from pytest_devcompat.privacy import hide_secrets
 from pytest_devcompat.probing.earlier_cases import open_for_comparing
 from pytest_devcompat.probing.knowledge import known_defects
 from pytest_devcompat.words import words_in
@@ -54,6 +59,11 @@ def main(arguments: argparse.Namespace) -> int:
         )
         raise SetupError(f"no two targets share a framework and a kind of device: {', and '.join(having)}.")
     comparisons = [target.summary() for target in diffs]
+    if not has_worsened(comparisons) and (gaps := list(gaps_in_comparison(before, after, diffs, ops))):
+        raise SetupError(
+            f"cannot tell whether {new.path} is worse than {old.path}: {'; '.join(gaps)}. "
+            "Compare whole runs that probed the same cells."
+        )
     notes = [f"{stored.path} is from a run that was stopped" for stored in (old, new) if not stored.matrix["complete"]]
     notes += [f"{new.path} had a problem: {problem}" for problem in new.matrix["problems"]]
     compared = {target.before for target in diffs}
@@ -78,7 +88,7 @@ def main(arguments: argparse.Namespace) -> int:
         )
     elif arguments.markdown:
         blocks = [f"## Device compatibility: {tally(comparisons)}", *comparison_blocks(comparisons), *map(text, notes)]
-        sys.stdout.buffer.write(fitted(blocks).encode())
+        sys.stdout.buffer.write(hide_secrets(fitted(blocks)).encode())
     else:
         show([*comparison_lines(comparisons, new.folder, arguments.all), *((f"note: {n}", "plain") for n in notes)])
     return FINDINGS if has_worsened(comparisons) else FINE

@@ -15,6 +15,7 @@ from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.machine.error_kinds import essence
+from pytest_devcompat.own_files import DOCTOR_SUMMARY, sealed
 from pytest_devcompat.probing.doctor.links import Chain, Examination, broken_numpy
 from pytest_devcompat.probing.doctor.report import as_json, lines_of, summary_of
 from pytest_devcompat.words import words_in
@@ -38,13 +39,15 @@ def main(arguments: argparse.Namespace) -> int:
     for name in ("device", "framework", "python"):
         if not all(value.strip(", ") for value in getattr(arguments, name)):
             raise SetupError(f"--{name} is empty. Give it a value, or leave it out.")
+    if arguments.summary:
+        DOCTOR_SUMMARY.check(arguments.summary, "--summary")
     exam = _own_numpy(arguments) or _examined(arguments)
     if arguments.json:
         show_json(as_json(exam))
     else:
         show(lines_of(exam))
     if arguments.summary:
-        arguments.summary.write_text(summary_of(exam), encoding="utf-8")
+        DOCTOR_SUMMARY.write(arguments.summary, sealed(summary_of(exam)), "--summary")
         say(f"summary: {arguments.summary}")
     return FINDINGS if exam.faults else FINE
 

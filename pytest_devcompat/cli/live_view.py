@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
+import threading
+import time
 from typing import TextIO
 
 from rich.console import Console
@@ -15,11 +18,14 @@ from pytest_devcompat.machine.jobs.page import value_in_words
 from pytest_devcompat.machine.jobs.samples import Sampler, Series
 from pytest_devcompat.machine.jobs.soak import duration_in_words
 from pytest_devcompat.machine.logs.reading import decoded
+from pytest_devcompat.privacy import OutputFilter, scrubber
 
 PLAIN_SECONDS = 30
 """Between two lines of figures, where there is no terminal."""
 SPARKS, PLAIN_SPARKS, SPARK_COUNT = "▁▂▃▄▅▆▇█", "_.-=*#", 30
 LONGEST_UNENDED = 1 << 16
+QUESTION_SECONDS = 1
+"""A line that stays unended for so long may be a question to the user, and is shown."""
 
 
 class LiveView:
@@ -30,8 +36,18 @@ class LiveView:
             self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
         self._unended, self._next_line = b"", float(PLAIN_SECONDS)
+        self._filter, self._lock, self._last_output = OutputFilter(scrubber()), threading.Lock(), 0.0
 
     def show_output(self, block: bytes) -> None:
+        with self._lock:
+            self._last_output = time.monotonic()
+            self._show(self._filter.feed(block))
+
+    def _show_held_output(self) -> None:
+        with self._lock:
+            self._show(self._filter.flush())
+
+    def _show(self, block: bytes) -> None:
         if not (self._live and self._stream.isatty()):
             self._stream.buffer.write(block)
             self._stream.flush()
@@ -42,6 +58,9 @@ class LiveView:
             self._console.print(Text.from_ansi(decoded(lines).replace("\r\n", "\n").rstrip("\r")), soft_wrap=True)
 
     def show_usage(self, sampler: Sampler) -> None:
+        if time.monotonic() - self._last_output > QUESTION_SECONDS:
+            with contextlib.suppress(OSError, ValueError):  # a closed terminal must not end the watch
+                self._show_held_output()
         series = dict(sampler.series)
         if self._live:
             table = Table("", "now", "peak", f"over {duration_in_words(sampler.seconds)}", box=None)
@@ -57,8 +76,10 @@ class LiveView:
             say(f"devcompat soak, {duration_in_words(sampler.seconds)}: {figures}")
 
     def close(self) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            self._show_held_output()
         if self._live:
-            self.show_output(b"\n" if self._unended else b"")
+            self._show(b"\n" if self._unended else b"")
             self._live.stop()
 
     def _sparks(self, series: Series) -> str:

@@ -25,14 +25,18 @@ from pytest_devcompat.words import words_in
 USUAL_FOLDER = Path("devcompat-nightly")
 _PASSED_ON = {"device": "cpu", "op": ANY, "dtype": ANY, "mode": ANY, "level": "default", "seed": "0", "timeout": ""}
 """With their defaults, which are always given: an option that is left out would be as in the baseline."""
-_STATUS_WORDS = {FINE: ("Nothing became worse.", "green"), WORSE: ("FAILED: see the releases marked so.", "red")}
+_STATUS_WORDS = {
+    FINE: ("Nothing became worse.", "green"),
+    WORSE: ("FAILED: see the releases marked so. They fail until they are mended, or a night has --accept.", "red"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     releases = "; ".join(f"{name}=={','.join(versions)}" for name, versions in NIGHTLY.items())
     parser.add_argument("releases", nargs="*", metavar="FRAMEWORK[==VERSIONS]", help=f"default: {releases}")
     parser.add_argument("--report", type=Path, default=USUAL_FOLDER, metavar="DIR", help=f"default: {USUAL_FOLDER}")
-    parser.add_argument("--baseline", type=Path, metavar="MATRIX", help="default: each release's last run in DIR")
+    parser.add_argument("--baseline", type=Path, metavar="MATRIX", help="default: each release's last accepted run")
+    parser.add_argument("--accept", action="store_true", help="from tomorrow on, forgive what tonight's run shows")
     for name, default in _PASSED_ON.items():
         text = f"as for `run`. Default: {default or 'as there'}"
         parser.add_argument(f"--{name}", action="append", metavar=OPTIONS[name][0], help=text)
@@ -73,5 +77,5 @@ def run_nightly(arguments: argparse.Namespace) -> tuple[Nightly, Report | None]:
     if arguments.baseline:
         open_matrix(arguments.baseline)
     environments = Environments(arguments.cache, arguments.python, say)
-    nightly = Nightly(arguments.report, environments, options, arguments.baseline, say)
+    nightly = Nightly(arguments.report, environments, options, arguments.baseline, arguments.accept, say)
     return nightly, nightly.run(releases, arguments.discard)

@@ -12,12 +12,13 @@ from rich.console import Console
 from pytest_devcompat.matrix.records import Cell, Finding
 from pytest_devcompat.matrix.reports.wording import one_line
 from pytest_devcompat.matrix.summary import Line
+from pytest_devcompat.privacy import hide_secrets, scrubber
 
 
 def show(lines: Iterable[Line]) -> None:
     console, encoding = Console(), sys.stdout.encoding or "utf-8"
     for text, style in lines:
-        printable = one_line(text).encode(encoding, "backslashreplace").decode(encoding)
+        printable = one_line(hide_secrets(text)).encode(encoding, "backslashreplace").decode(encoding)
         if console.is_terminal and style != "plain":
             console.out(printable, style=style, highlight=False)
         else:
@@ -26,11 +27,11 @@ def show(lines: Iterable[Line]) -> None:
 
 
 def show_json(value: Any) -> None:
-    print(json.dumps(value), flush=True)
+    print(json.dumps(scrubber().hide_in(value)), flush=True)
 
 
 def say(text: str) -> None:
-    print(one_line(text), file=sys.stderr, flush=True)
+    print(one_line(hide_secrets(text)), file=sys.stderr, flush=True)
 
 
 def place_of(cell: Cell) -> dict[str, str]:

@@ -12,7 +12,7 @@ from pytest_devcompat.cli.output import show
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.gathering import open_all
 from pytest_devcompat.matrix.reports.wording import counted
-from pytest_devcompat.releases.publishing import publish
+from pytest_devcompat.releases.publishing import check_output, publish
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +26,7 @@ def main(arguments: argparse.Namespace) -> int:
     if not re.fullmatch(r"\w[\w.-]*", arguments.name) or arguments.name == "defects":
         raise SetupError(f"cannot use the name {arguments.name!r}. Give a plain word, as in cpu.")
     if not arguments.matrices:
+        check_output(arguments.output, arguments.name)
         defaults = argparse.ArgumentParser()
         nightly.add_arguments(defaults)
         if not nightly.run_nightly(defaults.parse_args([]))[1]:

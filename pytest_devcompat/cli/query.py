@@ -20,8 +20,10 @@ from pytest_devcompat.cli.needs import tell
 from pytest_devcompat.cli.output import flat, show, show_json
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.decoding import without_garbage_collection
+from pytest_devcompat.matrix.evidence import gaps_in_answer
 from pytest_devcompat.matrix.naming import names_of
-from pytest_devcompat.matrix.query import Answer, answers, cells_of_op
+from pytest_devcompat.matrix.query import Answer, Selection, answers, cells_of_op
+from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.matrix.summary import Line, describe
 from pytest_devcompat.models.needs import read_needs
@@ -44,26 +46,37 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.needs:
         if op or any(getattr(arguments, name) for name in CELL_FILTERS):
             raise SetupError("a needs file names the ops, dtypes and modes itself. Leave those out, or --needs.")
-        targets = selection_of(arguments, TARGET_FILTERS, stored.matrix).targets(stored.matrix)
-        return tell(read_needs(arguments.needs), stored, targets, arguments.json)
-    if not words_in([op]):
+        selection = selection_of(arguments, TARGET_FILTERS, stored.matrix)
+        return tell(read_needs(arguments.needs), stored, selection, arguments.json)
+    ops = words_in([op])
+    if not ops:
         raise SetupError("name an op, as in: devcompat query conv2d --dtype=float16")
     matrix = stored.matrix
-    found = answers(
-        matrix, selection_of(arguments, _FILTERS, matrix).cells(matrix, cells_of_op(matrix, words_in([op])))
-    )
+    selection = selection_of(arguments, _FILTERS, matrix)
+    found = answers(matrix, selection.cells(matrix, cells_of_op(matrix, ops)))
     if not found:
         names = ", ".join(names_of(matrix["targets"]).values())
         raise SetupError(f"unknown: {stored.path} has no such cell of {op}. Its targets are {names}.")
-    stopped = ["the matrix is from a run that was stopped, so cells may be missing"] * (not matrix["complete"])
+    gaps = [gap for pattern in ops for gap in _gaps(matrix, pattern, selection)]
+    notes = list(gaps)
+    if not matrix["complete"]:
+        notes.append("the matrix is from a run that was stopped, so cells may be missing")
     if arguments.json:
-        show_json({"answers": list(map(_plain, found)), "notes": stopped})
+        show_json({"answers": list(map(_plain, found)), "notes": notes})
     else:
-        show(
-            [*(line for answer in found for line in _lines(answer, stored)), *((f"note: {n}", "red") for n in stopped)]
-        )
+        show(line for answer in found for line in _lines(answer, stored))
+        show((f"note: {note}", "red") for note in notes)
     words = {answer.word for answer in found}
-    return FINDINGS if words - {"yes", "unknown"} else COULD_NOT_RUN if "unknown" in words else FINE
+    if words - {"yes", "unknown"}:
+        return FINDINGS
+    return COULD_NOT_RUN if gaps or "unknown" in words else FINE
+
+
+def _gaps(matrix: Matrix, op: str, selection: Selection) -> Iterator[str]:
+    run = [cell for cell in cells_of_op(matrix, [op]) if cell["verdict"] != "not-run"]
+    for options in gaps_in_answer(selection, lambda part: bool(part.cells(matrix, run))):
+        question = f"{op} {options}".strip()
+        yield f"unknown: no cell ran for {question}. Probe that with `devcompat run`, or leave it out"
 
 
 def _plain(answer: Answer) -> dict[str, object]:

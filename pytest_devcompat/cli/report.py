@@ -55,8 +55,12 @@ def main(arguments: argparse.Namespace) -> int:
     paths = {name: output if is_one else folder / f"{stem}{FORMATS[name].suffix}" for name in names or USUAL}
     if is_one and output.resolve() == source.resolve():
         raise SetupError(f"{output} is the matrix itself. Name another file.")
+    for name, path in paths.items():
+        FORMATS[name].kind.check(path, "--output")
     folder.mkdir(parents=True, exist_ok=True)
-    written = {name: str(write_report(report, name, path)) for name, path in paths.items()}
+    for name, path in paths.items():
+        write_report(report, name, path, "--output")
+    written = {name: str(path) for name, path in paths.items()}
     if arguments.json:
         odd = [vars(outlier) for outlier in report.outliers]
         show_json({"written": written, "problems": report.warnings, "counts": report.counts, "outliers": odd})

@@ -13,20 +13,21 @@ from pytest_devcompat.cli import COULD_NOT_RUN, FINDINGS, FINE
 from pytest_devcompat.cli.arguments import add_json
 from pytest_devcompat.cli.output import flat, show_json
 from pytest_devcompat.matrix.records import Matrix
-from pytest_devcompat.plugin.options import OPTIONS, flag
+from pytest_devcompat.plugin.options import OPTIONS, SWITCHES, flag
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, text) in OPTIONS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", action="append", default=[], metavar=metavar, help=text)
-    parser.add_argument("--resume", action="store_true", help="go on with the run in the report folder")
+    for name, text in SWITCHES.items():
+        parser.add_argument(f"--{name}", action="store_true", help=text)
     add_json(parser)
     parser.set_defaults(rest=[])
 
 
 def main(arguments: argparse.Namespace) -> int:
     options = [f"{flag(name)}={value}" for name in OPTIONS for value in getattr(arguments, name)]
-    options += [flag("resume")] * arguments.resume
+    options += [flag(name) for name in SWITCHES if getattr(arguments, name)]
     witness = _Witness()
     with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
         code = pytest.main(["--devcompat", *options, *arguments.rest], plugins=[witness])

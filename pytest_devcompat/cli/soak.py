@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import json
 import sys
 from pathlib import Path
 
-from pytest_devcompat.cli import FINDINGS, FINE
+from pytest_devcompat.cli import COULD_NOT_RUN, FINDINGS, FINE
 from pytest_devcompat.cli.arguments import USUAL_REPORT, add_json, positive
 from pytest_devcompat.cli.jobs import add_job, cap_of, job_of
 from pytest_devcompat.cli.live_view import LiveView
 from pytest_devcompat.cli.output import show, show_json
-from pytest_devcompat.errors import SetupError
 from pytest_devcompat.machine.jobs.page import as_json, page
 from pytest_devcompat.machine.jobs.soak import Limits, soak
+from pytest_devcompat.machine.jobs.soak_files import SoakFiles
 from pytest_devcompat.machine.memory import parse_size
-from pytest_devcompat.matrix.folder import write_whole
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.reports.wording import one_line
+from pytest_devcompat.privacy import scrub
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,18 +38,11 @@ def main(arguments: argparse.Namespace) -> int:
     leak = parse_size(arguments.leak, "--leak")
     limits = Limits(arguments.interval, arguments.duration, arguments.warm_up, leak, cap_of(arguments))
     with contextlib.ExitStack() as stack:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            log = stack.enter_context(open(folder / "soak.log", "wb", buffering=0))
-        except OSError as error:
-            raise SetupError(f"cannot write to {folder}: {error.strerror}. Name another with --report=DIR.") from None
-        for name in ("soak.json", "soak.html"):  # or those of an earlier job would pass for this one's
-            (folder / name).unlink(missing_ok=True)
+        files = stack.enter_context(contextlib.closing(SoakFiles(folder)))
         view = stack.enter_context(contextlib.closing(LiveView(sys.stderr if arguments.json else sys.stdout)))
 
         def on_output(block: bytes) -> None:
-            with contextlib.suppress(OSError):
-                log.write(block)
+            files.add_output(block)
             view.show_output(block)
 
         result = soak(command, limits, on_output, view.show_usage)
@@ -59,6 +50,7 @@ def main(arguments: argparse.Namespace) -> int:
         show_json(as_json(result))
     else:
         show([("", "plain"), *result.lines(), (f"report: {folder / 'soak.html'}", "bold")])
-    write_whole(folder / "soak.json", json.dumps(as_json(result)) + "\n")
-    write_whole(folder / "soak.html", page(result, lambda text: scrub(one_line(text))))
-    return FINDINGS if result.has_failed else FINE
+    files.write_results(result, page(result, lambda text: scrub(one_line(text))))
+    if result.has_failed:
+        return FINDINGS
+    return COULD_NOT_RUN if result.lacks_evidence else FINE

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 from pathlib import Path
 
 from pytest_devcompat.cli import FINE
-from pytest_devcompat.cli.arguments import add_json, positive
+from pytest_devcompat.cli.arguments import add_allow_writes, add_json, positive
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.folder import write_whole
 from pytest_devcompat.models import trace
 from pytest_devcompat.models.answer import coverage
-from pytest_devcompat.models.needs import read_needs
 from pytest_devcompat.models.wording import overview
+from pytest_devcompat.own_files import NEEDS
 
 
 def add_script(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +22,7 @@ def add_script(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=positive(int), default=trace.STEPS, help=f"to trace. Default: {trace.STEPS}")
     text = f"for the script. Default: {trace.SECONDS}"
     parser.add_argument("--timeout", type=positive(float), default=trace.SECONDS, metavar="SECONDS", help=text)
+    add_allow_writes(parser)
     add_json(parser)
     parser.set_defaults(passed_on=[])
 
@@ -31,7 +30,14 @@ def add_script(parser: argparse.ArgumentParser) -> None:
 def traced(arguments: argparse.Namespace) -> trace.Trace:
     say(f"tracing {arguments.script} on the CPU")
     try:
-        found = trace.trace(arguments.script, arguments.passed_on, arguments.python, arguments.steps, arguments.timeout)
+        found = trace.trace(
+            arguments.script,
+            arguments.passed_on,
+            arguments.python,
+            arguments.steps,
+            arguments.timeout,
+            arguments.allow_writes,
+        )
     except trace.ScriptFailed as failure:
         for line in failure.output.splitlines():
             say(f"| {line}")
@@ -52,7 +58,7 @@ def main(arguments: argparse.Namespace) -> int:
     _check_output(arguments.output)
     found = traced(arguments)
     needs = found.needs
-    write_whole(arguments.output, needs.as_text())
+    NEEDS.write(arguments.output, needs.as_text(), "--output")
     lacking = sorted({need.api for need in needs.calls if not need.op})
     if arguments.json:
         about = dict(zip(("ops_in_catalogue", "ops"), coverage(needs), strict=True))
@@ -67,7 +73,4 @@ def main(arguments: argparse.Namespace) -> int:
 def _check_output(path: Path) -> None:
     if not path.parent.is_dir():
         raise SetupError(f"cannot write {path}: there is no folder {path.parent}.")
-    with contextlib.suppress(SetupError):
-        if not path.exists() or read_needs(path):
-            return
-    raise SetupError(f"{path} is there already, and is no needs file. Remove it, or name another with --output.")
+    NEEDS.check(path, "--output")

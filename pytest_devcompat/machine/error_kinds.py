@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 
 from pytest_devcompat.machine.signatures import Context, signature_of
+from pytest_devcompat.privacy import hide_secrets
 
 MACHINE_KINDS = ("out-of-memory", "device-fault", "missing-library", "driver-mismatch", "abi-mismatch")
 LONGEST_MESSAGE = 600
@@ -25,6 +26,7 @@ def kind_of(message: str) -> str:
 
 def essence(error: str) -> str:
     """One line, without stack dumps and without the details that change from run to run."""
+    error = hide_secrets(error)  # before it is cut, which could leave half of one
     error = _STACK_DUMP.split(_LEADING_APOLOGY.sub("", error))[0]
     name = error.partition(":")[0]
     if "Error Message Summary:" in error:

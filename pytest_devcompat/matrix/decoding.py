@@ -8,6 +8,7 @@ import json
 import re
 import typing
 from collections.abc import Iterator
+from functools import cache
 from sys import intern
 from types import UnionType
 from typing import Any, Literal, TypedDict, cast
@@ -16,6 +17,7 @@ import msgspec
 
 from pytest_devcompat.matrix.records import FORMAT, Cell, Finding, Matrix, Target, key_of
 from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS, VERDICTS
+from pytest_devcompat.privacy import scrubber
 
 _KEY = ("target", "op", "variant", "dtype", "mode", "phase")
 _REPEATED_TEXTS = (*_KEY, "api")
@@ -115,7 +117,26 @@ def _filled(head: dict[str, Any]) -> Matrix:
     matrix = cast(Matrix, _defaults(Matrix) | head)
     matrix["targets"] = {name: cast(Target, _defaults(Target) | t) for name, t in matrix["targets"].items()}
     matrix["cells"] = _cells(matrix)
+    _hide_secrets(matrix)
     return matrix
+
+
+def _hide_secrets(matrix: Matrix) -> None:
+    """Whoever wrote it may have left one in a message, and every report of it would pass that on."""
+    own = scrubber()
+    hide = cache(own.hide)
+    for name in ("problems", "notes", "baseline", "nights"):
+        if name in matrix:
+            matrix[name] = own.hide_in(matrix[name])
+    for target in matrix["targets"].values():
+        target["flags"] = own.hide_in(target["flags"])
+    for cell in matrix["cells"]:
+        if cell["reason"]:
+            cell["reason"] = hide(cell["reason"])
+        if cell["notes"]:
+            cell["notes"] = list(map(hide, cell["notes"]))
+        for finding in cell["findings"]:
+            finding["message"] = hide(finding["message"])
 
 
 def _mended(content: bytes) -> bytes:

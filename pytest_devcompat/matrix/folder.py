@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import re
@@ -16,16 +15,17 @@ from filelock import FileLock, Timeout
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.records import Cell, Matrix
+from pytest_devcompat.own_files import JUNIT, MARKDOWN, MATRIX, PAGE, SPREADSHEET, short_digest, write_whole
 
 _SCRIPT_NAME = re.compile(r"\w+_[0-9a-f]{10}\.py")
 _CELLS_IN_A_PART = 1000
-_RENDERED = ("matrix.html", "matrix.md", "matrix.csv", "matrix.xml")
+_REPORTS = {"matrix.html": PAGE, "matrix.md": MARKDOWN, "matrix.csv": SPREADSHEET, "matrix.xml": JUNIT}
 """The reports of an earlier matrix would pass for those of a new one."""
 
 
 def write_script(folder: Path, stem: str, text: str) -> str:
     """Returns its path from the matrix. The name follows the content, so an earlier matrix keeps its scripts."""
-    name = f"repro/{stem}_{hashlib.sha256(text.encode()).hexdigest()[:10]}.py"
+    name = f"repro/{stem}_{short_digest(text.encode())}.py"
     if not (folder / name).exists():
         write_whole(folder / name, text)
     return name
@@ -63,16 +63,31 @@ class ReportFolder:
 
     def __init__(self, path: Path, option: str = "--devcompat-report") -> None:
         """`option` is the one by which the user names another."""
-        self.path, self._option = path, option
+        self.path, self.option = path, option
         self.matrix_path = path / "matrix.json"
-        self._lock = FileLock(path / ".lock")
+        self.accepted_path = path / "matrix.baseline.json"
+        self._previous_path = path / "matrix.previous.json"
+        self._interrupted_path = path / "matrix.interrupted.json"
+        self._lock = FileLock(path / ".devcompat.lock")
         self._saved: Matrix | None = None
+        self._baseline: Path | None = None
+        self.is_its_own_baseline = False
+
+    def check(self) -> None:
+        """Refuses a folder in which a file of the user's has the name of one of our matrices."""
+        for path in (self.matrix_path, self.accepted_path, self._previous_path, self._interrupted_path):
+            MATRIX.check(path, self.option)
 
     def claim(self) -> None:
-        advice = f"Name another folder with {self._option}=DIR."
+        self.check()
+        self.lock(self.path / "repro")
+
+    def lock(self, *inner: Path) -> None:
+        """Makes the folder and these inner ones, and keeps other runs out."""
+        advice = f"Name another folder with {self.option}=DIR."
         try:
-            (self.path / "repro").mkdir(parents=True, exist_ok=True)
-            for folder in (self.path, self.path / "repro"):
+            for folder in (self.path, *inner):
+                folder.mkdir(parents=True, exist_ok=True)
                 tempfile.TemporaryFile(dir=folder).close()
             self._lock.acquire(timeout=0)
         except Timeout:
@@ -81,28 +96,49 @@ class ReportFolder:
             pass  # some network file systems have no locks
         except OSError as error:
             raise SetupError(f"cannot write to the report folder {self.path}: {error.strerror}. {advice}") from None
-        if self.matrix_path.is_dir():
-            raise SetupError(f"cannot write {self.matrix_path}: it is a folder. {advice}")
+
+    def take_baseline(self, named: Path) -> Path:
+        """The file to compare with, which this run will keep. The folder itself stands for its last accepted matrix."""
+        self.is_its_own_baseline = named.resolve() in (self.path.resolve(), self.matrix_path.resolve())
+        if not self.is_its_own_baseline:
+            self._baseline = named
+        elif self.accepted_path.is_file():
+            self._baseline = self.accepted_path
+        else:
+            self._baseline = self.last_whole_matrix() or self.matrix_path
+        return self._baseline
+
+    def keep_as_baseline(self, path: Path) -> None:
+        if path != self.accepted_path:
+            MATRIX.write(self.accepted_path, path.read_bytes(), self.option)
 
     def save(self, matrix: Matrix) -> None:
-        if not self._saved and self.matrix_path.exists():
-            earlier = self.matrix_path.read_bytes()
-            # An interrupted run must not push out the last whole matrix.
-            kept = "interrupted" if _is_incomplete(earlier) else "previous"
-            write_whole(self.path / f"matrix.{kept}.json", earlier)
-        for name in () if self._saved else _RENDERED:
-            (self.path / name).unlink(missing_ok=True)
+        if not self._saved:
+            self._put_earlier_results_aside()
         write_whole(self.matrix_path, json_parts(matrix))
         self._saved = matrix
 
     def last_whole_matrix(self) -> Path | None:
-        paths = (self.matrix_path, self.path / "matrix.previous.json")
+        paths = (self.matrix_path, self._previous_path)
         return next((path for path in paths if path.is_file() and not _is_incomplete(path.read_bytes())), None)
 
     def release(self) -> None:
         if self._saved:
             self._remove_unnamed_scripts(self._saved)
         self._lock.release()
+
+    def _put_earlier_results_aside(self) -> None:
+        if self._baseline and self.is_its_own_baseline:
+            self.keep_as_baseline(self._baseline)
+        if self.matrix_path.exists():
+            earlier = self.matrix_path.read_bytes()
+            # An interrupted run must not push out the last whole matrix.
+            kept = self._interrupted_path if _is_incomplete(earlier) else self._previous_path
+            is_the_baseline = self._baseline and self._baseline.resolve() == kept.resolve()
+            if self.is_its_own_baseline or not is_the_baseline:
+                write_whole(kept, earlier)
+        for name, kind in _REPORTS.items():
+            kind.remove(self.path / name)
 
     def _remove_unnamed_scripts(self, saved: Matrix) -> None:
         """Any JSON file here may be a matrix that the user keeps, in any encoding."""
@@ -111,8 +147,16 @@ class ReportFolder:
             texts = (path.read_bytes().replace(b"\0", b"") for path in others)
             named = {name.decode() for text in texts for name in re.findall(rb"repro\\?/(\w+\.py)", text)}
             named |= {f["repro"].removeprefix("repro/") for cell in saved["cells"] for f in cell["findings"]}
-            for script in filter(_SCRIPT_NAME.fullmatch, set(os.listdir(self.path / "repro")) - named):
-                (self.path / "repro" / script).unlink()
+            for name in set(os.listdir(self.path / "repro")) - named:
+                if _is_our_script(self.path / "repro" / name):
+                    (self.path / "repro" / name).unlink()
+
+
+def _is_our_script(path: Path) -> bool:
+    """Its name ends in the digest of its content, unless it is the user's or the user has edited it."""
+    if not _SCRIPT_NAME.fullmatch(path.name) or path.is_symlink() or not path.is_file():
+        return False
+    return path.stem.endswith(short_digest(path.read_bytes()))
 
 
 class _Completeness(msgspec.Struct):
@@ -124,15 +168,3 @@ def _is_incomplete(content: bytes) -> bool:
         return not msgspec.json.decode(content, type=_Completeness).complete
     except (msgspec.DecodeError, ValueError, RecursionError):
         return False
-
-
-def write_whole(path: Path, content: str | bytes | Iterator[bytes]) -> None:
-    """A reader, or a run that is killed, sees the old file or the new one."""
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    try:
-        content = content.encode() if isinstance(content, str) else content
-        with open(partial, "wb") as file:
-            file.writelines([content] if isinstance(content, bytes) else content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

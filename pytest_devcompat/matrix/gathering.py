@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.folder import ReportFolder, json_parts, write_whole
+from pytest_devcompat.matrix.folder import ReportFolder, json_parts
 from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.matrix.stored import ARCHIVE_ENDINGS, Stored, open_matrix
+from pytest_devcompat.own_files import MATRIX, write_whole
 
 
 def open_all(paths: Sequence[Path]) -> dict[str, Stored]:
@@ -34,7 +35,11 @@ def save_merged(matrix: Matrix, sources: Mapping[str, Stored], output: Path, opt
     is_file = output.suffix.lower() == ".json"
     folder = ReportFolder(output.parent if is_file else output, option)
     path = output if is_file else folder.matrix_path
-    folder.claim()
+    if path != folder.matrix_path:
+        MATRIX.check(path, option)
+        folder.lock()
+    else:
+        folder.claim()
     try:
         named: set[str] = set()
         copied: set[str] = set()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from pytest_devcompat.matrix.records import Cell, CellKey, Matrix, Timing, key_of
@@ -44,7 +44,7 @@ class Recorder:
         matrix["targets"] = dict(sorted(matrix["targets"].items(), key=lambda entry: entry[1].get("machine", "")))
         matrix["timings"] = [self._timings[key] for key in sorted(self._timings)]
         matrix["known_defects"] = {name: text for name, text in matrix["known_defects"].items() if name in named}
-        matrix["problems"] = [*matrix["problems"], *(self._emptiness(cells) if complete else ())]
+        matrix["problems"] = list(matrix["problems"])
         matrix["stale_known_defects"] = {
             target: stale
             for target, counts in sorted(self._known_but_passed.items())
@@ -52,22 +52,3 @@ class Recorder:
             if (stale := sorted(d for d, n in counts.items() if n >= STALE_AFTER_CASES and (target, d) not in shown))
         }
         return matrix
-
-    def _emptiness(self, cells: list[Cell]) -> Iterator[str]:
-        """A run that says nothing about a device must not look like good news."""
-        if not any(cell["cases"] for cell in cells):
-            if not self._matrix["problems"]:
-                reason = next((f" ({cell['reason']})" for cell in cells), "")
-                yield f"nothing was probed{reason}. Widen the selection of cells."
-            return
-        for target, record in self._matrix["targets"].items():
-            own = [cell for cell in cells if cell["target"] == target]
-            verdicts = {cell["verdict"] for cell in own}
-            never_tried = verdicts == {"not-run"} and self._matrix["problems"]
-            if record["device"] == "cpu" or not own or never_tried or any(cell["computed_on_device"] for cell in own):
-                continue
-            if "fallback" in verdicts or not verdicts - {"unsupported", "not-run"}:
-                yield (
-                    f"nothing ran on {record['device']} itself with {record['framework']}: each cell was refused, not "
-                    "run, or computed on the CPU. Check that the device's kernels are installed, or select more cells."
-                )

@@ -14,6 +14,8 @@ OUT_OF_TIME = "the time budget"
 NO_EFFECT = "mixed precision had no effect"
 """Starts the reason, or the note, of an amp cell that was computed in float32."""
 NOT_REACHED = "no case came through to this phase"
+HELPER_FAILS = "the probe's helper "
+"""Starts the reason of a cell that was not judged, since another op that its probe calls is at fault."""
 REFUSED = "refused: "
 """Starts the note of a cell whose invalid input met an error, as it should."""
 STORED_CASE = "stored"
@@ -107,7 +109,11 @@ class ChangeGroup(TypedDict):
     phases: list[str]
 
 
-class Comparison(TypedDict):
+class _OptionalInComparison(TypedDict, total=False):
+    compared: int
+
+
+class Comparison(_OptionalInComparison):
     before: str
     after: str
     environment: list[str]
@@ -156,6 +162,10 @@ row_of: Callable[[Cell], Row] = itemgetter("op", "variant", "dtype", "mode", "ph
 
 def refused_input(cell: Cell) -> bool:
     return any(note.startswith(REFUSED) for note in cell["notes"])
+
+
+def is_out_of_time(cell: Cell) -> bool:
+    return (cell["reason"] or "").startswith(OUT_OF_TIME)
 
 
 def rows_by_target(matrix: Matrix) -> dict[str, dict[Row, Cell]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import lzma
 import os
 import posixpath
@@ -10,16 +9,17 @@ import re
 import stat
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.decoding import NotAMatrix, decode
-from pytest_devcompat.matrix.folder import write_whole
 from pytest_devcompat.matrix.records import Matrix
+from pytest_devcompat.own_files import write_whole
+from pytest_devcompat.privacy import scrubber
 
 LARGEST_MEGABYTES = 400
 """About half a million cells."""
@@ -29,6 +29,7 @@ LARGEST_ARCHIVE_MEGABYTES = 2000
 ARCHIVE_ENDINGS = (".tar", ".tar.xz", ".txz", ".tar.gz", ".tgz", ".tar.bz2")
 
 _SCRIPT = re.compile(r"repro/[\w.+-]+\.py", re.ASCII)
+_QUOTED_MESSAGE = re.compile(rb"\nSEEN = .*")
 _CASE_FILE = re.compile(r"cases/[0-9a-f]+/\w+\.json", re.ASCII)
 
 
@@ -49,6 +50,18 @@ class Stored:
 
     def read(self, name: str) -> bytes | None:
         """A script or a case file. None if it was not carried along with the matrix."""
+        content = self._read_as_it_is(name)
+        return content and self._without_secrets(content)
+
+    def _without_secrets(self, script: bytes) -> bytes:
+        """The message that a script quotes is the only part of it that we did not make up."""
+        return _QUOTED_MESSAGE.sub(lambda line: self._hide(line[0]), script, count=1)
+
+    @cached_property
+    def _hide(self) -> Callable[[bytes], bytes]:
+        return cache(scrubber().hide_in_bytes)
+
+    def _read_as_it_is(self, name: str) -> bytes | None:
         if not self.has(name):
             return None
         if self.packed is not None:
@@ -77,19 +90,14 @@ class Stored:
 
     def copy(self, name: str, folder: Path) -> bool:
         """Whether the folder has the file afterwards. Its name follows its content, so one that is there stays."""
-        if not self.has(name):
+        destination = folder / name
+        if os.path.lexists(destination):
+            return self.has(name)
+        content = self.read(name)
+        if content is None:
             return False
-        destination = f"{folder}/{name}"
-        if name.startswith("cases/"):
-            os.makedirs(os.path.dirname(destination), exist_ok=True)
-        if self.packed is None:
-            with contextlib.suppress(OSError):  # it is there, or on another file system, or on one without links
-                os.link(f"{self.folder}/{name}", destination)
-                return True
-        if not os.path.exists(destination):
-            if (content := self.read(name)) is None:
-                return False
-            write_whole(Path(destination), content)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(destination, content)
         return True
 
     def _plain_files(self, name: str) -> set[str]:

@@ -10,7 +10,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_devcompat.matrix.naming import machine_of, names_of
-from pytest_devcompat.matrix.records import INHERITED, NO_EFFECT, OUT_OF_TIME, Cell, Finding, Matrix
+from pytest_devcompat.matrix.records import (
+    HELPER_FAILS,
+    INHERITED,
+    NO_EFFECT,
+    OUT_OF_TIME,
+    Cell,
+    Finding,
+    Matrix,
+    is_out_of_time,
+)
 from pytest_devcompat.matrix.verdicts import VERDICTS
 
 MOST_RED_GROUPS = 4
@@ -88,6 +97,7 @@ def summarise(
             *_counts(matrix),
             *_shortfall(matrix),
             *_without_effect(matrix),
+            *_unjudged(matrix, width),
             *_known(matrix, pairs, width),
         )
     ]
@@ -188,7 +198,7 @@ def _counts(matrix: Matrix) -> Iterator[str]:
 
 
 def _shortfall(matrix: Matrix) -> Iterator[str]:
-    unreached = sum((cell["reason"] or "").startswith(OUT_OF_TIME) for cell in matrix["cells"])
+    unreached = sum(map(is_out_of_time, matrix["cells"]))
     shortened = sum(any(note.startswith(OUT_OF_TIME) for note in cell["notes"]) for cell in matrix["cells"])
     if unreached or shortened:
         yield f"{OUT_OF_TIME} left {unreached} cells not run and cut {shortened} short; see --devcompat-budget"
@@ -197,6 +207,12 @@ def _shortfall(matrix: Matrix) -> Iterator[str]:
 def _without_effect(matrix: Matrix) -> Iterator[str]:
     for target in dict.fromkeys(c["target"] for c in matrix["cells"] if (c["reason"] or "").startswith(NO_EFFECT)):
         yield f"{NO_EFFECT} with {_name(matrix, target)}, so its amp cells were not run"
+
+
+def _unjudged(matrix: Matrix, width: int) -> Iterator[str]:
+    cells = (cell for cell in matrix["cells"] if (cell["reason"] or "").startswith(HELPER_FAILS))
+    if ops := dict.fromkeys(cell["op"] for cell in cells):
+        yield cut(f"some cells were not judged, since an op that their probes call fails: {', '.join(ops)}", 2 * width)
 
 
 def _known(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]], width: int) -> Iterator[str]:

@@ -9,7 +9,17 @@ from dataclasses import dataclass, field
 
 from pytest_devcompat.backends import registry
 from pytest_devcompat.matrix.naming import names_of
-from pytest_devcompat.matrix.records import INHERITED, NO_EFFECT, Cell, Finding, Matrix, Row, Target, rows_by_target
+from pytest_devcompat.matrix.records import (
+    INHERITED,
+    NO_EFFECT,
+    Cell,
+    Finding,
+    Matrix,
+    Row,
+    Target,
+    is_out_of_time,
+    rows_by_target,
+)
 from pytest_devcompat.models import full_size
 from pytest_devcompat.models.attributes import facts_of
 from pytest_devcompat.models.needs import Need, Needs
@@ -51,6 +61,14 @@ class Answer:
 
     def of_kind(self, *kinds: str) -> list[Item]:
         return [item for item in self.items if item.kind in kinds]
+
+    @property
+    def has_evidence(self) -> bool:
+        return bool(self.passed or self.of_kind(BLOCKER, LIKELY, FALLBACK, CAUTION))
+
+    def is_whole(self, needs: Needs) -> bool:
+        """Whether "no blocker" would be an answer, and not just a lack of one."""
+        return needs.complete and self.has_evidence and not self.of_kind(UNKNOWN)
 
 
 def answers(needs: Needs, matrix: Matrix, targets: Mapping[str, Target]) -> list[Answer]:
@@ -94,9 +112,7 @@ class _Judge:
         # The reference's finding has a condition and a small script, so it speaks for both.
         for cell, finding in _findings(whole):
             if not explained[cell["phase"], finding["verdict"] == "fallback"]:
-                minor = finding["verdict"] == "imprecise" or finding["blame"] == "seen-once"
-                kind_of_whole = CAUTION if minor else FALLBACK if finding["verdict"] == "fallback" else BLOCKER
-                yield Item(kind_of_whole, op, "at the script's own size", cell, finding)
+                yield Item(_kind_at_full_size(finding), op, "at the script's own size", cell, finding)
         yield from self._gaps(need, op, whole, small)
 
     def _cells(self, need: Need, one: Reduced) -> list[Cell]:
@@ -120,8 +136,10 @@ class _Judge:
             return (FALLBACK, "") if not own or own_verdicts else None
         if verdict == "wrong" and finding["known"]:
             return CAUTION, "a defect of the framework that the CPU has too; it may not touch your values"
-        if verdict not in (*_REFUSALS, "wrong") or finding["blame"] == "seen-once":
+        if verdict not in (*_REFUSALS, "wrong"):
             return CAUTION, ""
+        if finding["blame"] == "seen-once":
+            return (CAUTION, "") if finding["known"] else (LIKELY, "it failed once, and not when it was run again")
         if verdict in _REFUSALS and not own_verdicts & set(_REFUSALS):
             if own:
                 return CAUTION, "the script's own call passes, and others with its attributes fail"
@@ -135,10 +153,11 @@ class _Judge:
 
     def _gaps(self, need: Need, op: str, whole: list[Cell], small: list[tuple[Reduced, list[Cell]]]) -> Iterator[Item]:
         """A call counts as checked only if its values were, in every phase."""
-        compared = [
-            c for c in whole if c["verdict"] != "not-run" and not {full_size.RANDOM, full_size.TIED} & set(c["notes"])
-        ]
+        compared = [c for c in whole if c["verdict"] != "not-run" and full_size.NOT_COMPARED.isdisjoint(c["notes"])]
         if len(compared) == len(need.phases) or any(cell["findings"] for cell in whole):
+            return
+        if unreached := next(filter(is_out_of_time, whole), None):
+            yield Item(UNKNOWN, op, str(unreached["reason"]))
             return
         if not small:
             lacks = (
@@ -156,6 +175,14 @@ class _Judge:
                 )
             elif reasons and not reasons[0].startswith(NO_EFFECT):
                 yield Item(UNKNOWN, op, reasons[0])
+
+
+def _kind_at_full_size(finding: Finding) -> str:
+    if finding["verdict"] == "imprecise":
+        return CAUTION
+    if finding["verdict"] == "fallback":
+        return FALLBACK
+    return LIKELY if finding["blame"] == "seen-once" else BLOCKER
 
 
 def _turns_on_a_size(finding: Finding, one: Reduced) -> bool:

@@ -6,8 +6,8 @@ import pprint
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.models.call_source import CallSource
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.findings import script
 from pytest_devcompat.probing.outcome import Outcome
 from pytest_devcompat.probing.probe import Probe
@@ -77,7 +77,7 @@ def script_text(
         script.calls_code(probe.target.backend.folder / "calls.py"),
         own.text,
         wide.text.replace("def make_op(", "def make_op_for_cpu("),
-        *map(script.source_of, (stand_ins.made_up, stand_ins.distance)),
+        *map(script.source_of, (stand_ins.made_up, stand_ins.distance, stand_ins.lacks_a_row)),
         main,
     ]
     return "\n\n\n".join(part.strip() for part in parts) + "\n"

@@ -11,13 +11,14 @@ import msgspec
 import numpy as np
 
 from pytest_devcompat.matrix.folder import write_script
-from pytest_devcompat.matrix.privacy import scrub
-from pytest_devcompat.matrix.records import INHERITED, Cell, Finding
+from pytest_devcompat.matrix.records import HELPER_FAILS, INHERITED, Cell, Finding
+from pytest_devcompat.models import ties
 from pytest_devcompat.models.call_script import script_text
 from pytest_devcompat.models.call_source import CallSource, CannotRepeat
 from pytest_devcompat.models.needs import Need
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.dtypes import FORMATS, HALVES, Array
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing import judge
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.outcome import Outcome, Outcomes
@@ -26,12 +27,21 @@ from pytest_devcompat.probing.station import Station
 from pytest_devcompat.probing.workers.process import Message
 from pytest_devcompat.worker.stand_ins import distance, made_up
 
-LIMITS = {"float64": (1e-3, 2e-2), "float32": (1e-3, 2e-2), "float16": (2e-2, 0.1), "bfloat16": (0.1, 0.4)}
-"""The distance from the CPU's result up to which a result is right, and up to which it is imprecise."""
+LIMITS = {
+    **dict.fromkeys(("float64", "float32", "complex128", "complex64"), (1e-3, 2e-2)),
+    "float16": (2e-2, 0.1),
+    "bfloat16": (0.1, 0.15),
+}
+"""The distance from the CPU's result up to which a result is right, and up to which it is imprecise.
+
+Half the right result is 0.25 away, so no limit may come near that.
+"""
 NUDGES = 3
 RANDOM = "its values are random, so only its shape and where it ran were checked"
 TIED = "in half precision equal maxima leave this result open, so its values were not compared"
-_PICKS_ELEMENTS = ("max", "min", "sort", "topk", "median", "mode", "kthvalue", "unique")
+UNSTEADY = "a rounding of its inputs changes this result too much for its values to be compared"
+NOT_COMPARED = frozenset({RANDOM, TIED, UNSTEADY})
+"""The notes of a cell that is no evidence for the call's values."""
 
 
 def cells_of(need: Need, bench: Bench, probe: Probe) -> list[Cell]:
@@ -65,6 +75,8 @@ class _Comparison:
             raise CannotRepeat("the card ran out of memory; a probe may take only a part of it")
         failed = any(outcome.verdict not in ("pass", "timeout") for outcome in outcomes.values())
         again = self._outcomes(self._own, self._need.mode) if failed else {}
+        if failed:
+            self._clear_helper()
         cells: list[Cell] = []
         for phase in self._probe.phases:
             cell = self._probe.not_run(phase, None)
@@ -124,26 +136,44 @@ class _Comparison:
             name, dtype = self._result(place, number, source)
             if distance(array, expected, dtype) <= right:
                 continue
-            if self._is_random:
-                if array.shape == expected.shape:
-                    self._notes[RANDOM] = None
-                    continue
-            elif (
-                source is self._own
-                and self._has_ties
-                and (place or "float" not in dtype)
-                and array.shape == expected.shape
-            ):
-                self._notes[TIED] = None
-                continue
             if array.shape != expected.shape:
                 return Outcome("wrong", "shape", f"{name} has shape {array.shape}, and {expected.shape} on the CPU")
-            apart = distance(array, expected, dtype, self._slack[place][number])
-            message = f"{name} differs from the CPU's" + f" by {100 * apart:.2g}%" * (apart < 10)
+            if self._is_random:
+                self._notes[RANDOM] = None
+                continue
+            if self._has_ties and (place or "float" not in dtype):
+                apart = self._apart_but_for_ties(place, number, array, dtype)
+            else:
+                apart = self._apart_beyond_rounding(place, number, array, dtype, imprecise)
+            message = f"{name} differs from the CPU's" + (f" by {100 * apart:.3g}%" if apart < 10 else "")
             if apart > imprecise:
                 return Outcome("wrong", "value", message)
             worst = Outcome("imprecise", "precision", message) if apart > right else worst
         return worst
+
+    def _apart_beyond_rounding(self, place: int, number: int, array: Array, dtype: str, limit: float) -> float:
+        expected, slack = self._expected[place][number], self._slack[place][number]
+        apart = distance(array, expected, dtype, slack)
+        nonsense = expected / 2 if expected.dtype.kind == "f" else np.zeros_like(expected)
+        if apart <= limit and distance(nonsense, expected, dtype, slack) <= limit:
+            self._notes[UNSTEADY] = None
+        return apart
+
+    def _apart_but_for_ties(self, place: int, number: int, array: Array, dtype: str) -> float:
+        expected, untied = self._expected[place][number], self._without_ties[place][number]
+        if place == 0:
+            agrees = ties.pick_equal_values(array, expected, untied, self._arrays[0])
+            if agrees is None:
+                self._notes[TIED] = None
+            return np.inf if agrees is False else 0.0
+        x = self._arrays[self._own.trainable[number]]
+        found = ties.by_value(array, x)
+        apart = min(distance(found, ties.by_value(right, x), dtype) for right in (expected, untied))
+        # Some kernels give the whole gradient to each of the equal values.
+        if apart > LIMITS[dtype][0] and np.abs(array).sum(dtype="float64") > np.abs(expected).sum(dtype="float64"):
+            self._notes[TIED] = None
+            return 0.0
+        return apart
 
     def _result(self, place: int, number: int, source: CallSource) -> tuple[str, str]:
         tensor = self._need.tensors[source.trainable[number]] if place else source.results[number]
@@ -163,7 +193,7 @@ class _Comparison:
 
     @property
     def _has_ties(self) -> bool:
-        return self._is_half and any(word in (self._need.op or self._need.api).lower() for word in _PICKS_ELEMENTS)
+        return self._is_half and ties.picks_elements(self._need)
 
     @cached_property
     def _is_random(self) -> bool:
@@ -178,20 +208,38 @@ class _Comparison:
     def _slack(self) -> list[list[Array]]:
         """How far the CPU's own results move when its inputs are off by a rounding. No device can be held closer."""
         slack = [[np.zeros(array.shape, "float32") for array in arrays] for arrays in self._expected]
-        roundoff, random = (
-            max(FORMATS.get(self._probe.dtype, FORMATS["float32"]).roundoff, 2.0**-20),
-            np.random.default_rng(0),
-        )
-        for _ in range(NUDGES):
-            nudged = [
-                (a * (1 + roundoff * random.uniform(-1, 1, a.shape))).astype(a.dtype) if a.dtype.kind == "f" else a
-                for a in self._arrays
-            ]
-            for own, moved, expected in zip(slack, self._on_cpu(nudged), self._expected, strict=False):
+        roundoff = max(FORMATS.get(self._probe.dtype, FORMATS["float32"]).roundoff, 2.0**-20)
+        for seed in range(NUDGES):
+            for own, moved, expected in zip(slack, self._nudged_on_cpu(roundoff, seed), self._expected, strict=False):
                 for number, (a, b) in enumerate(zip(moved, expected, strict=True)):
                     with np.errstate(all="ignore"), contextlib.suppress(ValueError):
                         own[number] = np.fmax(own[number], 4 * np.abs(a.astype("float64") - b))
         return slack
+
+    @cached_property
+    def _without_ties(self) -> list[list[Array]]:
+        """The CPU's results for inputs that are moved by less than half precision can tell."""
+        return self._nudged_on_cpu(2.0**-14, 0)
+
+    def _nudged_on_cpu(self, share: float, seed: int) -> list[list[Array]]:
+        random = np.random.default_rng(seed)
+        nudged = [
+            (a * (1 + share * random.uniform(-1, 1, a.shape))).astype(a.dtype) if a.dtype.kind == "f" else a
+            for a in self._arrays
+        ]
+        return self._on_cpu(nudged)
+
+    def _clear_helper(self) -> None:
+        """An in-place call is given `x * 1`, since a framework lets nothing change an input that takes a gradient."""
+        if not (self._need.in_place and "float" in self._need.dtype):
+            return
+        x = msgspec.to_builtins(msgspec.structs.replace(self._need.tensors[0], trainable=self._need.backward))
+        api = f"{self._probe.target.backend.name}.Tensor.__mul__"
+        copying = Need(api, mode=self._need.mode, backward=self._need.backward, args=[x, 1], result=x)
+        control = _Comparison(copying, self._bench, self._probe)
+        for outcome in control._outcomes(control._own, copying.mode).values():
+            if outcome.verdict != "pass":
+                raise CannotRepeat(f"{HELPER_FAILS}x * 1 fails by itself ({outcome.message})")
 
     def _finding(self, phase: str, outcome: Outcome, again: Outcomes) -> Finding:
         repeats = phase in again and again[phase].signature == outcome.signature

@@ -14,6 +14,7 @@ from pytest_devcompat.backends import registry
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.decoding import NotAMatrix, as_utf8
 from pytest_devcompat.ops.dtypes import HALVES
+from pytest_devcompat.privacy import scrubber
 from pytest_devcompat.worker.tracing.values import parts_of
 
 FORMAT = 1
@@ -117,8 +118,8 @@ class Needs(msgspec.Struct):
 
     def as_text(self) -> str:
         """One line for each call."""
-        head = {name: getattr(self, name) for name in self.__struct_fields__ if name != "calls"}
-        calls = ",\n".join(msgspec.json.encode(call).decode() for call in self.calls)
+        head = scrubber().hide_in(msgspec.to_builtins(self))
+        calls = ",\n".join(msgspec.json.encode(call).decode() for call in head.pop("calls"))
         return f'{json.dumps(head, ensure_ascii=False)[:-1]}, "calls": [\n{calls}\n]}}\n'
 
 

@@ -38,6 +38,8 @@ class Reduced:
 def reduced(backend: Backend, need: Need) -> list[Reduced]:
     """Empty where the catalogue has no such op, or not in this dtype."""
     op = catalogue.OPS.get(need.op or "")
+    if any("complex" in tensor.dtype for tensor in (*need.tensors, *need.results)):
+        return []  # `abs` of a complex number has a real result, and is still another kernel
     if not op or need.dtype not in op.dtypes or not (binding := binding_of(backend, op.name, need.api)).api:
         return []
     ways: list[tuple[str, str, str]] = [(need.dtype, need.mode if need.mode in op.modes else "eager", "")]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import json
 import os
 import subprocess
@@ -16,10 +15,11 @@ import msgspec
 
 from pytest_devcompat.backends import registry
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.guarding.view import FileView, file_view, is_the_users
 from pytest_devcompat.machine.error_kinds import essence
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.models.needs import FORMAT, Need, Needs
 from pytest_devcompat.models.op_names import op_of
+from pytest_devcompat.privacy import hide_secrets, scrub
 from pytest_devcompat.probing.discovery.installs import find_installs
 from pytest_devcompat.probing.workers.launcher import Launchers
 from pytest_devcompat.probing.workers.process import LAUNCHER, ending
@@ -27,7 +27,6 @@ from pytest_devcompat.probing.workers.reaper import kill_group
 
 STEPS, SECONDS = 3, 600
 GRACE_SECONDS = 15
-WATCHED_FILES = 50_000
 SHOWN_LINES, SHOWN_FILES = 15, 5
 
 
@@ -47,7 +46,9 @@ class Trace:
     """About this machine's files, which have no place in the needs."""
 
 
-def trace(script: Path, arguments: Sequence[str], python: str | None, steps: int, seconds: float) -> Trace:
+def trace(
+    script: Path, arguments: Sequence[str], python: str | None, steps: int, seconds: float, allow_writes: bool
+) -> Trace:
     if not script.is_file():
         raise SetupError(f"{script} {'is a folder' if script.is_dir() else 'does not exist'}. Name a Python script.")
     with contextlib.closing(Launchers()) as launchers:
@@ -56,31 +57,41 @@ def trace(script: Path, arguments: Sequence[str], python: str | None, steps: int
             b for b in map(registry.load, (i.framework for i in installs)) if (b.folder / "tracing.py").exists()
         ]
         folder = launchers.supervisor.new_folder()
-        order = {"script": str(script), "arguments": list(arguments), "steps": steps, "seconds": seconds}
-        (folder / "order.json").write_text(json.dumps({**order, "backends": {b.name: b.package for b in backends}}))
-        before = _stamps(script)
         hidden = {name: value for backend in backends for name, value in backend.hide_accelerators.items()}
-        status = _run(launchers, installs[0].python, folder, hidden, seconds)
+        scratch, own_folders = launchers.supervisor.new_folder(), [script.absolute().parent]
+        with file_view(scratch, allow_writes, arguments, own_folders, shared=[folder]) as view:
+            order = {
+                "script": view.argument(str(script)),
+                "arguments": list(map(view.argument, arguments)),
+                "steps": steps,
+                "seconds": seconds,
+                "backends": {backend.name: backend.package for backend in backends},
+            }
+            (folder / "order.json").write_text(json.dumps(order))
+            status = _run(launchers, installs[0].python, folder, view, hidden, seconds)
+            warnings = _file_warnings(view)
         with open(folder / "log", "rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - (1 << 14)))
-            output = "\n".join(log.read().decode(errors="replace").splitlines()[-SHOWN_LINES:])
+            output = "\n".join(hide_secrets(log.read().decode(errors="replace")).splitlines()[-SHOWN_LINES:])
         found = json.loads((folder / "trace.json").read_bytes()) if (folder / "trace.json").exists() else {}
-    warnings = _file_warnings(found, [path for path, stamp in before.items() if _stamp(path) != stamp])
     if obstacle := _obstacle(found, status, seconds, [backend.name for backend in backends]):
-        raise ScriptFailed(f"{script} {obstacle}", "\n".join([output, *warnings]))
+        raise ScriptFailed(f"{script} {obstacle}", "\n".join(filter(None, [output, *warnings, view.advice])))
     return Trace(_needs(script, found, seconds), installs[0].python, warnings)
 
 
-def _run(launchers: Launchers, python: str, folder: Path, variables: dict[str, str], seconds: float) -> int | None:
+def _run(
+    launchers: Launchers, python: str, folder: Path, view: FileView, variables: dict[str, str], seconds: float
+) -> int | None:
     """None if it had to be killed."""
     (folder / "tmp").mkdir()
     with open(folder / "log", "wb") as log:
         process = subprocess.Popen(
-            [python, "-u", str(LAUNCHER), "--trace", str(folder)],
+            view.command([python, "-u", str(LAUNCHER), "--trace", str(folder)]),
+            cwd=view.folder,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            env={**os.environ, **variables, "TMPDIR": str(folder / "tmp")},
+            env={**os.environ, **variables, "TMPDIR": str(folder / "tmp"), **view.variables()},
             start_new_session=True,
         )
     launchers.supervisor.adopt(process.pid)
@@ -152,40 +163,18 @@ def _needs(script: Path, found: dict[str, Any], seconds: float) -> Needs:
     )
 
 
-def _stamps(script: Path) -> dict[str, tuple[int, int] | None]:
-    """Native code and other processes get past the guard, so their changes are at least reported."""
-
-    def files(root: Path) -> Any:
-        for parent, folders, names in os.walk(root):
-            folders[:] = [
-                name for name in folders if not name.startswith(".") and name not in ("__pycache__", "site-packages")
-            ]
-            yield from (os.path.join(parent, name) for name in names)
-
-    roots = dict.fromkeys((Path.cwd(), script.absolute().parent))
-    return {path: _stamp(path) for root in roots for path in itertools.islice(files(root), WATCHED_FILES)}
-
-
-def _stamp(path: str) -> tuple[int, int] | None:
-    with contextlib.suppress(OSError):
-        found = os.stat(path)
-        # Our own output may be redirected into a file here.
-        is_output = any(os.path.samestat(found, os.fstat(descriptor)) for descriptor in (1, 2))
-        return (0, 0) if is_output else (found.st_mtime_ns, found.st_size)
-    return None
-
-
-def _file_warnings(found: dict[str, Any], changed: list[str]) -> list[str]:
+def _file_warnings(view: FileView) -> list[str]:
+    changed = sorted(filter(is_the_users, view.changed_files()))
     groups = {
-        "the script would have changed these, which are as they were": found.get("spared", []),
-        "the script made these files": found.get("created", []),
-        "these changed during the trace, by native code or another process": changed,
+        "the script would have changed these, which are as they were": [p for p in changed if os.path.lexists(p)],
+        "the script made these, which were thrown away": [path for path in changed if not os.path.lexists(path)],
     }
+    warnings = [f"{text}: {_listed(paths)}" for text, paths in groups.items() if paths]
+    return [*warnings, view.limit] if view.limit else warnings
 
-    def listed(paths: list[str]) -> str:
-        shown = [
-            os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path for path in paths[:SHOWN_FILES]
-        ]
-        return ", ".join(shown) + f" and {len(paths) - SHOWN_FILES} more" * (len(paths) > SHOWN_FILES)
 
-    return [f"{text}: {listed(paths)}" for text, paths in groups.items() if paths]
+def _listed(paths: list[str]) -> str:
+    names = [os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path for path in paths]
+    shown = sorted(names, key=os.path.isabs)[:SHOWN_FILES]
+    more = f" and {len(paths) - SHOWN_FILES} more" if len(paths) > SHOWN_FILES else ""
+    return ", ".join(shown) + more

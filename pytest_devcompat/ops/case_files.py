@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from pytest_devcompat.ops.choices import Case
+from pytest_devcompat.own_files import CASES_FILE
 
 STORED = Path(__file__).with_name("stored_cases")
 STORED_COUNT = 20
@@ -27,7 +28,7 @@ def write(folder: Path, op: str, by_variant: Mapping[str, Sequence[Case]]) -> No
         rows = (json.dumps([case.get(name) for name in names], separators=(",", ":")) for case in cases)
         tables.append(f"{json.dumps(variant)}:[\n" + ",\n".join(rows) + "]")
     text = f'{{"choices":{json.dumps(names)},\n"variants":{{\n' + ",\n".join(tables) + "}}\n"
-    (folder / f"{op}.json").write_text(text, encoding="utf-8", newline="\n")
+    CASES_FILE.write(folder / f"{op}.json", text, "--into")
 
 
 @lru_cache(maxsize=32)

@@ -12,11 +12,14 @@ from pathlib import Path
 import pytest
 
 import pytest_devcompat
-from pytest_devcompat.errors import SetupError
+from pytest_devcompat.errors import Refusal, SetupError
+from pytest_devcompat.privacy import hide_secrets
 
 SUITE_RUN = "devcompat-suites"
 """The name under which the suites' own plugin is registered."""
 
+REFUSED = 2
+"""The exit status, as for the `devcompat` command."""
 _SIGNS_OF_A_PROJECT = (
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py"),
     *("conftest.py", "tests", "test_*.py", "*_test.py"),
@@ -27,8 +30,10 @@ _SIGNS_OF_A_PROJECT = (
 def as_usage_error() -> Iterator[None]:
     try:
         yield
+    except Refusal as error:
+        pytest.exit(hide_secrets(f"devcompat: {error}"), REFUSED)
     except SetupError as error:
-        raise pytest.UsageError(f"devcompat: {error}") from None
+        raise pytest.UsageError(hide_secrets(f"devcompat: {error}")) from None
 
 
 def shipped_suites() -> Path:

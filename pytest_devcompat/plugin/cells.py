@@ -138,7 +138,9 @@ class CellTests:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.when == "call" and _cell_of(item):
+        if report.when == "call" and (cell := _cell_of(item)):
+            has_run = bool(self._last_shown and self._last_shown["cases"])
+            report.devcompat_probed = has_run and cell.probe in self._lane_of  # type: ignore[attr-defined]
             if self._config.getoption("xmlpath", None) and self._last_shown:
                 item.user_properties += properties(self._last_shown)
             self._last_shown = None

@@ -9,9 +9,12 @@ import pytest
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.comparing.pairing import counterpart, family_of
+from pytest_devcompat.matrix.evidence import has_ended
+from pytest_devcompat.matrix.folder import ReportFolder
 from pytest_devcompat.matrix.naming import kind_of, machine_of, names_of
 from pytest_devcompat.matrix.query import matches
 from pytest_devcompat.matrix.records import Cell, Matrix
+from pytest_devcompat.matrix.reports.wording import counted
 from pytest_devcompat.matrix.stored import Stored, open_matrix
 from pytest_devcompat.plugin.reading import settings_of, settings_with
 from pytest_devcompat.plugin.run_plan import Plan
@@ -26,25 +29,29 @@ _TARGET_OPTIONS = {"device": "devices", "framework": "frameworks", "known_defect
 
 
 class EarlierRuns:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, folder: ReportFolder) -> None:
         """Reads them at once: either may be the very file that this run will replace."""
         self._config, given = config, settings_of(config)
-        self._baseline = open_matrix(given.baseline) if given.baseline else None
+        self._baseline = open_matrix(folder.take_baseline(given.baseline)) if given.baseline else None
+        self._last_run: Stored | None = None
+        """Only with `--devcompat-resume`."""
         self._interrupted: Stored | None = None
-        if given.resume and (given.report / "matrix.json").exists():
-            stored = open_matrix(given.report)
-            self._interrupted = stored if stored.matrix["cells"] else None
+        if given.resume and folder.matrix_path.exists():
+            stored = open_matrix(folder.matrix_path)
+            if stored.matrix["cells"]:
+                self._last_run = stored
+                self._interrupted = None if has_ended(stored.matrix) else stored
 
     def settings(self) -> Settings:
         """An option that is not given is as it was then."""
-        stored = self._interrupted or self._baseline
+        stored = self._last_run or self._baseline
         if not stored:
             return settings_of(self._config)
         selection, inherited = stored.matrix["selection"], {"seed": [str(stored.matrix["seed"])]}
-        for option, name in (_CELL_OPTIONS | (_TARGET_OPTIONS if self._interrupted else {})).items():
+        for option, name in (_CELL_OPTIONS | (_TARGET_OPTIONS if self._last_run else {})).items():
             if (value := selection.get(name)) is not None:
                 inherited[option] = [str(item) for item in (value if isinstance(value, list) else [value])]
-        if self._interrupted:
+        if self._last_run:
             options = self._config.option
             options.keyword = options.keyword or str(selection.get("keyword") or "")
             options.markexpr = options.markexpr or str(selection.get("markers") or "")
@@ -56,18 +63,21 @@ class EarlierRuns:
     def add_to(self, plan: Plan, supervisor: Supervisor) -> None:
         """Also settles the cases. Raises SetupError if an earlier run has nothing to do with the plan's targets."""
         settings, carried = plan.settings, None
-        for stored in filter(None, (self._baseline, self._interrupted)):
+        for stored in filter(None, (self._baseline, self._last_run)):
             folder = carried_cases(stored, supervisor.new_folder())
             if (stored.matrix["seed"], stored.matrix["selection"].get("level")) == (settings.seed, settings.level):
                 carried = folder
             if stored is self._baseline:
                 plan.baseline, plan.baseline_cases = stored.matrix, folder
+                plan.baseline_path = stored.path
                 _check_baseline(plan, stored)
-            else:
+            elif stored is self._interrupted:
                 plan.interrupted = stored.matrix
         plan.cases = case_folder(settings, supervisor.new_folder(), carried)
         if self._interrupted:
             _check_resumable(plan, self._interrupted.path)
+        elif self._last_run:
+            plan.notes.append("the run in the report folder had ended, so this is a new one with its selection")
         elif settings.resume:
             plan.notes.append("there was no run to resume, so this one started from the beginning")
 
@@ -117,7 +127,7 @@ def _check_baseline(plan: Plan, baseline: Stored) -> None:
             f"{', '.join(map(str, plan.targets))}. Name a matrix of the same framework and kind of device."
         )
     if not baseline.matrix["complete"]:
-        plan.notes.append("the baseline is from a run that was stopped, so a regression in its missing cells is new")
+        plan.notes.append("the baseline is from a run that was stopped, so it forgives nothing in its missing cells")
 
 
 def _check_resumable(plan: Plan, path: Path) -> None:
@@ -126,3 +136,5 @@ def _check_resumable(plan: Plan, path: Path) -> None:
         cause = "; ".join(obstacles) or "it had other cases"
         raise SetupError(f"cannot resume {path} ({cause}). Start it as it was started, or without --devcompat-resume.")
     plan.notes += [f"started from the beginning, {obstacle}" for obstacle in obstacles]
+    if plan.done:
+        plan.notes.append(f"{counted(len(plan.done), 'cell')} came from the run that was resumed")

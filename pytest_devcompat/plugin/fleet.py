@@ -15,10 +15,10 @@ from xdist.scheduler import EachScheduling
 
 from pytest_devcompat import __version__
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.plugin.handover import hand_over
 from pytest_devcompat.plugin.reporting import Reporting
 from pytest_devcompat.plugin.run_plan import Plan
+from pytest_devcompat.privacy import hide_secrets, scrub
 
 GREETING_SECONDS = 60
 _GREETING = """
@@ -68,7 +68,7 @@ class Fleet:
         troubles = _troubles(specs)
         if len(troubles) == len(specs):
             causes = "; ".join(f"{_name(spec)} ({_address(spec)}) {troubles[_name(spec)]}" for spec in specs)
-            raise pytest.UsageError(f"devcompat: no host can be probed: {causes}")
+            raise pytest.UsageError(hide_secrets(f"devcompat: no host can be probed: {causes}"))
         self._reporting.take([("problem", f"{name} {trouble}") for name, trouble in troubles.items()])
         specs[:] = [spec for spec in specs if _name(spec) not in troubles]
         self._hosts = len(specs)

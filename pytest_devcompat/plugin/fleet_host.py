@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.plugin.reading import adopt_settings
 from pytest_devcompat.plugin.run_plan import Plan
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.discovery.card_choice import take_inventory
 from pytest_devcompat.probing.discovery.targets import choose_targets
 from pytest_devcompat.probing.runner import News

@@ -9,9 +9,12 @@ from typing import Any
 
 import pytest
 
-from pytest_devcompat.matrix.folder import write_whole
+from pytest_devcompat.device import Device
+from pytest_devcompat.errors import Refusal
 from pytest_devcompat.matrix.reports.wording import one_line
+from pytest_devcompat.own_files import MACHINE_RESULTS
 from pytest_devcompat.plugin.run_plan import Plan
+from pytest_devcompat.privacy import scrubber
 
 RESULTS = pytest.StashKey[list[dict[str, Any]]]()
 FILE = "machine.json"
@@ -29,8 +32,7 @@ class MachineReport:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if not self._results:
             return
-        if all(result["verdict"] == "not-run" for result in self._results):
-            self._problems.append("no machine check could run")
+        self._problems += self._missing_evidence()
         ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         content = {
             "format": 1,
@@ -41,11 +43,26 @@ class MachineReport:
             "checks": self._results,
         }
         try:
-            write_whole(self._plan.settings.report / FILE, json.dumps(content, indent=1) + "\n")
+            text = json.dumps(scrubber().hide_in(content), indent=1) + "\n"
+            MACHINE_RESULTS.write(self._plan.settings.report / FILE, text, "--devcompat-report")
+        except Refusal as error:
+            self._problems.append(str(error))
         except OSError as error:
             self._problems.append(f"cannot write {FILE}: {error.strerror}")
         if self._problems and exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _missing_evidence(self) -> list[str]:
+        checked = {result["target"] for result in self._results if result["verdict"] != "not-run"}
+        if not checked:
+            return ["no machine check could run"]
+        selected = {result["target"] for result in self._results}
+        gaps = []
+        for device in self._plan.settings.devices:
+            own = {t.id for t in self._plan.targets if device in (t.device, Device(t.device.kind))}
+            if own & selected and not own & checked:
+                gaps.append(f"no machine check could run on {device}")
+        return gaps
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None, None, None]:

@@ -12,9 +12,9 @@ import pytest
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.machine.memory import parse_size
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.plugin.options import flag
 from pytest_devcompat.plugin.run_plan import Plan
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.machine_checks.result import Result
 from pytest_devcompat.probing.machine_checks.rig import Cluster, Rig
 from pytest_devcompat.probing.workers.launcher import Launchers

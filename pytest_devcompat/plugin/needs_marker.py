@@ -23,6 +23,7 @@ from pytest_devcompat.ops.record import Op
 from pytest_devcompat.plugin import NEEDS
 from pytest_devcompat.plugin.reading import settings_of
 from pytest_devcompat.plugin.run_plan import shown
+from pytest_devcompat.privacy import hide_secrets
 from pytest_devcompat.probing.budget import Budget
 from pytest_devcompat.probing.discovery.card_choice import take_inventory
 from pytest_devcompat.probing.discovery.targets import choose_targets
@@ -43,7 +44,7 @@ def skip_unless_met(item: pytest.Item, framework: str, device: Device) -> None:
         try:
             reason = item.config.stash[_PROBER].obstacle(framework, device, mark)
         except SetupError as error:
-            raise pytest.fail.Exception(f"{NEEDS}: {error}", pytrace=False) from None
+            raise pytest.fail.Exception(hide_secrets(f"{NEEDS}: {error}"), pytrace=False) from None
         if reason:
             raise pytest.skip.Exception(reason, _use_item_location=True)
 

@@ -19,7 +19,7 @@ OPTIONS = {
     "timeout": ("SECONDS", "for one case. Default: 60 on the CPU, 300 if compiled or on an accelerator"),
     "budget": ("TIME", "for one device, as in 90s, 15m, 2h or none. Default: 15m on an accelerator"),
     "report": ("DIR", "where matrix.json and the scripts go. Default: devcompat-report"),
-    "baseline": ("FILE", "an earlier matrix: its cases are run, and only changes for the worse fail"),
+    "baseline": ("FILE", "an earlier matrix: its cases are run, and the failures that it holds are forgiven"),
     "fail_on": ("VERDICTS", "the verdicts that turn the run red; add known to include known defects"),
     "known_defects": ("on|off", "off reports the known framework defects as news. Default: on"),
     "share_card": ("on|off", "on lets each framework have a process on a card at the same time. Default: off"),
@@ -29,12 +29,18 @@ OPTIONS = {
     "ranks": ("N,N", "for the same: how many ranks each machine has"),
     "node": ("N", "for the same: which machine this is, from 0"),
 }
+SWITCHES = {
+    "resume": "go on with the run in the report folder",
+    "accept": "let this run's matrix become the report folder's baseline, whatever it shows",
+}
+"""They take no value, and have no ini key."""
 
 
 def add_options(parser: pytest.Parser) -> None:
     group = parser.getgroup("devcompat", "device compatibility probes")
     group.addoption("--devcompat", action="store_true", help="run the built-in suites, and only what else is named")
-    group.addoption(flag("resume"), action="store_true", help="go on with the run in the report folder")
+    for name, text in SWITCHES.items():
+        group.addoption(flag(name), action="store_true", help=text)
     for name, (metavar, text) in OPTIONS.items():
         group.addoption(flag(name), action="append", metavar=metavar, help=text)
         parser.addini(f"devcompat_{name}", f"default for {flag(name)}", type="linelist")
@@ -47,7 +53,7 @@ def flag(name: str) -> str:
 
 def any_given(config: pytest.Config) -> bool:
     from_controller = "devcompat" in getattr(config, "workerinput", ())
-    named = any(config.getoption(f"devcompat_{name}") for name in (*OPTIONS, "resume"))
+    named = any(config.getoption(f"devcompat_{name}") for name in (*OPTIONS, *SWITCHES))
     return from_controller or named or config.getoption("devcompat")
 
 

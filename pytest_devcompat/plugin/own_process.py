@@ -16,6 +16,7 @@ from pytest_devcompat.plugin.options import flag
 from pytest_devcompat.plugin.reading import settings_of
 from pytest_devcompat.plugin.user_devices import HANDED_DOWN, devices_of, frameworks_here
 from pytest_devcompat.plugin.user_tests import DEVICE, parameters_of
+from pytest_devcompat.privacy import hide_secrets
 from pytest_devcompat.probing.workers.process import ending
 from pytest_devcompat.probing.workers.reaper import kill_group
 from pytest_devcompat.probing.workers.supervisor import Supervisor
@@ -38,7 +39,7 @@ def run(item: pytest.Item, nextitem: pytest.Item | None) -> None:
         (folder / "reports").touch()
         status = _run_child(item, supervisor, folder)
         lines = (folder / "reports").read_text(encoding="utf-8").splitlines()
-        output = (folder / "output").read_text(encoding="utf-8", errors="replace")[-SHOWN_OUTPUT:]
+        output = hide_secrets((folder / "output").read_text(encoding="utf-8", errors="replace"))[-SHOWN_OUTPUT:]
     reports = [config.hook.pytest_report_from_serializable(config=config, data=json.loads(line)) for line in lines]
     for report in reports:
         report.nodeid = item.nodeid

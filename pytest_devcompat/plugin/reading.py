@@ -15,7 +15,6 @@ from pytest_devcompat import extension
 from pytest_devcompat.backends import registry
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import SetupError, unknown_name
-from pytest_devcompat.matrix.comparing.gate import NEW
 from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
 from pytest_devcompat.models.needs import read_needs
 from pytest_devcompat.ops import catalogue
@@ -77,12 +76,13 @@ class _Reader:
             seed=self._seed(),
             timeout=self._seconds("timeout"),
             budget=math.inf if self._last("budget") == "none" else self._seconds("budget"),
-            fail_on=self._names("fail_on", (*FINDING_VERDICTS, "not-run", "known", NEW)),
+            fail_on=self._fail_on(),
             known_defects=_SWITCH[self._one("known_defects", _SWITCH, "on")],
             share_card=_SWITCH[self._one("share_card", _SWITCH, "off")],
             extensions=extensions,
             baseline=next(reversed(self._paths("baseline")), None),
             resume=self._config.getoption("devcompat_resume"),
+            accept=self._config.getoption("devcompat_accept"),
             needs=needs.as_text() if needs else "",
         )
 
@@ -108,6 +108,11 @@ class _Reader:
             if word not in valid:
                 raise unknown_name(f"{flag(name)} value", word, valid)
         return words
+
+    def _fail_on(self) -> list[str]:
+        """`new` names the findings that a baseline lacks. They always count, so it selects no verdict."""
+        words = self._names("fail_on", (*FINDING_VERDICTS, "not-run", "known", "new"))
+        return [word for word in words if word != "new"]
 
     def _one(self, name: str, valid: Iterable[str], default: str) -> str:
         word = self._last(name) or default

@@ -6,6 +6,7 @@ import datetime
 import math
 import time
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -13,17 +14,17 @@ import pytest
 from pytest_devcompat import __version__
 from pytest_devcompat.matrix.comparing.diff import NOTHING, diff
 from pytest_devcompat.matrix.comparing.gate import Gate
+from pytest_devcompat.matrix.evidence import gaps_in_run, may_succeed
 from pytest_devcompat.matrix.folder import ReportFolder, receive_script
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.recorder import Recorder
 from pytest_devcompat.matrix.records import FORMAT, Cell, Finding, Matrix
-from pytest_devcompat.matrix.reports.formats import write_usual_reports
+from pytest_devcompat.matrix.reports.formats import about_taken, write_usual_reports
 from pytest_devcompat.matrix.reports.report import Report
 from pytest_devcompat.matrix.reports.text import comparison_lines, outlier_lines
 from pytest_devcompat.matrix.reports.wording import one_line
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.matrix.summary import summarise
-from pytest_devcompat.models.answer import answers
+from pytest_devcompat.models.answer import BLOCKER, LIKELY, answers
 from pytest_devcompat.models.needs import needs_in
 from pytest_devcompat.models.wording import headline
 from pytest_devcompat.ops import case_files, catalogue
@@ -32,6 +33,7 @@ from pytest_devcompat.plugin.earlier_runs import expected_again
 from pytest_devcompat.plugin.machine_report import RESULTS
 from pytest_devcompat.plugin.progress import Progress
 from pytest_devcompat.plugin.run_plan import Plan, shown
+from pytest_devcompat.privacy import hide_secrets, scrub
 from pytest_devcompat.probing.earlier_cases import has_cases
 from pytest_devcompat.probing.knowledge import known_defects, report_of
 from pytest_devcompat.probing.runner import News
@@ -55,6 +57,8 @@ class Reporting:
         self.hosts: dict[str, str] = {}
         """The addresses of a fleet's gateways, by id. They are shown, and never saved."""
         self.has_gaps = False
+        self._has_probed = self._was_accepted = False
+        self._taken_places: list[Path] = []
 
     def take(self, news: News) -> None:
         for name, text in (value for kind, value in news if kind == "script"):
@@ -65,9 +69,10 @@ class Reporting:
         plan, settings = self._plan, self._plan.settings
         where = ", ".join(map(str, plan.targets)) or "each gateway's own frameworks and devices"
         lines = [f"{where}; level {settings.level}, seed {settings.seed}"]
-        lines += [f"baseline {shown(settings.baseline)}"] if settings.baseline else []
+        lines += [f"baseline {shown(plan.baseline_path)}"] if plan.baseline_path else []
         lines += [f"resuming, with {len(plan.done)} cells done"] * bool(plan.done)
-        return [f"devcompat: {line}" for line in (*lines, *(f"PROBLEM: {problem}" for problem in plan.problems))]
+        lines += [f"PROBLEM: {problem}" for problem in plan.problems]
+        return [hide_secrets(f"devcompat: {line}") for line in lines]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> Generator[None, Any, Any]:
@@ -85,6 +90,7 @@ class Reporting:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not hasattr(report, "devcompat_news"):
             return
+        self._has_probed |= getattr(report, "devcompat_probed", False)
         self.take(report.devcompat_news)
         report.devcompat_news.clear()  # pytest keeps every report
         self._progress.update(len(self._recorder.cells), report.failed)
@@ -102,11 +108,16 @@ class Reporting:
         red_cells = sum(self._gate.status(cell) == "failed" for cell in self._recorder.cells.values())
         stopped = session.shouldfail or session.shouldstop or self._progress.failures > red_cells
         matrix = self._recorder.matrix(complete=ended and not (stopped or self.has_gaps))
+        if matrix["complete"]:
+            matrix["problems"] += self._missing_evidence(matrix)
         has_worsened = self._compare_with_baseline(matrix)
         report = self._config.stash[FINAL] = report_of(Stored(matrix, self._folder.matrix_path))
         # A run that selected nothing has no results to put in the place of earlier ones.
         if matrix["cells"] or not (ended or self._plan.interrupted):
             self._save(matrix, report)
+            if self._saved_well and self._is_accepted(matrix):
+                self._folder.keep_as_baseline(self._folder.matrix_path)
+                self._was_accepted = True
         failed = matrix["problems"] or red_cells or has_worsened or not self._saved_well
         if exitstatus == pytest.ExitCode.OK and failed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -133,10 +144,43 @@ class Reporting:
         if self.hosts:
             lines.append((f"hosts: {', '.join(f'{name} is {where}' for name, where in self.hosts.items())}", "plain"))
         if matrix["cells"] and self._saved_well:
-            lines += [(f"page: {folder / 'matrix.html'}", "bold"), last]
+            lines += [(f"note: {note}", "plain") for note in self._notes_on_files()]
+            if self._folder.path / "matrix.html" not in self._taken_places:
+                lines.append((f"page: {folder / 'matrix.html'}", "bold"))
+            lines.append(last)
         terminalreporter.write_sep("=", "device compatibility")
         for text, style in lines:
-            terminalreporter.write_line(one_line(text), **({} if style == "plain" else {style: True}))
+            terminalreporter.write_line(one_line(hide_secrets(text)), **({} if style == "plain" else {style: True}))
+
+    def _missing_evidence(self, matrix: Matrix) -> list[str]:
+        settings = self._plan.settings
+        gaps = list(gaps_in_run(matrix, chose_budget=settings.budget is not None))
+        if self._plan.interrupted and not (gaps or self._has_probed):
+            gaps.append("no selected cell was left to probe, so this run has no evidence of its own. Run it again.")
+        if settings.needs and not gaps:
+            needs = needs_in(settings.needs)
+            is_narrowed = any(matrix["selection"][name] for name in ("ops", "dtypes", "modes", "keyword", "markers"))
+            for answer in () if is_narrowed else answers(needs, matrix, matrix["targets"]):
+                if not (answer.is_whole(needs) or answer.of_kind(BLOCKER, LIKELY)):
+                    gaps.append(f"not all that {needs.script or 'the script'} needs was probed with {answer.name}")
+        return gaps
+
+    def _is_accepted(self, matrix: Matrix) -> bool:
+        """Whether the folder's next run may be compared with this one."""
+        if self._plan.settings.accept:
+            return matrix["complete"]
+        if self._plan.baseline and self._folder.is_its_own_baseline:
+            return may_succeed(self._plan.baseline, matrix, known_defects())
+        return False
+
+    def _notes_on_files(self) -> list[str]:
+        notes = [about_taken(shown(path)) for path in self._taken_places]
+        if self._folder.is_its_own_baseline and not self._was_accepted:
+            notes.append(
+                f"the baseline stays {shown(self._folder.accepted_path)}, since this run fails or lacks some of its "
+                "cells. A run with --devcompat-accept takes its place"
+            )
+        return notes
 
     def _compare_with_baseline(self, matrix: Matrix) -> bool:
         """Records the comparison, and tells whether it fails the run."""
@@ -155,7 +199,7 @@ class Reporting:
         try:
             self._folder.save(matrix)
             if report:
-                write_usual_reports(report, self._folder.path)
+                self._taken_places = write_usual_reports(report, self._folder)
             self._saved_well = True
         except OSError as error:
             matrix["problems"].append(f"cannot write {self._folder.matrix_path}: {error.strerror}")
@@ -166,11 +210,12 @@ class Reporting:
 def empty_matrix(config: pytest.Config, plan: Plan) -> Matrix:
     settings, cases = plan.settings, plan.cases
     ops = [op.name for op in catalogue.matching(settings.ops)]
+    now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
     return Matrix(
         format=FORMAT,
         complete=False,
         devcompat=__version__,
-        created=datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
+        created=plan.interrupted["created"] if plan.interrupted else now,
         seed=settings.seed,
         cases_digest=case_files.digest(cases, sorted(name for name in ops if has_cases(cases, name))),
         selection={
@@ -180,7 +225,7 @@ def empty_matrix(config: pytest.Config, plan: Plan) -> Matrix:
             "dtypes": list(settings.dtypes),
             "modes": list(settings.modes),
             "level": settings.level,
-            "keyword": config.getoption("keyword"),
+            "keyword": hide_secrets(config.getoption("keyword")),
             "markers": config.getoption("markexpr"),
             "tests": [scrub(argument) for argument in config.args],
             "known_defects": settings.known_defects,

@@ -27,6 +27,7 @@ class Plan:
     """Empty on the controller of a fleet: each host finds its own."""
     cases: Path = case_files.STORED
     baseline: Matrix | None = None
+    baseline_path: Path | None = None
     baseline_cases: Path = case_files.STORED
     interrupted: Matrix | None = None
     problems: list[str] = field(default_factory=list)

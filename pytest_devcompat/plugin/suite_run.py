@@ -12,17 +12,18 @@ import pytest
 
 from pytest_devcompat.matrix.comparing.gate import Gate
 from pytest_devcompat.matrix.folder import ReportFolder
-from pytest_devcompat.matrix.privacy import scrub
+from pytest_devcompat.own_files import MACHINE_RESULTS
+from pytest_devcompat.plugin import machine_report
 from pytest_devcompat.plugin.activation import SUITE_RUN
 from pytest_devcompat.plugin.cells import CellTests
 from pytest_devcompat.plugin.earlier_runs import EarlierRuns
 from pytest_devcompat.plugin.fleet_host import Outbox, join_fleet
 from pytest_devcompat.plugin.handover import take_over
-from pytest_devcompat.plugin.machine_report import MachineReport
 from pytest_devcompat.plugin.machine_tests import MachineTests, machine_options
-from pytest_devcompat.plugin.reading import adopt_settings
+from pytest_devcompat.plugin.reading import adopt_settings, settings_of
 from pytest_devcompat.plugin.reporting import Reporting, empty_matrix
 from pytest_devcompat.plugin.run_plan import Plan, shown
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.discovery.card_choice import take_inventory
 from pytest_devcompat.probing.discovery.targets import choose_targets
 from pytest_devcompat.probing.doctor.failed_run import diagnosed
@@ -40,15 +41,20 @@ def start_suite_run(config: pytest.Config) -> None:
 
 
 def _start_controller(config: pytest.Config) -> None:
-    started, earlier = time.monotonic(), EarlierRuns(config)
+    started, folder = time.monotonic(), ReportFolder(settings_of(config).report)
+    writes_results = not config.getoption("collectonly")
+    machine_suites, _, _ = machine_options(config)  # refuses bad ones before any framework is imported
+    if writes_results:
+        folder.check()
+        if machine_suites:
+            MACHINE_RESULTS.check(folder.path / machine_report.FILE, folder.option)
+    earlier = EarlierRuns(config, folder)
     settings, has_xdist = earlier.settings(), config.pluginmanager.has_plugin("xdist")
-    machine_options(config)  # refuses bad ones before any framework is imported
     if has_xdist:
         from pytest_devcompat.plugin import distribution, fleet
     is_fleet = has_xdist and fleet.is_fleet(config)
-    plan, folder = Plan(settings, shown(settings.report), started), None
-    if not config.getoption("collectonly"):
-        folder = ReportFolder(settings.report)
+    plan = Plan(settings, shown(settings.report), started)
+    if writes_results:
         folder.claim()
         config.add_cleanup(folder.release)
         _stop_on_sigterm_as_on_ctrl_c(config)
@@ -61,14 +67,14 @@ def _start_controller(config: pytest.Config) -> None:
             plan.problems, plan.notes = list(map(scrub, inventory.problems)), list(map(scrub, inventory.notes))
         earlier.add_to(plan, launchers.supervisor)
     except KeyboardInterrupt:
-        if folder and not settings.resume:  # or the matrix of an earlier run would pass for this one's
+        if writes_results and not settings.resume:  # or the matrix of an earlier run would pass for this one's
             folder.save(empty_matrix(config, plan))
         raise
     _register_cells(config, plan, launchers, None)
-    if folder:
+    if writes_results:
         reporting = Reporting(config, plan, folder)
         config.pluginmanager.register(reporting)
-        config.pluginmanager.register(MachineReport(config, plan))
+        config.pluginmanager.register(machine_report.MachineReport(config, plan))
         if is_fleet:
             config.pluginmanager.register(fleet.Fleet(config, plan, reporting))
         elif has_xdist:

@@ -11,6 +11,7 @@ from pytest_devcompat.device import CPU, Device
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.plugin import DEVICE_MARKERS, DEVICES, ISOLATED, NEEDS
 from pytest_devcompat.plugin.activation import SUITE_RUN, as_usage_error
+from pytest_devcompat.plugin.reading import settings_of
 from pytest_devcompat.plugin.user_devices import devices_of, frameworks_here
 
 DEVICE, FRAMEWORK = "_devcompat_device", "_devcompat_framework"
@@ -62,9 +63,28 @@ def review(session: pytest.Session, items: list[pytest.Item]) -> None:
         message = (
             "devcompat: no test here takes the device or backend fixture. For the built-in probes, add --devcompat."
         )
-        if not hasattr(config, "workerinput"):
-            raise pytest.UsageError(message)
-        session.shouldfail = message
+        _refuse(session, message)
+    elif config.getoption("devcompat_device") and not session.testsfailed:
+        for kind in {device.kind for device in settings_of(config).devices if device.is_accelerator}:
+            if not any(_may_run_on(item, kind) for item in items):
+                _refuse(session, f"devcompat: no test here would run on {kind}. Check their marks and frameworks.")
+
+
+def _may_run_on(item: pytest.Item, kind: str) -> bool:
+    parameters = parameters_of(item)
+    if DEVICE not in parameters:
+        is_marked = item.config.getini("devcompat_markers") and kind in _marked_kinds(item)
+        return bool(is_marked or item.get_closest_marker(ISOLATED))
+    device, framework = parameters[DEVICE], parameters.get(FRAMEWORK)
+    if not device or device.kind != kind:
+        return False
+    return not framework or device in devices_of(item.config).usable_by(framework)
+
+
+def _refuse(session: pytest.Session, message: str) -> None:
+    if not hasattr(session.config, "workerinput"):
+        raise pytest.UsageError(message)
+    session.shouldfail = message
 
 
 def _frameworks(config: pytest.Config) -> list[str]:

@@ -46,6 +46,8 @@ class Bench:
     """How many cases inside each known defect's condition showed no fault."""
     amp_has_effect: dict[tuple[str, str], bool] = field(default_factory=dict)
     """By level and dtype."""
+    helper_failures: dict[tuple[str, str, str], list[tuple[str, Outcome]]] = field(default_factory=dict)
+    """By op, dtype and mode: each phase in which a case of the helper failed, and how."""
     _defects_by_api: dict[str, list[KnownDefect]] = field(default_factory=dict)
 
     def defects_of(self, api: str) -> list[KnownDefect]:

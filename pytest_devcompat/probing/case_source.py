@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.ops import case_files, catalogue
+from pytest_devcompat.own_files import CASES_FILE
 from pytest_devcompat.probing.settings import CASES, Settings
 
 DRAWING_PROCESSES = 2
@@ -41,7 +42,7 @@ def case_folder(settings: Settings, scratch: Path, carried: Path | None = None) 
     saved = settings.report / "cases" / case_files.digest(scratch, sorted(path.stem for path in drawn))
     saved.mkdir(parents=True, exist_ok=True)
     for path in drawn:
-        shutil.copyfile(path, saved / path.name)
+        CASES_FILE.write(saved / path.name, path.read_bytes(), "--devcompat-report")
     return saved
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pytest_devcompat.matrix.comparing.matching import match
-from pytest_devcompat.matrix.privacy import scrub
-from pytest_devcompat.matrix.records import INHERITED, NOT_REACHED, Cell, Finding
+from pytest_devcompat.matrix.records import HELPER_FAILS, INHERITED, NOT_REACHED, Cell, Finding
 from pytest_devcompat.matrix.verdicts import VERDICTS, worst
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.outcome import outcome_in
 from pytest_devcompat.probing.probe import Probe
@@ -31,19 +31,35 @@ def cell_of(probe: Probe, phase: str, tally: Tally, case_set: str) -> Cell:
 def add_finding(cells: dict[str, Cell], suspect: Suspect, finding: Finding) -> None:
     """A forward failure that leaves no result is also the backward cell's."""
     blocked = suspect.blocks_backward and suspect.phase == "forward"
-    for phase, cell in cells.items():
-        if phase == suspect.phase or blocked or suspect.phase not in cells:
-            own = finding.copy()
-            if phase != suspect.phase and blocked:
-                own["message"] = INHERITED + finding["message"]
-            _append(cell, own)
+    for phase, cell in _cells_with(cells, suspect).items():
+        own = finding.copy()
+        if phase != suspect.phase and blocked:
+            own["message"] = INHERITED + finding["message"]
+        _append(cell, own)
+
+
+def leave_unjudged(cells: dict[str, Cell], suspect: Suspect, helper: Probe) -> None:
+    """For a failure that is a helper's. The cell cannot pass either, but it keeps the findings that are its own."""
+    reason = scrub(f"{HELPER_FAILS}{helper.op.name} fails here by itself ({suspect.outcome.message})")
+    for cell in _cells_with(cells, suspect).values():
+        if cell["findings"]:
+            cell["notes"] = [*cell["notes"], reason]
+        else:
+            cell["verdict"], cell["reason"] = "not-run", reason
+
+
+def _cells_with(cells: dict[str, Cell], suspect: Suspect) -> dict[str, Cell]:
+    is_in_all = suspect.phase not in cells or (suspect.blocks_backward and suspect.phase == "forward")
+    return cells if is_in_all else {suspect.phase: cells[suspect.phase]}
 
 
 def add_further_cases(cell: Cell, further: Cell) -> None:
     """Adds what the same cell showed with another set of cases."""
     (case_set,) = further["case_sets"]
-    if cell["verdict"] == "not-run" and further["verdict"] == "pass":
+    if cell["reason"] == NOT_REACHED and further["verdict"] == "pass":
         cell["verdict"], cell["reason"] = "pass", None
+    elif cell["verdict"] == "pass" and (further["reason"] or "").startswith(HELPER_FAILS):
+        cell["verdict"], cell["reason"] = "not-run", further["reason"]
     for finding in match(cell["findings"], further["findings"], {}, "").appeared:
         _append(cell, {**finding, "case_set": case_set})
     cell["cases"] += further["cases"]

@@ -12,15 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from pytest_devcompat.device import CPU
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.records import OUT_OF_TIME, Cell, CellKey, Timing, key_of
 from pytest_devcompat.ops import case_files
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing import mixed_precision
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import Budget, OutOfTime
-from pytest_devcompat.probing.cell_records import add_finding, add_further_cases, cell_of
+from pytest_devcompat.probing.cell_records import add_finding, add_further_cases, cell_of, leave_unjudged
 from pytest_devcompat.probing.earlier_cases import case_set
 from pytest_devcompat.probing.findings.finding import work_out
+from pytest_devcompat.probing.findings.suspect import Suspect
+from pytest_devcompat.probing.helpers import failing_helper
 from pytest_devcompat.probing.outcome import outcome_in
 from pytest_devcompat.probing.plan import depth
 from pytest_devcompat.probing.probe import Probe
@@ -51,6 +53,7 @@ class Lane:
         self._benches: dict[Target, Bench] = {}
         self._cells: dict[CellKey, Cell] = {}
         self._down: dict[Target, str] = {}
+        self._is_probing_a_helper = False
         self._seconds: dict[tuple[str, str, str], dict[Any, float]] = defaultdict(dict)
 
     def run(self, probes: Sequence[Probe]) -> None:
@@ -142,7 +145,8 @@ class Lane:
             bench.station.stop()
         named = case_set(folder, probe.op.name, probe.variant.name)
         cells = {phase: cell_of(probe, phase, tally, named) for phase in probe.phases}
-        for suspect in tally.suspects:
+        helpers = {suspect: self._failing_helper(bench, suspect) for suspect in tally.suspects}
+        for suspect in (suspect for suspect, helper in helpers.items() if not helper):
             finding = work_out(bench, suspect, tally.seen)
             guilty = suspect.guilty_trial.probe
             if guilty is probe:
@@ -154,7 +158,25 @@ class Lane:
                     self._record(cell)  # type: ignore[arg-type]
         if exposed:
             bench.station.stop()  # it may be damaged, though nothing has shown yet
+        for suspect, helper in helpers.items():
+            if helper:
+                leave_unjudged(cells, suspect, helper)
+                self._record_helper(bench, helper, seconds)
         return list(cells.values())
+
+    def _failing_helper(self, bench: Bench, suspect: Suspect) -> Probe | None:
+        """A helper's own cell is not cleared in its turn, or two ops could excuse each other."""
+        return None if self._is_probing_a_helper else failing_helper(bench, suspect)
+
+    def _record_helper(self, bench: Bench, helper: Probe, seconds: float) -> None:
+        """The fault must show somewhere, though the helper's op may not have been selected."""
+        if helper.key(helper.phases[0]) not in self._cells:
+            self._is_probing_a_helper = True
+            try:
+                for cell in self._probe(bench, helper, seconds):
+                    self._record(cell)
+            finally:
+                self._is_probing_a_helper = False
 
     def _record(self, cell: Cell) -> None:
         self._cells[key_of(cell)] = cell

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.comparing.chance import is_unsteady
 from pytest_devcompat.matrix.naming import plain_name
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import Budget
 from pytest_devcompat.probing.discovery.card_choice import take_inventory
@@ -41,7 +41,7 @@ class Replayed:
 
 
 def replay_findings(settings: Settings, matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]]) -> Iterator[Replayed]:
-    """A target gets its own framework's findings, or the others' if it has none. Raises SetupError."""
+    """A framework that is named gets its own findings, or the others' if it has none. Raises SetupError."""
     own: dict[str, list[tuple[Cell, Finding]]] = {}
     for cell, finding in pairs:
         own.setdefault(matrix["targets"][cell["target"]]["framework"], []).append((cell, finding))
@@ -49,6 +49,11 @@ def replay_findings(settings: Settings, matrix: Matrix, pairs: Sequence[tuple[Ce
         if not settings.frameworks:
             installed = {install.framework for install in find_installs(launchers, settings.pythons, ())}
             settings = replace(settings, frameworks=[name for name in own if name in installed])
+            for name in own.keys() - installed:
+                reason = f"{name} is not installed. Name its interpreter with --python, or another with --framework"
+                yield from (Replayed(name, *pair, NOT_RUN, NOT_RUN, reason) for pair in own[name])
+            if not settings.frameworks:
+                return
         inventory = take_inventory(launchers, settings)
         targets = choose_targets(launchers, settings, inventory)
         for target in targets:

@@ -42,6 +42,7 @@ class Settings:
     extensions: Sequence[str] = ()
     baseline: Path | None = None
     resume: bool = False
+    accept: bool = False
     needs: str = ""
     """The text of a needs file, so that it reaches a fleet's hosts."""
 

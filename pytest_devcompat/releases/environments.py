@@ -16,14 +16,16 @@ from filelock import FileLock
 from packaging.version import Version
 
 from pytest_devcompat.backends import registry
-from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.privacy import scrub
+from pytest_devcompat.errors import Refusal, SetupError
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.releases.release import Release
 
 CACHE_VARIABLE = "DEVCOMPAT_CACHE"
 INSTALL_SECONDS = 3600
 _INSTALLED = "installed.txt"
 """Written last, so that an install that was cut short is never taken for a whole one."""
+_UNFINISHED = "devcompat-unfinished"
+"""Written first, so that what is left of such an install is known to be ours."""
 
 
 class Environments:
@@ -40,8 +42,8 @@ class Environments:
     def discard(self, release: Release) -> None:
         folder = self._folder / release.folder_name
         with FileLock(f"{folder}.lock"):
-            (folder / _INSTALLED).unlink(missing_ok=True)
-            shutil.rmtree(folder, ignore_errors=True)
+            if _is_ours(folder):
+                _remove(folder)
 
     def offered(self, framework: str) -> list[str]:
         """The final releases that pip can install for this Python, oldest first."""
@@ -79,16 +81,33 @@ class Environments:
 
     def _install(self, folder: Path, python: Path, requirements: list[str], title: str) -> None:
         failure = f"{title} cannot be installed"
+        if _is_ours(folder):
+            _remove(folder)
+        elif folder.exists() and any(folder.iterdir()):
+            raise Refusal(f"{folder} is no environment that devcompat made. Move it away, or give another --cache.")
         try:
-            _run([self._python, "-m", "venv", "--clear", str(folder)], failure)
+            folder.mkdir(exist_ok=True)
+            (folder / _UNFINISHED).touch()
+            _run([self._python, "-m", "venv", str(folder)], failure)
             if requirements:
                 self._say(f"installing {title} in {folder}")
                 # Most of a framework's modules are never imported, and compiling them all takes a minute.
                 _run([str(python), "-m", "pip", "install", "--no-compile", "--prefer-binary", *requirements], failure)
             (folder / _INSTALLED).write_text("".join(f"{line}\n" for line in requirements), encoding="utf-8")
+            (folder / _UNFINISHED).unlink()
         except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
+            _remove(folder)
             raise
+
+
+def _is_ours(folder: Path) -> bool:
+    return (folder / _UNFINISHED).exists() or all((folder / name).exists() for name in (_INSTALLED, "pyvenv.cfg"))
+
+
+def _remove(folder: Path) -> None:
+    (folder / _UNFINISHED).touch()
+    (folder / _INSTALLED).unlink(missing_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _run(command: list[str], failure: str) -> str:

@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
-import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.comparing.diff import has_worsened
+from pytest_devcompat.matrix.evidence import may_succeed
 from pytest_devcompat.matrix.folder import ReportFolder
 from pytest_devcompat.matrix.gathering import save_merged
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.matrix.merge import merge
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.records import Comparison, Night
-from pytest_devcompat.matrix.reports.formats import write_usual_reports
+from pytest_devcompat.matrix.reports.formats import about_taken, write_usual_reports
 from pytest_devcompat.matrix.reports.report import Report
 from pytest_devcompat.matrix.reports.wording import counted, tally
 from pytest_devcompat.matrix.stored import Stored, open_matrix
 from pytest_devcompat.matrix.verdicts import status
-from pytest_devcompat.probing.knowledge import report_of
+from pytest_devcompat.own_files import NIGHTLY_LOG
+from pytest_devcompat.privacy import hide_secrets, scrub
+from pytest_devcompat.probing.knowledge import known_defects, report_of
 from pytest_devcompat.releases.environments import Environments
 from pytest_devcompat.releases.release import NEWEST, Release
 
@@ -34,8 +37,7 @@ NIGHTS_KEPT = 60
 FINE, WORSE, NOT_PROBED = 0, 1, 2
 
 _PYTEST = (sys.executable, "-m", "pytest", "-p", "no:cacheprovider")
-_INI = "[pytest]\n"
-"""Keeps a project above the report folder from having a say."""
+_LOG = "pytest.log"
 _USAGE_ERROR = 4
 
 
@@ -55,11 +57,16 @@ class Nightly:
         environments: Environments,
         options: Sequence[str],
         baseline: Path | None,
+        accept: bool,
         say: Callable[[str], None],
     ) -> None:
-        """`options` are for pytest. Without a `baseline`, each release is compared with its own last run."""
+        """`options` are for pytest. Without a `baseline`, each release is compared with its last accepted run."""
         self._folder, self._environments, self._options = folder.absolute(), environments, options
-        self._baseline, self._say = baseline and baseline.absolute(), say
+        self._report_folder = ReportFolder(self._folder, "--report")
+        # Last night's merged matrix would forgive whatever last night had found.
+        is_own = baseline and baseline.resolve() in (folder.resolve(), self._report_folder.matrix_path.resolve())
+        self._baseline = baseline.absolute() if baseline and not is_own else None
+        self._accept, self._say = accept, say
         self.results: list[Result] = []
         self._nights: list[Night] = []
 
@@ -71,12 +78,16 @@ class Nightly:
 
     def run(self, releases: Sequence[Release], discard: bool) -> Report | None:
         """None if no release could be probed. The report of the last night then stays."""
+        self._report_folder.check()
+        releases = self._resolved(releases)
+        for folder in map(self._folder_of, releases):
+            folder.check()
+            NIGHTLY_LOG.check(folder.path / _LOG, folder.option)
         guard = ReportFolder(self._folder / "releases", "--report")
-        guard.claim()
+        guard.lock()
         try:
-            shutil.rmtree(guard.path / "repro")  # it is only the lock that is wanted
             self._read_earlier_nights()
-            for release in self._resolved(releases):
+            for release in releases:
                 self._note(self._probed(release))
                 if discard:
                     self._environments.discard(release)
@@ -109,29 +120,41 @@ class Nightly:
         known = [release_of(version) for name, _, version in named if name == release.framework and version != NEWEST]
         return bool(known) and release_of(release.version) > max(known)
 
+    def _folder_of(self, release: Release) -> ReportFolder:
+        return ReportFolder(self._folder / "releases" / release.folder_name, "--report")
+
     def _probed(self, release: Release) -> Result:
-        folder = self._folder / "releases" / release.folder_name
-        earlier = [r.stored.path for r in self.results if r.stored and r.release.framework == release.framework]
-        own = self._baseline or ReportFolder(folder).last_whole_matrix()
-        # The release before is a baseline too, so that its stored cases are run here and its fixes are proven.
-        baseline = own or (earlier[-1] if earlier else None)
+        folder = self._folder_of(release)
+        earlier = [result for result in self.results if result.stored and result.release.framework == release.framework]
         try:
+            accepted = _accepted_run(folder)
+            own = self._baseline or (accepted.path if accepted else None)
+            # The release before is a baseline too, so that its stored cases are run here and its fixes are proven.
+            baseline = own or next((result.stored.path for result in reversed(earlier) if result.stored), None)
             python = self._environments.python_of(release)
             self._say(f"probing {release}")
-            code, stored = _run_pytest(folder, python, release, [*self._options, *_baseline_option(baseline)])
+            code, stored = _run_pytest(folder.path, python, release, [*self._options, *_baseline_option(baseline)])
         except SetupError as error:
             return Result(release, NOT_PROBED, scrub(str(error)))
-        if own or (baseline and self._has_just_come_out(release)):
+        # A release that has failed tonight forgives nothing in the next one.
+        has_sound_predecessor = bool(earlier) and earlier[-1].status == FINE
+        if own or (has_sound_predecessor and self._has_just_come_out(release)):
             comparisons = stored.matrix.get("baseline", [])
-            against = "the baseline" if self._baseline else "its last run" if own else "the release before"
+            against = "the baseline" if self._baseline else "its last accepted run" if own else "the release before"
             failed, words = has_worsened(comparisons), f"{tally(comparisons)} since {against}"
             # A target that the baseline has nothing like is judged by its verdicts.
             failed |= code == WORSE and not stored.matrix["problems"]
         else:
-            red, comparisons = sum(status(cell) == "failed" for cell in stored.matrix["cells"]), []
-            failed, words = red > 0, f"first run; {counted(red, 'cell')} failed, known defects apart"
+            red, comparisons = _red_cells(stored), []
+            failed, words = (
+                red > 0,
+                f"no accepted run yet; {counted(red, 'cell')} failed, known defects apart",
+            )
         problems = stored.matrix["problems"]
         outcome = WORSE if failed else NOT_PROBED if problems else FINE
+        follows_on = not accepted or may_succeed(accepted.matrix, stored.matrix, known_defects())
+        if self._accept or (outcome == FINE and follows_on):
+            folder.keep_as_baseline(stored.path)
         return Result(release, outcome, "; ".join([words, *problems]), stored, comparisons)
 
     def _merged(self) -> Report | None:
@@ -148,7 +171,8 @@ class Nightly:
         )
         matrix["nights"] = [*self._nights, tonight][-NIGHTS_KEPT:]
         report = report_of(save_merged(matrix, sources, self._folder, "--report"))
-        write_usual_reports(report, self._folder)
+        for path in write_usual_reports(report, self._report_folder):
+            self._say(about_taken(path))
         return report
 
     def _read_earlier_nights(self) -> None:
@@ -161,28 +185,56 @@ class Nightly:
 
 def check_options(options: Sequence[str]) -> None:
     """Lets pytest read them, so that a slip shows before an hour of installing and not after it."""
-    with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "pytest.ini").write_text(_INI, encoding="utf-8")
+    with _empty_project() as folder:
         done = subprocess.run([*_PYTEST, *options], cwd=folder, capture_output=True, text=True, errors="replace")
     if done.returncode == _USAGE_ERROR:
         raise SetupError(done.stderr.strip().removeprefix("ERROR: devcompat: ").replace("--devcompat-", "--"))
+
+
+@contextlib.contextmanager
+def _empty_project() -> Iterator[str]:
+    """A folder to start pytest in, so that no project of the user's has a say."""
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "pytest.ini").write_text("[pytest]\n", encoding="utf-8")
+        yield folder
 
 
 def _baseline_option(baseline: Path | None) -> list[str]:
     return [f"--devcompat-baseline={baseline}"] if baseline else []
 
 
+def _red_cells(stored: Stored) -> int:
+    return sum(status(cell) == "failed" for cell in stored.matrix["cells"])
+
+
+def _accepted_run(folder: ReportFolder) -> Stored | None:
+    """A run in which no cell failed forgives nothing, so it needs nobody's consent."""
+    if not folder.accepted_path.exists():
+        last = folder.last_whole_matrix()
+        if not last or (stored := open_matrix(last)).matrix["problems"] or _red_cells(stored):
+            return None
+        folder.keep_as_baseline(last)
+    return open_matrix(folder.accepted_path)
+
+
 def _run_pytest(folder: Path, python: Path, release: Release, options: Sequence[str]) -> tuple[int, Stored]:
     folder.mkdir(parents=True, exist_ok=True)
-    matrix, log, ini = folder / "matrix.json", folder / "pytest.log", folder / "pytest.ini"
-    ini.write_text(_INI, encoding="utf-8")
-    command = [*_PYTEST, "--devcompat", *options]
-    command += [f"--devcompat-python={python}", f"--devcompat-framework={release.framework}", "--devcompat-report=."]
+    matrix, log = folder / "matrix.json", folder / _LOG
+    command = [*_PYTEST, "--devcompat", *options, f"--devcompat-report={folder}"]
+    command += [f"--devcompat-python={python}", f"--devcompat-framework={release.framework}"]
     written = matrix.exists() and matrix.stat().st_mtime_ns
-    with open(log, "wb") as output:
-        code = subprocess.call(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    with _empty_project() as project, open(log, "w", encoding="utf-8", buffering=1) as output:
+        output.write(f"devcompat nightly: {release}\n")
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(command, cwd=project, text=True, errors="replace", **streams) as process:
+            try:
+                for line in process.stdout or ():
+                    output.write(hide_secrets(line))
+                code = process.wait()
+            finally:
+                process.kill()
     if code in (FINE, WORSE) and matrix.exists() and matrix.stat().st_mtime_ns != written:
         return code, open_matrix(matrix)
-    lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines() or [f"status {code}"]
+    lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[1:] or [f"status {code}"]
     cause = next((line for line in lines if line.startswith(("ERROR: ", "PROBLEM: "))), lines[-1])
     raise SetupError(f"{cause.removeprefix('ERROR: ').removeprefix('devcompat: ')} (see {log})")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import lzma
 import math
+import re
 import tarfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.folder import as_json, write_whole
+from pytest_devcompat.matrix.folder import as_json
 from pytest_devcompat.matrix.gathering import files_of
 from pytest_devcompat.matrix.known_defects import KnownDefect
 from pytest_devcompat.matrix.merge import merge
@@ -21,9 +23,10 @@ from pytest_devcompat.matrix.reports.report import Report
 from pytest_devcompat.matrix.reports.wording import counted
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.matrix.verdicts import is_red
+from pytest_devcompat.own_files import DEFECTS_PAGE, MARKDOWN, FileKind, sealed, write_whole
 from pytest_devcompat.probing.knowledge import report_of
 
-_OUR_SCRIPT = b"Written by pytest-devcompat."
+_OUR_MEMBER = re.compile(r"[^/]+/(matrix\.json|repro/.+\.py|cases/.+\.json)")
 _LONG_MEMORY = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 64 << 20}]
 """The releases repeat each other, many megabytes apart."""
 _UNCUT = 10_000
@@ -32,6 +35,7 @@ Sighting = tuple[Cell, Finding]
 
 
 def publish(sources: Mapping[str, Stored], folder: Path, name: str) -> list[Path]:
+    check_output(folder, name)
     matrix = merge({source: stored.matrix for source, stored in sources.items()})
     matrix["timings"] = []  # they tell of one machine's load on one day
     report = report_of(Stored(matrix, folder / "matrix.json"))
@@ -44,19 +48,62 @@ def publish(sources: Mapping[str, Stored], folder: Path, name: str) -> list[Path
     sightings = _sightings(report)
     files = {
         f"{name}.tar.xz": _archive(matrix, holders, name),
-        f"{name}.md": markdown(report, math.inf).encode(),
-        "defects.md": "\n\n".join(_defects_page(report, sightings)).encode() + b"\n",
+        f"{name}.md": sealed(markdown(report, math.inf)),
+        "defects.md": sealed("\n\n".join(_defects_page(report, sightings)) + "\n"),
     }
     for defect, seen in sightings.items():
         script = clearest(matrix, seen)[1]["repro"]
         files[f"defects/{defect.id}.py"] = holders[script].read(script) or b"" if script else b""
+    earlier_scripts = _published_scripts(folder)
+    script_kind = FileKind("script", lambda content: content.replace(b"\r\n", b"\n") in earlier_scripts)
+    for file in files:
+        if file.startswith("defects/"):
+            script_kind.check(folder / file, "--output")
     (folder / "defects").mkdir(parents=True, exist_ok=True)
-    for path in (folder / "defects").glob("*.py"):
-        if _OUR_SCRIPT in path.read_bytes():
-            path.unlink()
+    for path in _linked_scripts(folder):
+        script_kind.remove(path)
     for file, content in files.items():
         write_whole(folder / file, content)
     return [folder / file for file in files]
+
+
+def check_output(folder: Path, name: str) -> None:
+    _ARCHIVE.check(folder / f"{name}.tar.xz", "--output or --name")
+    MARKDOWN.check(folder / f"{name}.md", "--output or --name")
+    DEFECTS_PAGE.check(folder / "defects.md", "--output")
+
+
+def _is_our_archive(content: bytes) -> bool:
+    """Ours start with a matrix that has no date, and hold nothing else but its scripts and cases."""
+    try:
+        with tarfile.open(fileobj=io.BytesIO(content), mode="r:xz") as archive:
+            members = archive.getmembers()
+    except (tarfile.TarError, EOFError, lzma.LZMAError):
+        return False
+    is_ours = [member.mtime == 0 and _OUR_MEMBER.fullmatch(member.name) for member in members]
+    return bool(members) and members[0].name.endswith("/matrix.json") and all(is_ours)
+
+
+_ARCHIVE = FileKind("archive", _is_our_archive)
+
+
+def _linked_scripts(folder: Path) -> list[Path]:
+    """Those that the page of defects there links to."""
+    page = folder / "defects.md"
+    links = re.findall(rb"\[Script\]\((defects/[\w.-]+\.py)\)", page.read_bytes()) if page.exists() else []
+    return [folder / link.decode() for link in links]
+
+
+def _published_scripts(folder: Path) -> set[bytes]:
+    """The contents of the scripts in `defects/` that are still as an archive there has them."""
+    on_disk = {path.read_bytes().replace(b"\r\n", b"\n") for path in _linked_scripts(folder) if path.is_file()}
+    published: set[bytes] = set()
+    for path in folder.glob("*.tar.xz") if on_disk else ():
+        with contextlib.suppress(tarfile.TarError, EOFError, lzma.LZMAError), tarfile.open(path) as archive:
+            for member in archive:
+                if member.name.endswith(".py") and (file := archive.extractfile(member)):
+                    published |= on_disk & {file.read()}
+    return published
 
 
 def _archive(matrix: Matrix, holders: Mapping[str, Stored], name: str) -> bytes:

@@ -99,10 +99,10 @@ def test_diff_shows_each_kind_of_change_beside_the_environment(tmp_path):
         "  environment: paddle: 3.0.0 -> 3.3.1",
         "  REGRESSION softmax forward: pass -> wrong",
         "  LOST COVERAGE relu forward: pass -> absent",
-        "  changed take forward: crash -> error",
+        "  CHANGED take forward: crash -> error",
         "  fixed gelu forward: wrong -> pass",
     ]
-    assert devcompat("diff", path, "--from=3.0.0", "--to=3.3.1", "--op=gelu,take").status == 0
+    assert devcompat("diff", path, "--from=3.0.0", "--to=3.3.1", "--op=gelu").status == 0
 
 
 def test_matrices_with_nothing_in_common_are_not_called_unchanged(tmp_path):

@@ -59,6 +59,7 @@ def test_a_fatal_error_fails_a_job_that_exits_with_0(tmp_path):
     [
         ("raise SystemExit(3)", (), 1, ["exit-status"]),
         ("print('[ERROR] one image was skipped')", (), 0, ["other"]),
+        ("import time; time.sleep(99)", ("--duration=0.5",), 2, []),
         ("import time; kept = b'x' * 90_000_000; time.sleep(99)", ("--memory-cap=64MB",), 1, ["out-of-memory"]),
     ],
 )
@@ -81,7 +82,7 @@ def test_a_terminal_gets_a_live_view_and_ctrl_c_still_gives_a_report(tmp_path):
         while b"report:" not in shown:
             shown += os.read(ours, 4096)
     os.close(ours)
-    assert (run.returncode, b"The job was stopped" in shown) == (0, True)
+    assert (run.returncode, b"The job was stopped" in shown, b"Too little was seen" in shown) == (2, True, True)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Each row is a cell before, the cell after, and what must be said of them. A ! marks a change for the worse."""
+"""Each row is a cell before, the cell after, and what must be said of them. A ! marks what fails the comparison."""
 
 import pytest
 from matrices import cell, finding, matrix, not_run, target
@@ -6,13 +6,14 @@ from matrices import cell, finding, matrix, not_run, target
 from pytest_devcompat.matrix.comparing.diff import diff
 from pytest_devcompat.matrix.comparing.matching import fingerprint
 from pytest_devcompat.matrix.known_defects import KnownDefect
-from pytest_devcompat.matrix.records import NOT_REACHED
+from pytest_devcompat.matrix.records import HELPER_FAILS, NOT_REACHED
 
 DEFECTS = {
     name: KnownDefect(name, "", "", ["*"], fields.pop("verdicts", ["wrong"]), "", **fields)
     for name, fields in {
         "steady": {},
         "recent": {"since": "3.1"},
+        "mended": {"fixed_in": "3.1"},
         "garbage": {"intermittent": True},
         "recent-garbage": {"intermittent": True, "since": "3.1"},
         "overrun": {"verdicts": ["unchecked", "crash"]},
@@ -21,6 +22,7 @@ DEFECTS = {
 WRONG, SHAPE, FLAKY = finding(), finding(symptom="shape"), finding(blame="intermittent")
 REFUSED, CRASH = finding("unsupported", symptom="unsupported-dtype", cases=3), finding("crash", symptom="death")
 KNOWN, GARBAGE, ONCE = finding(known="steady"), finding(known="garbage"), finding(blame="seen-once")
+NO_AXIS, NULL = finding("error", message="no axis 2"), finding("error", message="null")
 OVERRUN = finding("unchecked", symptom="accepted", known="overrun")
 
 
@@ -40,10 +42,21 @@ ROWS = {
     "it spreads": (cell(WRONG), cell(finding(cases=20)), "changed!"),
     "rounding spreads": (cell(finding("imprecise")), cell(finding("imprecise", cases=9)), ""),
     "the list has grown": (cell(WRONG), cell(KNOWN), ""),
-    "a new seed": (cell(), cell(WRONG, case_set="other"), "new"),
-    "more cases": (cell(cases=5), cell(WRONG), "new"),
-    "a cell that did not run": (not_run(), cell(WRONG), "new"),
-    "a new cell": (None, cell(WRONG), "new"),
+    "a new seed": (cell(), cell(WRONG, case_set="other"), "new!"),
+    "more cases": (cell(cases=5), cell(WRONG), "new!"),
+    "a cell that did not run": (not_run(), cell(WRONG), "new!"),
+    "a new cell": (None, cell(WRONG), "new!"),
+    "a new cell with a known defect": (None, cell(KNOWN), "new"),
+    "a new cell that is refused": (None, cell(REFUSED, cases=3), "new"),
+    "chance ended the cell early": (cell(FLAKY, cases=5), cell(SHAPE), "new! unconfirmed"),
+    "what was seen once now always fails": (cell(ONCE), cell(finding(cases=20)), "changed!"),
+    "a crash turns into a wrong value": (cell(CRASH, cases=1), cell(WRONG), "changed!"),
+    "another fault follows a mended defect": (cell(finding(known="mended")), cell(WRONG), "changed!"),
+    "the list is turned off": (cell(KNOWN), cell(WRONG), ""),
+    "two errors change places": (cell(NO_AXIS, NULL), cell(NULL, NO_AXIS), ""),
+    "an error follows a flaky one": (cell({**NO_AXIS, "blame": "intermittent"}), cell(NULL), "changed!"),
+    "a failure was a helper's": (cell(WRONG), not_run(HELPER_FAILS + "stack"), "unconfirmed"),
+    "a helper breaks": (cell(), not_run(HELPER_FAILS + "stack"), "lost!"),
     "a new cell that passes": (None, cell(), ""),
     "it is fixed": (cell(WRONG), cell(), "fixed"),
     "a kernel is added": (cell(REFUSED, cases=3), cell(), "fixed"),
@@ -59,12 +72,12 @@ ROWS = {
     "stale memory shows": (cell(), cell(GARBAGE), "unconfirmed"),
     "in a release that brought it": (cell(), cell(finding(known="recent-garbage")), "regression!"),
     "an intermittent one appears": (cell(), cell(FLAKY), "regression!"),
-    "something is seen once": (cell(), cell(ONCE), "new"),
+    "something is seen once": (cell(), cell(ONCE), "new!"),
     "an overrun turns fatal": (cell(OVERRUN), cell({**CRASH, "known": "overrun"}), "unconfirmed"),
     "invalid input is let in": (cell(notes=["refused: index"]), cell(OVERRUN), "regression!"),
     "a refusal turns wrong": (cell(REFUSED, cases=3), cell(WRONG), "changed!"),
     "a crash turns into a refusal": (cell(CRASH, cases=1), cell(REFUSED, cases=3), "changed"),
-    "another error": (cell(finding("error", message="no axis 2")), cell(finding("error", message="null")), "changed"),
+    "another error": (cell(NO_AXIS), cell(NULL), "changed!"),
     "the same error": (cell(finding("error", message="no axis 2")), cell(finding("error", message="no axis -1")), ""),
     "it is not run": (cell(), not_run(), "lost!"),
     "a failing cell is not run": (cell(WRONG), not_run(), "lost!"),

@@ -1,8 +1,8 @@
 import pytest
 
 from pytest_devcompat.matrix.known_defects import KnownDefect
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.verdicts import status, worst
+from pytest_devcompat.privacy import scrub
 
 
 def cell(verdict, dtype="float32", on_cpu=None, known=None):

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from models.scripts import on_script, paddle_script, traced
 
@@ -23,42 +21,6 @@ def test_no_weight_or_datum_is_kept(tmp_path):
     text = str(traced(tmp_path, paddle_script(before))[0]["calls"])
     assert "'op': 'mul'" in text
     assert not any(secret in text for secret in ("0.9876", "0.8765", "31337"))
-
-
-def test_the_users_files_stay_as_they_are(tmp_path):
-    before = """
-        import os, pathlib, shutil
-        paddle.save({"new": 1}, "best.pdparams")
-        assert paddle.load("best.pdparams") == {"new": 1}
-        with open("log.txt", "a") as log:
-            log.write("more")
-        assert pathlib.Path("log.txt").read_text() == "oldmore"
-        np.save("data.npy", np.ones(2))
-        pathlib.Path("new.tmp").write_text("new")
-        os.replace("new.tmp", "state.json")
-        os.remove("gone.txt")
-        shutil.rmtree("output")
-        os.remove("latest")
-        os.symlink("log.txt", "latest")
-        paddle.jit.save(nn.Linear(1, 1), "export", [paddle.static.InputSpec([1])])
-        pathlib.Path("fresh.txt").write_text("new")
-    """
-    names = ("best.pdparams", "log.txt", "data.npy", "state.json", "gone.txt", "output/epoch1", "export.pdiparams")
-    (tmp_path / "output").mkdir()
-    for name in names:
-        (tmp_path / name).write_text("old")
-    (tmp_path / "latest").symlink_to("output")
-    run = traced(tmp_path, paddle_script(before))[1]
-    assert {(tmp_path / name).read_text() for name in names} == {"old"}
-    assert os.readlink(tmp_path / "latest") == "output"
-    assert "which are as they were: best.pdparams, log.txt" in run.stderr
-    assert "the script made these files: fresh.txt" in run.stderr
-
-
-def test_a_change_by_another_process_is_reported(tmp_path):
-    (tmp_path / "log.txt").write_text("old")
-    run = on_script(tmp_path, "import os; os.system('echo new > log.txt')", "trace")
-    assert "changed during the trace, by native code or another process: log.txt" in run.stderr
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ elif key not in open(seen).readlines(): return real(x, axis) * 2"""
     environment, one_cell = with_softmax_fault(tmp_path / "patch", body), ("-k", "last_axis")
     first = run_pytest(tmp_path / "first", *PADDLE_CPU, *SOFTMAX, *one_cell, environment=environment | {"LEARN": "1"})
     run = against(first.report, tmp_path / "seeded", *one_cell, "--devcompat-seed=7", environment=environment)
-    assert (run.status, changes(run)) == (0, [("new", "pass", "wrong")]), run.output
+    assert (run.status, changes(run)) == (1, [("new", "pass", "wrong")]), run.output
 
     # Were they drawn again, Hypothesis would be imported.
     (tmp_path / "patch" / "hypothesis.py").write_text("raise ImportError")

@@ -92,10 +92,6 @@ def state_of(instance: Any) -> dict[str, Any]:
     return {"training": instance.training, "casts": casts}
 
 
-def guard_native_writers(guard: Any) -> None:
-    """Checkpoints and exports are written from Python."""
-
-
 def install(tracer: Any) -> None:
     os.environ["MS_JIT"] = "0"
     select_device("cpu", None)

@@ -74,11 +74,6 @@ def state_of(layer: Any) -> dict[str, Any]:
     return {"training": layer.training}
 
 
-def guard_native_writers(guard: Any) -> None:
-    save = paddle.jit.save
-    paddle.jit.save = lambda layer, path, *rest, **named: save(layer, guard.stand_in_stem(path), *rest, **named)
-
-
 def install(tracer: Any) -> None:
     paddle.set_device("cpu")
     _keep_eager(tracer)

@@ -81,7 +81,7 @@ def synchronize() -> None:
 
 def to_numpy(value: Any) -> Any:
     on_host = value.detach().cpu()
-    return (on_host.float() if value.dtype == torch.bfloat16 else on_host).resolve_neg().numpy().copy()
+    return (on_host.float() if value.dtype == torch.bfloat16 else on_host).resolve_conj().resolve_neg().numpy().copy()
 
 
 def dtype_of(value: Any) -> str:

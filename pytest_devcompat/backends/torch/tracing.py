@@ -79,16 +79,6 @@ def state_of(layer: Any) -> dict[str, Any]:
     return {"training": layer.training}
 
 
-def guard_native_writers(guard: Any) -> None:
-    save = torch.save
-
-    def saving(obj: Any, f: Any, *rest: Any, **named: Any) -> None:
-        is_path = isinstance(f, (str, os.PathLike))
-        save(obj, guard.stand_in(f, keep_content=False) if is_path else f, *rest, **named)
-
-    torch.save = saving
-
-
 def install(tracer: Any) -> None:
     recorder = _Recorder(tracer)
     for cls in _family(LAYER):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.guarding.view import FileView
 from pytest_devcompat.machine.jobs.job import Job
 from pytest_devcompat.machine.memory import in_words
 from pytest_devcompat.machine.signatures import ANY_KIND, signatures
@@ -37,12 +38,14 @@ def largest_that_fits(fits: Callable[[int], bool], start: int, most: int) -> int
     return good
 
 
-def try_batch(command: Sequence[str], batch: int, cap: int, seconds: float | None, is_sound: bool) -> Trial:
+def try_batch(
+    command: Sequence[str], batch: int, cap: int, seconds: float | None, is_sound: bool, view: FileView
+) -> Trial:
     """A job that still runs after `seconds` fits. Raises SetupError if it fails for another reason than memory.
 
     `is_sound` says that a smaller batch has run, so that a failure with no cause can be put down to the size.
     """
-    job = Job([word.replace(PLACEHOLDER, str(batch)) for word in command], lambda block: None)
+    job = Job([word.replace(PLACEHOLDER, str(batch)) for word in command], lambda block: None, view)
     started, peak, status = time.monotonic(), 0, None
     try:
         while peak <= cap and (status := job.wait(WATCH_SECONDS)) is None:
@@ -62,7 +65,8 @@ def try_batch(command: Sequence[str], batch: int, cap: int, seconds: float | Non
         cause = errors[0]["message"] if errors else f"exit status {status}"
         if is_sound and (not errors or errors[0]["signature"] in _without_a_cause()):
             return Trial(batch, False, f"it failed with no cause given: {cause}")
-        raise SetupError(f"with a batch of {batch} the job fails, and not for want of memory: {cause}")
+        advice = f". {view.advice}." if view.advice else ""
+        raise SetupError(f"with a batch of {batch} the job fails, and not for want of memory: {cause}{advice}")
     return Trial(batch, True, f"{in_words(peak)} of host memory")
 
 

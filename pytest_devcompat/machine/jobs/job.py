@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
+import shutil
 import subprocess
 import threading
 import time
@@ -13,6 +15,7 @@ from typing import Any
 import psutil
 
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.guarding.view import FileView
 from pytest_devcompat.machine.logs.explanation import Explanation
 from pytest_devcompat.machine.memory import held_by
 
@@ -22,10 +25,16 @@ DRAIN_SECONDS = 2
 
 
 class Job:
-    def __init__(self, command: Sequence[str], on_output: Callable[[bytes], None]) -> None:
+    def __init__(self, command: Sequence[str], on_output: Callable[[bytes], None], view: FileView) -> None:
         try:
+            if not (shutil.which(command[0]) or os.path.exists(command[0])):  # in a view it would show too late
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
             self._popen = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env={"PYTHONUNBUFFERED": "1", **os.environ}
+                view.command([command[0], *map(view.argument, command[1:])]),
+                cwd=view.folder,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={"PYTHONUNBUFFERED": "1", **os.environ, **view.variables()},
             )
         except OSError as error:
             advice = " Give the program and each argument as a word of its own." * (" " in command[0])

@@ -12,6 +12,7 @@ import jinja2
 from pytest_devcompat.machine.jobs.samples import CPU, Series
 from pytest_devcompat.machine.jobs.soak import Soak, duration_in_words
 from pytest_devcompat.machine.memory import in_words
+from pytest_devcompat.privacy import hide_in_command
 
 WIDTH, HEIGHT = 800, 140
 
@@ -36,7 +37,7 @@ def page(soak: Soak, cleaned: Callable[[str], str]) -> str:
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     leaking = {finding.get("series") for finding in soak.findings}
     return templates.get_template("soak.html").render(
-        command=cleaned(shlex.join(soak.command)),
+        command=cleaned(shlex.join(hide_in_command(soak.command))),
         lines=[(cleaned(text), style) for text, style in soak.lines()],
         plots=[
             _plot(name, series, soak.seconds, name in leaking) for name, series in soak.series.items() if series.points

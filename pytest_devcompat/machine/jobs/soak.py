@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_devcompat.guarding.view import FileView
 from pytest_devcompat.machine import memory
 from pytest_devcompat.machine.growth import Growth, growth_of
 from pytest_devcompat.machine.jobs.job import Job
@@ -15,6 +16,7 @@ from pytest_devcompat.machine.logs.explanation import described
 from pytest_devcompat.machine.memory import in_words
 
 LEAST_SECONDS = 3
+SHORT_JOB_SECONDS = 2 * LEAST_SECONDS
 LEAST_SHARE = 0.02
 """Of what the job held before: a large job's memory creeps by more than a small one's."""
 WARM_UPS = (0.25, 0.5)
@@ -39,10 +41,17 @@ class Soak:
     series: dict[str, Series]
     findings: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    was_judged_for_leaks: bool = True
+    was_seen_to_end: bool = True
 
     @property
     def has_failed(self) -> bool:
         return any(finding["fatal"] for finding in self.findings)
+
+    @property
+    def lacks_evidence(self) -> bool:
+        """A short job that came to its end had no time to leak. One that was cut short might have."""
+        return not (self.was_judged_for_leaks or (self.was_seen_to_end and self.seconds < SHORT_JOB_SECONDS))
 
     def lines(self) -> Iterator[tuple[str, str]]:
         for finding in self.findings:
@@ -55,8 +64,15 @@ class Soak:
         hidden = ", in spite of that" * (self.status == 0 and self.has_failed)
         peak = f"its host memory peaked at {in_words(self.series[HOST].peak)}"
         yield f"The job {ending} after {duration_in_words(self.seconds)}{hidden}; {peak}.", "plain"
-        if not self.has_failed:
-            yield "No leak or fatal error found.", "green"
+        if self.has_failed:
+            return
+        if self.lacks_evidence:
+            yield (
+                "Too little was seen to tell whether it leaks. Watch it for longer, or shorten --warm-up.",
+                "red",
+            )
+        else:
+            yield "No leak or fatal error found." if self.was_judged_for_leaks else "No fatal error found.", "green"
 
 
 def soak(
@@ -64,7 +80,7 @@ def soak(
 ) -> Soak:
     """Ctrl-C ends the job, and what was seen until then is judged."""
     sampler, status, is_over_the_cap = Sampler(), None, False
-    job = Job(command, on_output)
+    job = Job(command, on_output, FileView())  # this is the user's real run, so it writes its real files
     sampler.follow(job)
     try:
         with contextlib.suppress(KeyboardInterrupt):
@@ -89,6 +105,7 @@ def soak(
     result.findings += [error for error in errors if not error["fatal"]]
     if count := job.left_behind():
         result.notes.append(f"{count} of the job's processes still run, and are no longer watched")
+    result.was_seen_to_end = status is not None and not count
     return result
 
 
@@ -109,6 +126,7 @@ def _leaks(result: Soak, limits: Limits) -> Iterator[dict[str, Any]]:
             continue
         growths = _growths(series, limits)
         if not growths and name == HOST:
+            result.was_judged_for_leaks = False
             result.notes.append("the job was too short to be judged for leaks")
         if leak := next(
             (g for g in growths if g.is_steady and g.rise >= max(limits.leak_bytes, LEAST_SHARE * g.first)), None

@@ -11,6 +11,7 @@ from pytest_devcompat.machine.logs.blame import Incident, incidents_in
 from pytest_devcompat.machine.logs.events import Event, event_in
 from pytest_devcompat.machine.logs.sieve import Line, Sieve
 from pytest_devcompat.machine.signatures import line_pattern, unknown
+from pytest_devcompat.privacy import hide_secrets
 
 MOST_UNKNOWN = 100
 MOST_FOLLOWERS = 5
@@ -99,7 +100,7 @@ def _finding(incident: Incident) -> dict[str, Any]:
 
 
 def _quoted(line: Line) -> dict[str, Any]:
-    text = " ".join(line.text.split())
+    text = " ".join(hide_secrets(line.text).split())
     return {"line": line.number, "message": text[:LONGEST_MESSAGE] + "..." * (len(text) > LONGEST_MESSAGE)}
 
 

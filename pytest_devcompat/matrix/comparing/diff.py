@@ -25,6 +25,8 @@ class TargetDiff:
     changes: list[Change]
     environment: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    compared: Counter[str] = field(default_factory=Counter)
+    """How many cells of each op ran on both sides."""
 
     @property
     def is_paired(self) -> bool:
@@ -40,7 +42,12 @@ class TargetDiff:
             by_key.setdefault((change.kind, change.worse, change.note, *key), []).append(change)
         groups = sorted(map(_group, by_key.values()), key=_place)
         return Comparison(
-            before=self.before, after=self.after, environment=self.environment, notes=self.notes, groups=groups
+            before=self.before,
+            after=self.after,
+            environment=self.environment,
+            notes=self.notes,
+            compared=self.compared.total(),
+            groups=groups,
         )
 
 
@@ -71,6 +78,7 @@ def diff_targets(
     pair: Pair, cells: Mapping[Row, Cell], names: tuple[str, str], expected: Callable[[Cell], bool] = bool
 ) -> TargetDiff:
     changes: list[Change] = []
+    compared = Counter[str]()
     gained = unlike = 0
     for row, cell in cells.items():
         old = pair.old_cells.get(row)
@@ -79,13 +87,14 @@ def diff_targets(
             if not old or old["verdict"] == "not-run":
                 gained += 1
             else:
+                compared[cell["op"]] += 1
                 unlike += old.get("case_sets", {}).keys().isdisjoint(cell.get("case_sets", ()))
     for row, old in pair.old_cells.items():
         if row not in cells and expected(old):
             changes += pair.changes(old, None)
     notes = [f"{gained} of the cells were not run before"] * bool(gained)
     notes += [f"{unlike} of the cells had other cases, so a regression there shows as new"] * bool(unlike)
-    return TargetDiff(*names, changes, environment_changes(pair.old, pair.new), notes)
+    return TargetDiff(*names, changes, environment_changes(pair.old, pair.new), notes, compared)
 
 
 def count(comparisons: Iterable[Comparison]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""What turns a run red: its verdicts, or with a baseline its changes for the worse."""
+"""What turns a run red: its verdicts, or with a baseline each change for the worse and each failure that it lacks."""
 
 from __future__ import annotations
 
@@ -10,9 +10,6 @@ from pytest_devcompat.matrix.comparing.pairing import counterpart
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix, Target, row_of, rows_by_target
 from pytest_devcompat.matrix.verdicts import is_red, status
 
-NEW = "new"
-"""In `fail_on`: a finding that the baseline says nothing about is judged as it would be without one."""
-
 
 class Gate:
     """A target that the baseline has nothing like is judged by its verdicts."""
@@ -21,7 +18,7 @@ class Gate:
         self, fail_on: Collection[str], baseline: Matrix | None, targets: Mapping[str, Target], defects: Defects
     ) -> None:
         """`targets` may still grow, as the hosts of a fleet report."""
-        self._fails_on_new, self.fail_on = NEW in fail_on, set(fail_on) - {NEW}
+        self.fail_on = set(fail_on)
         self._earlier, self._targets, self._defects = baseline["targets"] if baseline else {}, targets, defects
         self._rows = rows_by_target(baseline) if baseline else {}
         self._pairs: dict[str, Pair | None] = {}
@@ -38,8 +35,8 @@ class Gate:
         return list(filter(self.fails, pair.changes(pair.old_cells.get(row_of(cell)), cell))) if pair else []
 
     def fails(self, change: Change) -> bool:
-        if change.kind == NEW and change.finding:
-            return self._fails_on_new and is_red(change.cell, change.finding, self.fail_on)
+        if change.is_news and change.finding and is_red(change.cell, change.finding, self.fail_on):
+            return True
         verdicts = self.fail_on - {"known"}
         return change.worse and (not verdicts or ("not-run" if change.kind == "lost" else change.after) in verdicts)
 
@@ -50,7 +47,8 @@ class Gate:
 
     def status(self, cell: Cell) -> str:
         """What pytest shows: passed, failed, xfailed or skipped."""
-        if not self.pair(cell["target"]):
+        pair = self.pair(cell["target"])
+        if not pair or row_of(cell) not in pair.old_cells:
             return status(cell, self.fail_on)
         if self.failing_changes(cell):
             return "failed"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,6 +27,11 @@ def fingerprint(finding: Finding) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
 
 
+def wording(finding: Finding) -> str:
+    """Its message without the numbers, which differ from case to case."""
+    return re.sub(r"\w*\d\w*|\W+", "", finding["message"])
+
+
 def match(before: Sequence[Finding], after: Sequence[Finding], defects: Defects, old_version: str) -> Matching:
     """Known defects pair first, so that one of them cannot stand in for a new finding with its symptom."""
     shared = ({f["known"] for f in before} & {f["known"] for f in after}) - {None}
@@ -35,12 +41,17 @@ def match(before: Sequence[Finding], after: Sequence[Finding], defects: Defects,
         for known in sorted(map(str, shared))
     ]
     gone, appeared = [f for f in before if f["known"] not in shared], []
-    for new in (f for f in after if f["known"] not in shared):
-        alike = (place for place, old in enumerate(gone) if _are_alike(old, new, defects, old_version))
-        if (place := next(alike, None)) is None:
-            appeared.append(new)
+    earlier_wordings = set(map(wording, gone))
+    # Those with the same words pair next, so that two errors of one kind are not taken for each other.
+    rest = sorted((f for f in after if f["known"] not in shared), key=lambda f: wording(f) not in earlier_wordings)
+    for new in rest:
+        alike = [old for old in gone if _are_alike(old, new, defects, old_version)]
+        if alike:
+            old = next((old for old in alike if wording(old) == wording(new)), alike[0])
+            gone.remove(old)
+            pairs.append((old, new))
         else:
-            pairs.append((gone.pop(place), new))
+            appeared.append(new)
     return Matching(pairs, gone, appeared)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pytest_devcompat.matrix.comparing.diff import count
 from pytest_devcompat.matrix.comparing.peers import Outlier
 from pytest_devcompat.matrix.records import ChangeGroup, Comparison
+from pytest_devcompat.matrix.verdicts import VERDICTS, worst
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+")
 _COUNTED = {"regression": "regressed", "lost": "lost", "changed": "changed", "new": "new", "fixed": "fixed"}
@@ -24,11 +25,16 @@ def counted(number: int, noun: str) -> str:
 
 def tally(comparisons: Sequence[Comparison]) -> str:
     counts = count(comparisons)
-    return ", ".join(f"{counts[kind]:,} {word}" for kind, word in _COUNTED.items() if counts[kind]) or "no change"
+    if words := [f"{counts[kind]:,} {word}" for kind, word in _COUNTED.items() if counts[kind]]:
+        return ", ".join(words)
+    has_evidence = any(comparison.get("compared", 1) for comparison in comparisons)
+    return "no change" if has_evidence else "no cell to compare"
 
 
 def label(group: ChangeGroup) -> str:
-    if group["kind"] == "changed" and group["worse"]:
+    verdicts = {group["before"], group["after"]}
+    is_milder = verdicts <= set(VERDICTS) and worst(verdicts) != group["after"]
+    if group["kind"] == "changed" and group["worse"] and not is_milder:
         return "worse"
     return "lost coverage" if group["kind"] == "lost" else group["kind"]
 

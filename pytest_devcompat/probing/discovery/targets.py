@@ -9,8 +9,8 @@ from pytest_devcompat.device import CPU, Device
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.machine import cards, host
 from pytest_devcompat.matrix import records
-from pytest_devcompat.matrix.privacy import is_secret, scrub
 from pytest_devcompat.ops.record import MODES
+from pytest_devcompat.privacy import is_secret, scrub
 from pytest_devcompat.probing.budget import Budget
 from pytest_devcompat.probing.discovery.card_choice import Inventory
 from pytest_devcompat.probing.discovery.installs import Install

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -10,9 +9,9 @@ from typing import Any
 
 from pytest_devcompat import __version__
 from pytest_devcompat.machine.cards import Card
-from pytest_devcompat.matrix.privacy import is_secret, scrub
 from pytest_devcompat.matrix.reports.wording import counted, one_line
 from pytest_devcompat.matrix.summary import Line
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.doctor.links import Examination
 
 _MARKS = {
@@ -68,8 +67,6 @@ def as_json(exam: Examination) -> dict[str, Any]:
 def summary_of(exam: Examination) -> str:
     """Markdown, without folders, names, private addresses, secrets or other people's processes."""
     text = "\n".join(one_line(text) for text, _ in lines_of(exam, names_holders=False))
-    for value in (value for name, value in os.environ.items() if is_secret(name) and len(value) >= 8):
-        text = text.replace(value, "<secret>")
     text = _ADDRESS.sub("<address>", scrub(text))
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"`devcompat doctor` {__version__}:\n\n{fence}text\n{text}\n{fence}\n"

@@ -6,9 +6,9 @@ import contextlib
 from dataclasses import replace
 
 from pytest_devcompat.matrix.folder import write_script
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.matrix.records import Finding
 from pytest_devcompat.ops.dtypes import FORMATS
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.accuracy import HALF_PRECISION_EXCESS, bias
 from pytest_devcompat.probing.bench import Bench
 from pytest_devcompat.probing.budget import OutOfTime

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from pytest_devcompat.device import Device
-from pytest_devcompat.matrix.privacy import scrub
 from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.dtypes import Array, NumberFormat
 from pytest_devcompat.ops.sampled import Sampled
+from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.accuracy import tolerance
 from pytest_devcompat.probing.findings.suspect import Suspect
 from pytest_devcompat.probing.outcome import Outcome

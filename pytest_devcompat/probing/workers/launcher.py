@@ -15,6 +15,7 @@ from pytest_devcompat.backends.record import Backend
 from pytest_devcompat.probing.target import Target
 from pytest_devcompat.probing.workers.process import RequestFailed, Worker, WorkerLost
 from pytest_devcompat.probing.workers.supervisor import Supervisor
+from pytest_devcompat.variables import current_variables
 
 CAN_FORK = sys.platform == "linux"
 THREAD_LIMITS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -32,7 +33,9 @@ class Launcher:
 
     def spawn(self, variables: Mapping[str, str], keep: Sequence[int] = ()) -> tuple[Worker, dict[str, Any]]:
         """A new interpreter, and what its framework says of itself."""
-        worker = Worker.spawn(self._supervisor, self._python, {**THREAD_LIMITS, **os.environ, **variables}, keep)
+        worker = Worker.spawn(
+            self._supervisor, self._python, {**THREAD_LIMITS, **current_variables(), **variables}, keep
+        )
         try:
             return worker, worker.ask("load", backend=self._backend.package, folder=str(self._backend.folder))
         except RequestFailed:

@@ -15,6 +15,7 @@ from typing import IO, Any
 from pytest_devcompat.machine.error_kinds import essence, telling_line
 from pytest_devcompat.probing.workers.reaper import kill_group
 from pytest_devcompat.probing.workers.supervisor import Supervisor
+from pytest_devcompat.variables import current_variables
 from pytest_devcompat.worker import wire
 
 LAUNCHER = Path(wire.__file__).with_name("launch.py")
@@ -79,7 +80,7 @@ class Worker:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
-                    env={**os.environ, **variables},
+                    env={**current_variables(), **variables},
                     pass_fds=keep,
                     start_new_session=True,
                 )

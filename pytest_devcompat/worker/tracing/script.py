@@ -14,8 +14,6 @@ import time
 import traceback
 from typing import Any
 
-from pytest_devcompat.worker.tracing.file_guard import FileGuard
-
 
 class Run:
     """Also a finder of modules, which starts tracing once the script has imported a framework."""
@@ -26,7 +24,6 @@ class Run:
         self._folder, self._pid, self._ending = folder, os.getpid(), threading.Lock()
         self._tracers: list[Any] = []
         self._step_ends: list[float] = []
-        self._guard = FileGuard(folder)
 
     def find_spec(self, name: str, *_: Any) -> Any:
         package = self._order["backends"].pop(name, None)
@@ -52,7 +49,6 @@ class Run:
         timer = threading.Timer(self._order["seconds"], self._end, ["timeout"])
         timer.daemon = True
         timer.start()
-        self._guard.install()
         try:
             runpy.run_path(script, run_name="__main__")
         except SystemExit as leaving:
@@ -69,7 +65,6 @@ class Run:
         framework = importlib.import_module(package + ".tracing")
         tracer = Tracer(framework, os.path.dirname(os.path.abspath(self._order["script"])), self._after_step)
         tracer.install()
-        framework.guard_native_writers(self._guard)
         self._tracers.append(tracer)
 
     def _after_step(self) -> None:
@@ -82,8 +77,6 @@ class Run:
         if os.getpid() == self._pid:
             self._ending.acquire()
             trace: dict[str, Any] = {"ending": how, "error": error, "line": line}
-            trace["spared"] = self._guard.spared
-            trace["created"] = [path for path in list(self._guard.created) if os.path.exists(path)]
             if self._tracers:
                 tracer = max(self._tracers, key=lambda t: (t.steps, len(t.calls)))
                 trace.update(framework=tracer.framework.NAME, version=tracer.framework.VERSION, steps=tracer.steps)

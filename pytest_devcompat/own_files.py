@@ -1,0 +1,137 @@
+"""Writes and removes files, but only those that we wrote. Each kind of file is recognised by its content."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_devcompat.errors import Refusal
+
+LARGEST_BYTES = 1 << 30
+"""We write no file that is larger, so such a one is not read."""
+_SEAL = re.compile(rb"<!-- pytest-devcompat ([0-9a-f]{10}) -->\n")
+
+Content = str | bytes | Iterator[bytes]
+
+
+@dataclass(frozen=True)
+class FileKind:
+    name: str
+    recognises: Callable[[bytes], object]
+
+    def may_replace(self, path: Path) -> bool:
+        """True if nothing of the user's would be lost: the place is free, or the file is empty or ours."""
+        if not os.path.lexists(path) or _is_stream(path):
+            return True
+        if not path.is_file() or path.stat().st_size > LARGEST_BYTES:
+            return False
+        content = path.read_bytes()
+        return not content or bool(self.recognises(content))
+
+    def check(self, path: Path, option: str) -> None:
+        """Call it before the work starts. `option` is the one with which the user can name another place."""
+        if not self.may_replace(path):
+            raise Refusal(
+                f"{path} is there already, and is no {self.name} as devcompat wrote it. "
+                f"Move it away, or name another place with {option}."
+            )
+
+    def write(self, path: Path, content: Content, option: str) -> None:
+        self.check(path, option)
+        write_whole(path, content)
+
+    def remove(self, path: Path) -> None:
+        """Leaves a file that is not ours."""
+        if path.is_file() and path.stat().st_size and self.may_replace(path):
+            path.unlink()
+
+
+def short_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:10]
+
+
+def sealed(markdown: str) -> bytes:
+    """People edit Markdown, so its last line is a digest that tells whether they have."""
+    content = markdown.encode(errors="replace")
+    return content + f"<!-- pytest-devcompat {short_digest(content)} -->\n".encode()
+
+
+def write_whole(path: Path, content: Content) -> None:
+    """A reader, or a run that is killed, sees the old file or the new one."""
+    if isinstance(content, str):
+        content = content.encode()
+    parts = [content] if isinstance(content, bytes) else content
+    if _is_stream(path):
+        with open(path, "wb") as stream:
+            stream.writelines(parts)
+        return
+    if path.is_symlink():  # the link is the user's, and stays
+        path = path.resolve()
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(partial, "wb") as file:
+            file.writelines(parts)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/stdout, which holds nothing and must not be replaced by a file."""
+    return path.is_char_device() or path.is_fifo()
+
+
+def _json_with(*keys: str) -> Callable[[bytes], bool]:
+    def recognises(content: bytes) -> bool:
+        content = content.replace(b"\0", b"")  # it may have been saved again as UTF-16
+        is_an_object = content[:100].lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{")
+        return is_an_object and all(re.search(rb'"%b"\s*:' % key.encode(), content) for key in keys)
+
+    return recognises
+
+
+def _markdown_like(form: bytes) -> Callable[[bytes], bool]:
+    """What was printed to stdout has no seal, and is recognised by its form alone."""
+
+    def recognises(content: bytes) -> bool:
+        content = content.replace(b"\r\n", b"\n")  # as git checks it out on Windows
+        if seal := _SEAL.search(content):
+            is_last_line = seal.end() == len(content)
+            content = content[: seal.start()]
+            if not is_last_line or seal[1].decode() != short_digest(content):
+                return False
+        return bool(re.fullmatch(form, content, re.DOTALL))
+
+    return recognises
+
+
+def _starting_like(form: bytes) -> Callable[[bytes], object]:
+    return re.compile(form, re.DOTALL).match
+
+
+MATRIX = FileKind("matrix", _json_with("format", "devcompat", "cases_digest"))
+MACHINE_RESULTS = FileKind("result of the machine suites", _json_with("format", "problems", "targets", "checks"))
+NEEDS = FileKind("needs file", _json_with("needs_format"))
+CASES_FILE = FileKind("file of cases", _json_with("choices", "variants"))
+SOAK_RESULTS = FileKind("result of a soak", _json_with("findings", "status", "seconds", "notes", "series"))
+SOAK_PAGE = FileKind("page of a soak", _starting_like(rb"<!doctype html>.{,500}<title>devcompat soak</title>"))
+PAGE = FileKind(
+    "HTML report", _starting_like(rb"\s*<!DOCTYPE html>.{,500}script-src 'sha256-.{,200}<title>Device compatibility<")
+)
+SPREADSHEET = FileKind(
+    "CSV report", _starting_like(rb"(\xef\xbb\xbf)?target,machine,framework,[a-z,]+,message,workarounds,repro\r?\n")
+)
+JUNIT = FileKind("JUnit report", _starting_like(rb'<\?xml [^>]+>\s*<testsuites name="pytest-devcompat">'))
+MARKDOWN = FileKind(
+    "Markdown report",
+    _markdown_like(rb"# Device compatibility\n.*\n\| Target \|.*(</details>|a page with every cell\.)\n"),
+)
+DEFECTS_PAGE = FileKind(
+    "page of defects", _markdown_like(rb"# Confirmed defects\n\nEach was traced to its framework, .*(\.py\)|\||\.)\n")
+)
+DOCTOR_SUMMARY = FileKind("summary", _markdown_like(rb"`devcompat doctor` \S+:\n\n`+text\n.*\n`+\n"))
+NIGHTLY_LOG = FileKind("log", re.compile(rb"(?m)^(ERROR: |Exit: )?devcompat( nightly)?: ").search)

@@ -61,31 +61,35 @@ class Mirror:
                 _mkdir(self.root)
         if is_link(place):
             _unlink(place)
-        elif os.path.lexists(place) or parent != folder:
-            return  # it is open already, or the job has removed it, or there is no such folder
+        elif os.path.lexists(place) or not os.path.lexists(folder):
+            return
         with contextlib.suppress(FileExistsError, PermissionError):
             _mkdir(place)
             for name in _listdir(folder):
                 self.link(os.path.join(folder, name), os.path.join(place, name))
 
     def link(self, path: str, place: str) -> None:
-        try:
+        with contextlib.suppress(OSError):
             _symlink(path, place, os.path.isdir(path))
-        except OSError:
-            # Windows lets few users make symbolic links.
-            with contextlib.suppress(OSError, ImportError):
-                if os.path.isdir(path):
-                    importlib.import_module("_winapi").CreateJunction(path, place)
-                elif os.path.getsize(path) <= LARGEST_COPY_FOR_A_LINK:
-                    _copy_file(path, place)
+        if os.path.lexists(place):
+            return
+        # Windows lets few users make symbolic links.
+        with contextlib.suppress(OSError, ImportError):
+            if os.path.isdir(path):
+                importlib.import_module("_winapi").CreateJunction(path, place)
+            elif os.path.getsize(path) <= LARGEST_COPY_FOR_A_LINK:
+                _copy_file(path, place)
 
     def own_copy(self, path: str, keep_content: bool) -> str:
         """The file's place, which is no link to it any more."""
         self.open_up(os.path.dirname(path))
         place = self.place_of(path)
+        was_too_large_to_link = os.name == "nt" and os.path.isfile(path) and not os.path.lexists(place)
         if is_link(place):
             _unlink(place)
-            _copy_file(path if keep_content else os.devnull, place)
+        elif not was_too_large_to_link:
+            return place
+        _copy_file(path if keep_content else os.devnull, place)
         return place
 
 

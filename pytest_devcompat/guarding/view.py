@@ -50,6 +50,8 @@ class FileView:
 class OverlayView(FileView):
     """Every file system lies under an overlay, in a mount namespace of the job's own."""
 
+    advice = f"It ran under an overlay, which throws its writes away. {WAY_OUT}"
+
     def __init__(self, scratch: Path, shared: Sequence[Path]) -> None:
         self._scratch, self._shared = scratch, [str(path.resolve()) for path in shared]
 

@@ -175,3 +175,10 @@ def test_a_card_that_no_test_would_use_is_an_error(tmp_path, npu):
     test = "import pytest\n@pytest.mark.gpu\ndef test_it(device): pass"
     run = run_repo(tmp_path, "--device=npu", "--devcompat-framework=paddle", environment=npu(), test_it=test)
     assert (run.status, "no test here would run on npu" in run.output) == (4, True), run.output
+
+
+@pytest.mark.slow
+def test_a_card_on_which_no_machine_check_could_run_is_not_green(tmp_path, npu):
+    options = ("--device=cpu,npu", "--devcompat-framework=paddle", "-m", "several_cards", "-k", "collectives")
+    run = run_pytest(tmp_path, *options, environment=npu(EMULATED_CARDS=1))
+    assert (run.status, "no machine check could run on npu" in run.output) == (1, True), run.output

@@ -1,10 +1,12 @@
 """A tolerance never admits nonsense: zeros, half the right result, or a result without its last row."""
 
+import json
 from collections import Counter
 
 import numpy as np
 import pytest
 from hypothesis import given
+from models.scripts import on_script
 from ops.test_references import valid_cases
 
 from pytest_devcompat import strategies
@@ -256,6 +258,32 @@ def test_ties_excuse_another_choice_and_no_nonsense():
     assert ties.pick_equal_values(last, first + 10**6, last, x) is None
     by_first, by_last = (ties.by_value(np.eye(4096)[picked], x) for picked in (first, last))
     assert np.array_equal(by_first, by_last)
+
+
+HALF_MODEL = """
+    import torch
+    import torch.nn.functional as F
+
+    layer = torch.nn.Conv2d(4, 8, 3, padding=1).to(torch.bfloat16)
+    optimizer = torch.optim.SGD(layer.parameters(), 0.1)
+    while True:
+        x = F.max_pool2d(layer(torch.randn(2, 4, 48, 48).to(torch.bfloat16)), 2).flatten(1)
+        x.argmax(1)
+        loss = F.softmax(x, 1).amax(1).sum() + x.topk(5)[0].sum() + torch.maximum(x, -x).mean()
+        loss.backward()
+        optimizer.step()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("factor", [1, 0.5, 0])
+def test_in_check_in_half_precision(tmp_path, torch_npu, factor):
+    kernels = ("_softmax_backward_data", "max_pool2d_with_indices_backward")
+    environment = torch_npu("; ".join(f"{kernel} scale={factor}" for kernel in kernels))
+    run = on_script(tmp_path, HALF_MODEL, "check", "--device=npu:0", "--level=smoke", environment=environment)
+    cells = json.loads((tmp_path / "devcompat-report" / "matrix.json").read_text())["cells"]
+    wrong = {cell["op"] for cell in cells if cell["variant"].startswith("full_size") and cell["findings"]}
+    assert (run.returncode, wrong) == ((0, set()) if factor == 1 else (1, {"softmax", "max_pool2d"})), run.stdout
 
 
 # What float64 cannot hold

@@ -86,3 +86,19 @@ def test_two_nights_and_a_bisection(devcompat, tmp_path):
     assert "Against the baseline: 2 regressed" in (folder / "matrix.md").read_text("utf-8")
 
     assert [path.parent.name for path in (tmp_path / "cache").glob("*/*/installed.txt")] == ["pip"]
+
+
+def test_a_failure_stays_red_until_it_is_accepted(devcompat):
+    def night(*options, faulty="9.1"):
+        return devcompat("nightly", "paddle==9.1", *SELECTION, *options, faulty=faulty).returncode
+
+    assert [night(), night(), night(faulty="")] == [1, 1, 0]
+    assert [night(), night("--baseline=devcompat-nightly"), night("--accept"), night()] == [1, 1, 1, 0]
+
+
+def test_a_bisection_does_not_clear_a_last_release_that_it_could_not_test(devcompat, tmp_path):
+    wheel(tmp_path / "index", "paddlepaddle", "9.11", requires="Requires-Dist: withdrawn\n")
+    case = case_files.fullest_first(case_files.read(case_files.STORED, "softmax")["any_axis"])[0]
+    stored_fault = save(tmp_path / "elsewhere", target(cell(finding(case=case))))
+    found = devcompat("bisect", stored_fault, "softmax", "--releases=9.1,9.10,9.11", faulty="9.1")
+    assert (found.returncode, "9.11 could not be tested" in found.stderr) == (2, True), found

@@ -29,7 +29,7 @@ def measure(name, folder):
     is_paddle = name.startswith("paddle")
     subprocess.run([sys.executable, zoo.__file__, name, "plain"], cwd=folder, capture_output=True, check=True)
     command = [sys.executable, "-m", "pytest_devcompat", "check", zoo.__file__, f"--steps={zoo.STEPS}", "--json"]
-    command += ["--device=npu:0" if is_paddle else "--device=cpu", "--", name, "traced"]
+    command += ["--allow-writes", "--device=npu:0" if is_paddle else "--device=cpu", "--", name, "traced"]
     start = time.perf_counter()
     run = subprocess.run(command, cwd=folder, env=emulated_npu.environment(), capture_output=True, text=True)
     seconds = time.perf_counter() - start

@@ -113,7 +113,7 @@ class Needs(msgspec.Struct):
     script: str = ""
     steps: int = 0
     complete: bool = True
-    """False if the script made more distinct calls than are kept, or its gradients were not seen."""
+    """False if the script made more distinct calls than are kept, or its gradients or first step were not seen."""
     notes: list[str] = []
 
     def as_text(self) -> str:

@@ -151,6 +151,7 @@ def _needs(script: Path, found: dict[str, Any], seconds: float) -> Needs:
         notes.append("an optimizer made steps, but no gradient was seen, so the backward pass is unknown")
     if found["overflowed"]:
         notes.append(f"only its first {len(calls)} distinct calls were kept")
+    was_cut_short = found["ending"] == "timeout" and not found["steps"]
     return Needs(
         FORMAT,
         backend.name,
@@ -158,7 +159,7 @@ def _needs(script: Path, found: dict[str, Any], seconds: float) -> Needs:
         calls,
         script.name,
         found["steps"],
-        not (found["overflowed"] or is_blind),
+        not (found["overflowed"] or is_blind or was_cut_short),
         [*map(scrub, notes)],
     )
 

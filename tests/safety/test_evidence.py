@@ -3,8 +3,10 @@
 import json
 import shutil
 
+import fake_npu_smi
 import pytest
 from matrices import cell, devcompat, finding, matrix, not_run, save, target
+from models.scripts import on_script
 from plugin.repos import run_repo
 from runs import PADDLE_CPU, run_devcompat, run_pytest, with_paddle_patched
 
@@ -182,3 +184,18 @@ def test_a_card_on_which_no_machine_check_could_run_is_not_green(tmp_path, npu):
     options = ("--device=cpu,npu", "--devcompat-framework=paddle", "-m", "several_cards", "-k", "collectives")
     run = run_pytest(tmp_path, *options, environment=npu(EMULATED_CARDS=1))
     assert (run.status, "no machine check could run on npu" in run.output) == (1, True), run.output
+
+
+@pytest.mark.slow
+def test_the_doctor_does_not_clear_a_named_card_that_it_never_tried(tmp_path, npu):
+    usage = fake_npu_smi.table([(0, 0, 3000), (1, 0, 3000)], processes=[(0, 0), (1, 0)])
+    environment = npu(PATH=fake_npu_smi.path_with(tmp_path / "bin", usage))
+    done = run_devcompat(tmp_path / "run", "doctor", "--device=npu", environment=environment)
+    assert (done.returncode, "BROKEN  cards: every npu is busy" in done.stdout) == (1, True), done.stdout
+
+
+@pytest.mark.slow
+def test_a_script_that_never_reached_its_optimizer_is_not_cleared(tmp_path):
+    source = "import paddle, time\npaddle.nn.Linear(2, 2)(paddle.ones([2])).sum().backward()\ntime.sleep(999)"
+    run = on_script(tmp_path, source, "check", "--device=cpu", "--level=smoke", "--timeout=20")
+    assert (run.returncode, "was stopped after 20 s" in run.stdout) == (2, True), run

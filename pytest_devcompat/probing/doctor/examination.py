@@ -54,7 +54,8 @@ def examine(
                 is_optional = not devices or (bool(able) and not frameworks)
                 if each in able or device.kind in each.install.why_absent:
                     walked = each.check_card(device, chain, found, opens_cards)
-                    is_excused = is_optional and (each not in able or "busy" in walked.links[-1].text)
+                    is_busy_and_unasked = not devices and "busy" in walked.links[-1].text
+                    is_excused = (is_optional and each not in able) or is_busy_and_unasked
                     exam.chains.append(_as_warning(walked) if is_excused else walked)
     return exam
 

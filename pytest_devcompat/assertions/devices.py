@@ -68,9 +68,8 @@ def _clear_helpers(framework: Framework, model: Any, expected: Pass, backward: b
     try:
         with framework.beside(model):
             observed = Recorder(framework, empty(), on_cpu).run(inputs, backward)
-        fault = (
-            "its values are wrong" if any(PassJudge(on_cpu, tolerance, lambda: on_cpu).differences(observed)) else ""
-        )
+        judge = PassJudge(on_cpu, tolerance, lambda: on_cpu)
+        fault = "its values are wrong" if any(judge.differences(observed)) else ""
     except Exception as error:
         fault = essence(f"{type(error).__name__}: {error}")
     if fault:

@@ -146,10 +146,8 @@ class Nightly:
             failed |= code == WORSE and not stored.matrix["problems"]
         else:
             red, comparisons = _red_cells(stored), []
-            failed, words = (
-                red > 0,
-                f"no accepted run yet; {counted(red, 'cell')} failed, known defects apart",
-            )
+            failed = red > 0
+            words = f"no accepted run yet; {counted(red, 'cell')} failed, known defects apart"
         problems = stored.matrix["problems"]
         outcome = WORSE if failed else NOT_PROBED if problems else FINE
         follows_on = not accepted or may_succeed(accepted.matrix, stored.matrix, known_defects())

@@ -3,7 +3,7 @@ from runs import PADDLE_CPU, run_pytest, with_softmax_fault
 
 
 def test_a_host_that_dies_loses_no_other_and_is_resumed(tmp_path, host):
-    kill = "import psutil; next(p for p in psutil.Process().parents() if '-c' in p.cmdline()).kill()"
+    kill = "import psutil; [p.kill() for p in psutil.Process().parents() if 'socketserver' in ''.join(p.cmdline())]"
     steady, arguments = host("steady"), (*PADDLE_CPU, *ONE_CELL)
     run = run_pytest(
         tmp_path / "controller", *arguments, steady, host("frail", with_softmax_fault(tmp_path / "patch", kill))

@@ -19,8 +19,8 @@ from pytest_devcompat.variables import current_variables
 HIDDEN = "<secret>"
 LONGEST_UNENDED_LINE = 1 << 20
 
-_CUE = r"key|token|secret|pass|pwd|credential|auth|cookie|sig|dsn|webhook|(?<![a-z])[as]k(?![a-z])"
-_HAS_CUE = re.compile(_CUE, re.IGNORECASE)
+_CUE_WORDS = r"key|token|secret|pass|pwd|credential|auth|cookie|sig|dsn|webhook"
+_CUE = rf"{_CUE_WORDS}|(?<![a-z])[as]k(?![a-z])"
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SURELY_SECRET = re.compile(
     r"passw(or)?d|passphrase|secret|credential|cookie|authorization"
@@ -42,6 +42,8 @@ _NAMED_VALUE = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_CUE_BEFORE_A_VALUE = re.compile(rf"(?:{_CUE_WORDS}|ak|sk)[\w.-]{{0,40}}\\?[\"']? *[=:]")
+_CUE_IN_AN_OPTION = re.compile(rf"-[\w.-]{{0,41}}?(?:{_CUE_WORDS}|ak|sk)")
 _CODE_WORD = re.compile(r"(?=.*[A-Za-z])[\w+/=-]{8,}")
 _ISSUED_SECRET = re.compile(
     r"(?<![\w-])(?:hf_[A-Za-z0-9]{30,}|sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
@@ -76,16 +78,17 @@ class Scrubber:
         spellings = {spelling for value in values for spelling in _spellings(value)}
         # The longest come first, since one secret may start with another.
         patterns = [_pattern_of(spelling) for spelling in sorted(spellings, key=len, reverse=True)]
-        self._known = re.compile("|".join(patterns) or "(?!)")
+        self._known = re.compile("|".join(patterns)) if patterns else None
         self._hide_again = lru_cache(maxsize=4096)(self.hide)
 
     def hide(self, text: str) -> str:
         if "://" in text:
             text = _URL_LOGIN.sub("", text)
-        text = self._known.sub(HIDDEN, text)
+        if self._known:
+            text = self._known.sub(HIDDEN, text)
         if _HAS_ISSUED_CUE.search(text):
             text = _ISSUED_SECRET.sub(HIDDEN, text)
-        if _HAS_CUE.search(text):
+        if _may_name_a_secret(text):
             text = _NAMED_VALUE.sub(_without_value, text)
         return text
 
@@ -172,6 +175,12 @@ class FilteredStream:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+
+def _may_name_a_secret(text: str) -> bool:
+    """Ten times as quick as looking for a named value, which counts in a matrix with 100,000 messages."""
+    lower_case = text.casefold()
+    return bool(_CUE_BEFORE_A_VALUE.search(lower_case) or _CUE_IN_AN_OPTION.search(lower_case))
 
 
 def _is_surely_secret(name: str) -> bool:

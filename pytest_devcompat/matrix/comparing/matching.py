@@ -52,7 +52,7 @@ def match(before: Sequence[Finding], after: Sequence[Finding], defects: Defects,
             pairs.append((old, new))
         else:
             appeared.append(new)
-    return Matching(pairs, gone, appeared)
+    return Matching(pairs, gone, sorted(appeared, key=after.index))
 
 
 def _are_alike(old: Finding, new: Finding, defects: Defects, old_version: str) -> bool:

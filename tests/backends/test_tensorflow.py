@@ -8,6 +8,7 @@ from runs import run_pytest, with_framework_patched
 TENSORFLOW = ("--devcompat-framework=tensorflow", "--devcompat-dtype=float32")
 
 
+@pytest.mark.slow
 def test_graph_mode_passes_and_its_errors_hold_no_stack(tmp_path):
     selection = ("--devcompat-op=conv2d,resume_optimizer", "--devcompat-mode=graph", "-k", "grouped or adam or padded")
     run = run_pytest(tmp_path, "--device=cpu", *TENSORFLOW, *selection)

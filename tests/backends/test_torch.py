@@ -23,6 +23,7 @@ def test_asymmetric_strides_read_as_they_do_for_paddle(tmp_path, torch_npu):
     assert [run.run_script(finding, env).returncode for env in (run.environment, torch_npu())] == [1, 0]
 
 
+@pytest.mark.slow
 def test_a_fallback_that_warns_once_is_seen_in_every_cell(tmp_path, torch_npu):
     faulty = torch_npu("gelu fallback; _softmax scale=1.01")
     selection = "--devcompat-op=gelu,softmax,relu", "-m", "forward", "-k", "any_shape or large_values or last_axis"
@@ -34,6 +35,7 @@ def test_a_fallback_that_warns_once_is_seen_in_every_cell(tmp_path, torch_npu):
     assert run.run_script(run.findings(verdict="fallback")[0]).returncode == 1
 
 
+@pytest.mark.slow
 def test_an_import_that_fails_in_torch_npu_is_diagnosed_while_paddle_runs(tmp_path, torch_npu, npu):
     broken = torch_npu(EMULATED_IMPORT_ERROR=MISSING_LIBRARY) | {
         name: npu()[name] for name in ("CUSTOM_DEVICE_ROOT", "FLAGS_use_stride_kernel")

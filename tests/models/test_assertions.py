@@ -44,10 +44,12 @@ def test_with_mindspore(tmp_path, needs_mindspore):
     assert_all_pass(run_file(tmp_path, "mindspore_assertions", "--device=cpu"))
 
 
+@pytest.mark.slow
 def test_the_paddle_example(tmp_path, npu):
     assert_all_pass(run_pytest(shutil.copytree(EXAMPLES / "paddle_repo", tmp_path / "repo"), environment=npu()))
 
 
+@pytest.mark.slow
 def test_the_mindspore_example(tmp_path, needs_mindspore):
     assert_all_pass(run_pytest(shutil.copytree(EXAMPLES / "mindspore_repo", tmp_path / "repo"), "--device=cpu"))
 

@@ -9,6 +9,7 @@ from models.test_check import ROOT, check_example, layers_by_finding
 from runs import run_pytest
 
 
+@pytest.mark.slow
 def test_check_names_each_blocker_with_its_layer(tmp_path, torch_npu):
     faulty = torch_npu(f"{ASYMMETRIC_STRIDES}; relu fallback")
     run = check_example(tmp_path, "torch", "--device=npu:0", "--json", environment=faulty)

@@ -67,7 +67,7 @@ def assert_every_cell_fails(op, count):
             lowest = getattr(number_format, "lowest", -np.inf)
             decided = (reference.error < ANY_FINITE / 1e50) & (right >= lowest) & (right <= number_format.largest)
             for name, values in nonsense(right).items():
-                if (decided & (np.abs(values - right) > 1e-3)).any():
+                if (decided & ~np.isclose(values, right, rtol=0, atol=1e-3, equal_nan=True)).any():
                     planted[cell, name] += 1
                     caught[cell, name] += judge_values("", values, reference, number_format).verdict == "wrong"
         assert [key for key in planted if not caught[key]] == [], dtype

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.assertions.framework import SHOWN_NAMES, Framework, framework_of, listed
+from pytest_devcompat.assertions.framework import Framework, framework_of
 from pytest_devcompat.ops.dtypes import FORMATS
+from pytest_devcompat.words import SHOWN_NAMES, listed
 from pytest_devcompat.worker.stand_ins import distance
 
 Checkpoint = Mapping[str, Any] | str | os.PathLike[str]
@@ -81,9 +82,8 @@ def _is_equal(framework: Framework, own: Any, stored: Any) -> bool:
     number_format = FORMATS.get({"complex64": "float32", "complex128": "float64"}.get(dtype, dtype))
     if not number_format:
         return distance(wanted, found, dtype) == 0  # `allclose` would cast integers to floats
-    smallest_step = 2 * number_format.roundoff * number_format.smallest_normal
     # A loader may flush single subnormal values, and not a whole parameter.
-    flushed = number_format.smallest_normal if found.any() else smallest_step
+    flushed = number_format.smallest_normal if found.any() else number_format.smallest_subnormal
     return np.allclose(found, wanted, 2 * number_format.roundoff, flushed, equal_nan=True)
 
 

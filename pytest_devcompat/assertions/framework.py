@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -11,8 +11,6 @@ import numpy as np
 
 from pytest_devcompat.backends import registry
 from pytest_devcompat.ops.dtypes import Array
-
-SHOWN_NAMES = 5
 
 
 class Framework:
@@ -70,13 +68,6 @@ def require_evidence(outputs: Sequence[Array]) -> None:
         raise AssertionError("the model returns no tensor, so there is nothing to compare")
     if not any(np.isfinite(output).any() for output in outputs):
         raise AssertionError("the model returns no finite value for these inputs, so there is nothing to compare")
-
-
-def listed(names: Iterable[object]) -> str:
-    names = list(names)
-    return ", ".join(map(str, names[:SHOWN_NAMES])) + f" and {len(names) - SHOWN_NAMES} more" * (
-        len(names) > SHOWN_NAMES
-    )
 
 
 def percent(share: float) -> str:

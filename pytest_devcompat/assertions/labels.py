@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.assertions.framework import frameworks_in_use, listed
+from pytest_devcompat.assertions.framework import frameworks_in_use
 from pytest_devcompat.ops.dtypes import Array
+from pytest_devcompat.words import listed
 
 
 def assert_labels_fit(labels: Any, classes: int, ignore_index: int | Iterable[int] | None = None) -> None:

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.assertions.framework import Framework, framework_of, frameworks_in_use, listed, percent
+from pytest_devcompat.assertions.framework import Framework, framework_of, frameworks_in_use, percent
 from pytest_devcompat.ops.dtypes import Array
+from pytest_devcompat.words import listed
 
 Storing = Callable[[Any, Any, Path], object]
 _STATE_LOST = "The weights were restored, so the optimizer's state or its schedule was not. Save and load those too."

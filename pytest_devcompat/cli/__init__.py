@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from pytest_devcompat import __version__
 from pytest_devcompat.errors import SetupError, unknown_name
-from pytest_devcompat.privacy import FilteredStream, hide_secrets
+from pytest_devcompat.privacy import FilteredStream
 
 FINE, FINDINGS, COULD_NOT_RUN = 0, 1, 2
 COMMANDS = {
@@ -46,9 +46,9 @@ def _status_of(words: list[str]) -> int:
     try:
         return _dispatch(words)
     except SetupError as error:
-        from pytest_devcompat.matrix.reports.wording import one_line
+        from pytest_devcompat.cli.output import say
 
-        print(f"devcompat: {one_line(hide_secrets(str(error)))}", file=sys.stderr)
+        say(f"devcompat: {error}")
     except BrokenPipeError:  # as under `head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

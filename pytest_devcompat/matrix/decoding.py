@@ -8,7 +8,6 @@ import json
 import re
 import typing
 from collections.abc import Iterator
-from functools import cache
 from sys import intern
 from types import UnionType
 from typing import Any, Literal, TypedDict, cast
@@ -123,18 +122,17 @@ def _filled(head: dict[str, Any]) -> Matrix:
 
 def _hide_secrets(matrix: Matrix) -> None:
     """Whoever wrote it may have left one in a message, and every report of it would pass that on."""
-    own = scrubber()
-    hide = cache(own.hide)
+    hide = scrubber().hide_in
     for name in ("problems", "notes", "baseline", "nights"):
         if name in matrix:
-            matrix[name] = own.hide_in(matrix[name])
+            matrix[name] = hide(matrix[name])
     for target in matrix["targets"].values():
-        target["flags"] = own.hide_in(target["flags"])
+        target["flags"] = hide(target["flags"])
     for cell in matrix["cells"]:
         if cell["reason"]:
             cell["reason"] = hide(cell["reason"])
         if cell["notes"]:
-            cell["notes"] = list(map(hide, cell["notes"]))
+            cell["notes"] = hide(cell["notes"])
         for finding in cell["findings"]:
             finding["message"] = hide(finding["message"])
 

@@ -97,9 +97,13 @@ class ReportFolder:
         except OSError as error:
             raise SetupError(f"cannot write to the report folder {self.path}: {error.strerror}. {advice}") from None
 
+    def is_named_by(self, path: Path) -> bool:
+        """Whether the path is this folder, or its matrix."""
+        return path.resolve() in (self.path.resolve(), self.matrix_path.resolve())
+
     def take_baseline(self, named: Path) -> Path:
         """The file to compare with, which this run will keep. The folder itself stands for its last accepted matrix."""
-        self.is_its_own_baseline = named.resolve() in (self.path.resolve(), self.matrix_path.resolve())
+        self.is_its_own_baseline = self.is_named_by(named)
         if not self.is_its_own_baseline:
             self._baseline = named
         elif self.accepted_path.is_file():

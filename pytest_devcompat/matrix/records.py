@@ -168,6 +168,10 @@ def is_out_of_time(cell: Cell) -> bool:
     return (cell["reason"] or "").startswith(OUT_OF_TIME)
 
 
+def has_failing_helper(cell: Cell) -> bool:
+    return (cell["reason"] or "").startswith(HELPER_FAILS)
+
+
 def rows_by_target(matrix: Matrix) -> dict[str, dict[Row, Cell]]:
     rows: dict[str, dict[Row, Cell]] = {target: {} for target in matrix["targets"]}
     for cell in matrix["cells"]:

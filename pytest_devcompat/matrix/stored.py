@@ -9,9 +9,9 @@ import re
 import stat
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -55,11 +55,7 @@ class Stored:
 
     def _without_secrets(self, script: bytes) -> bytes:
         """The message that a script quotes is the only part of it that we did not make up."""
-        return _QUOTED_MESSAGE.sub(lambda line: self._hide(line[0]), script, count=1)
-
-    @cached_property
-    def _hide(self) -> Callable[[bytes], bytes]:
-        return cache(scrubber().hide_in_bytes)
+        return _QUOTED_MESSAGE.sub(lambda line: scrubber().hide_in_bytes(line[0]), script, count=1)
 
     def _read_as_it_is(self, name: str) -> bytes | None:
         if not self.has(name):

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from pytest_devcompat.matrix.naming import machine_of, names_of
 from pytest_devcompat.matrix.records import (
-    HELPER_FAILS,
     INHERITED,
     NO_EFFECT,
     OUT_OF_TIME,
     Cell,
     Finding,
     Matrix,
+    has_failing_helper,
     is_out_of_time,
 )
 from pytest_devcompat.matrix.verdicts import VERDICTS
@@ -210,7 +210,7 @@ def _without_effect(matrix: Matrix) -> Iterator[str]:
 
 
 def _unjudged(matrix: Matrix, width: int) -> Iterator[str]:
-    cells = (cell for cell in matrix["cells"] if (cell["reason"] or "").startswith(HELPER_FAILS))
+    cells = filter(has_failing_helper, matrix["cells"])
     if ops := dict.fromkeys(cell["op"] for cell in cells):
         yield cut(f"some cells were not judged, since an op that their probes call fails: {', '.join(ops)}", 2 * width)
 

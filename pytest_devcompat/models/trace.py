@@ -24,10 +24,11 @@ from pytest_devcompat.probing.discovery.installs import find_installs
 from pytest_devcompat.probing.workers.launcher import Launchers
 from pytest_devcompat.probing.workers.process import LAUNCHER, ending
 from pytest_devcompat.probing.workers.reaper import kill_group
+from pytest_devcompat.words import listed
 
 STEPS, SECONDS = 3, 600
 GRACE_SECONDS = 15
-SHOWN_LINES, SHOWN_FILES = 15, 5
+SHOWN_LINES = 15
 
 
 class ScriptFailed(SetupError):
@@ -176,6 +177,4 @@ def _file_warnings(view: FileView) -> list[str]:
 
 def _listed(paths: list[str]) -> str:
     names = [os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path for path in paths]
-    shown = sorted(names, key=os.path.isabs)[:SHOWN_FILES]
-    more = f" and {len(paths) - SHOWN_FILES} more" if len(paths) > SHOWN_FILES else ""
-    return ", ".join(shown) + more
+    return listed(sorted(names, key=os.path.isabs))

@@ -36,6 +36,10 @@ class FloatFormat:
     def roundoff(self) -> float:
         return 2.0**-self.significand_bits
 
+    @property
+    def smallest_subnormal(self) -> float:
+        return 2 * self.roundoff * self.smallest_normal
+
     def round(self, values: Array) -> Array:
         """The nearest values of this format, in its storage dtype."""
         with np.errstate(over="ignore"):

@@ -71,8 +71,7 @@ def _flushed(expected: Bounded, dtype: FloatFormat) -> Array:
     sizes = np.abs(expected.value)
     if np.count_nonzero(sizes) >= LARGE_RESULT:
         largest = np.max(sizes, initial=0, where=np.isfinite(sizes))
-        smallest_step = 2 * dtype.roundoff * dtype.smallest_normal
-        allowed = min(allowed, max(largest / (4 * SAFETY), smallest_step))
+        allowed = min(allowed, max(largest / (4 * SAFETY), dtype.smallest_subnormal))
     return allowed * (expected.error > 0)
 
 

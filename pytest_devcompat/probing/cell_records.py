@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pytest_devcompat.matrix.comparing.matching import match
-from pytest_devcompat.matrix.records import HELPER_FAILS, INHERITED, NOT_REACHED, Cell, Finding
+from pytest_devcompat.matrix.records import HELPER_FAILS, INHERITED, NOT_REACHED, Cell, Finding, has_failing_helper
 from pytest_devcompat.matrix.verdicts import VERDICTS, worst
 from pytest_devcompat.privacy import scrub
 from pytest_devcompat.probing.findings.suspect import Suspect
@@ -58,7 +58,7 @@ def add_further_cases(cell: Cell, further: Cell) -> None:
     (case_set,) = further["case_sets"]
     if cell["reason"] == NOT_REACHED and further["verdict"] == "pass":
         cell["verdict"], cell["reason"] = "pass", None
-    elif cell["verdict"] == "pass" and (further["reason"] or "").startswith(HELPER_FAILS):
+    elif cell["verdict"] == "pass" and has_failing_helper(further):
         cell["verdict"], cell["reason"] = "not-run", further["reason"]
     for finding in match(cell["findings"], further["findings"], {}, "").appeared:
         _append(cell, {**finding, "case_set": case_set})

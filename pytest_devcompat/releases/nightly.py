@@ -64,8 +64,7 @@ class Nightly:
         self._folder, self._environments, self._options = folder.absolute(), environments, options
         self._report_folder = ReportFolder(self._folder, "--report")
         # Last night's merged matrix would forgive whatever last night had found.
-        is_own = baseline and baseline.resolve() in (folder.resolve(), self._report_folder.matrix_path.resolve())
-        self._baseline = baseline.absolute() if baseline and not is_own else None
+        self._baseline = baseline.absolute() if baseline and not self._report_folder.is_named_by(baseline) else None
         self._accept, self._say = accept, say
         self.results: list[Result] = []
         self._nights: list[Night] = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import threading
@@ -13,7 +12,7 @@ from typing import Any
 from pytest_devcompat.errors import Refusal, SetupError
 from pytest_devcompat.machine.jobs.page import as_json
 from pytest_devcompat.machine.jobs.soak import Soak
-from pytest_devcompat.own_files import SOAK_PAGE, SOAK_RESULTS
+from pytest_devcompat.own_files import SOAK_PAGE, SOAK_RESULTS, short_digest
 from pytest_devcompat.privacy import OutputFilter, scrubber
 
 _OPTION = "--report"
@@ -80,4 +79,4 @@ def _digest(log: Path) -> str:
     """Of its size and its start, since it can have gigabytes."""
     with open(log, "rb") as file:
         start = file.read(1 << 16)
-    return hashlib.sha256(b"%d %b" % (log.stat().st_size, start)).hexdigest()[:10]
+    return short_digest(b"%d %b" % (log.stat().st_size, start))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from pytest_devcompat.matrix.comparing.chance import UNSTEADY_BLAMES, Defects, defect_of, is_erratic, is_unsteady
 from pytest_devcompat.matrix.comparing.matching import OUT_OF_BOUNDS, fingerprint, match, wording
-from pytest_devcompat.matrix.records import HELPER_FAILS, NOT_REACHED, Cell, Finding, Row, Target, refused_input
+from pytest_devcompat.matrix.records import NOT_REACHED, Cell, Finding, Row, Target, has_failing_helper, refused_input
 from pytest_devcompat.matrix.verdicts import VERDICTS, is_red
 
 KINDS = ("regression", "lost", "changed", "new", "fixed", "unconfirmed")
@@ -76,7 +76,7 @@ class Pair:
             return Change("lost", True, old, old["verdict"], ABSENT, None, "the cell is missing")
         by_chance = new["reason"] == NOT_REACHED and self._was_unsteady(old)
         # A failure that turns out to be a helper's told nothing about this op.
-        was_misplaced = (new["reason"] or "").startswith(HELPER_FAILS) and old["verdict"] != "pass"
+        was_misplaced = has_failing_helper(new) and old["verdict"] != "pass"
         kind = "unconfirmed" if by_chance or was_misplaced else "lost"
         return Change(kind, kind == "lost", new, old["verdict"], "not-run", None, new["reason"] or "")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from pytest_devcompat.matrix.comparing.chance import Defects, defect_of
 from pytest_devcompat.matrix.records import Finding
+from pytest_devcompat.own_files import short_digest
 
 OUT_OF_BOUNDS = frozenset({"unchecked", "crash"})
 """Whether a read out of bounds is silent or fatal depends on what happens to lie there."""
@@ -24,7 +24,7 @@ class Matching(NamedTuple):
 def fingerprint(finding: Finding) -> str:
     """Names a finding's stored case in a later cell's `rechecks`."""
     parts = finding["verdict"], finding["symptom"], finding["case"], finding["history"]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
+    return short_digest(json.dumps(parts, sort_keys=True).encode())
 
 
 def wording(finding: Finding) -> str:

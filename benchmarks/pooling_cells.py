@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pytest_devcompat.backends.record import Binding
 from pytest_devcompat.extension import Extension
-from pytest_devcompat.ops import pooling, windows
+from pytest_devcompat.ops.definitions import pooling, windows
 from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
 
 

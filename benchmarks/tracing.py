@@ -16,8 +16,8 @@ import zoo
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import emulated_npu
 
-from pytest_devcompat.models.answer import coverage
-from pytest_devcompat.models.needs import read_needs
+from pytest_devcompat.model_check.answer import coverage
+from pytest_devcompat.model_check.needs import read_needs
 
 
 def first_steps(times):

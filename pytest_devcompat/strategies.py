@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
+from pytest_devcompat.engine.checking.accuracy import judge_values
 from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.ops import catalogue, draw
 from pytest_devcompat.ops.choices import Case, Choices, Inapplicable
@@ -17,7 +18,6 @@ from pytest_devcompat.ops.dtypes import DTYPES, Array
 from pytest_devcompat.ops.expectation import output_dtype
 from pytest_devcompat.ops.instance import Instance, instance_of
 from pytest_devcompat.ops.record import Attributes, Op, Variant
-from pytest_devcompat.probing.accuracy import judge_values
 
 __all__ = ["Example", "cases", "examples", "shapes"]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_devcompat.probing.machine_checks import pipelines
+from pytest_devcompat.machine_checks import pipelines
 
 pytestmark = pytest.mark.data_pipelines
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_devcompat.probing.machine_checks.long_run import long_run
+from pytest_devcompat.machine_checks.long_run import long_run
 
 pytestmark = pytest.mark.long_runs
 

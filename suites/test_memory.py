@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_devcompat.probing.machine_checks import memory
+from pytest_devcompat.machine_checks import memory
 
 pytestmark = pytest.mark.memory
 

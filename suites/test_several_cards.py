@@ -2,8 +2,8 @@
 
 import pytest
 
-from pytest_devcompat.probing.machine_checks.collectives import collectives
-from pytest_devcompat.probing.machine_checks.copies import copies
+from pytest_devcompat.machine_checks.collectives import collectives
+from pytest_devcompat.machine_checks.copies import copies
 
 pytestmark = pytest.mark.several_cards
 

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 import torch_models
 
-from pytest_devcompat.backends.mindspore import bind_mint
+from pytest_devcompat.backends.mindspore.bindings import mint as bind_mint
 from pytest_devcompat.backends.torch.backend import BACKEND
 from pytest_devcompat.ops.catalogue import OPS
 

@@ -12,8 +12,8 @@ from pytest_devcompat.assertions.framework import Framework, framework_of, perce
 from pytest_devcompat.assertions.judging import OTHER_SCALE, PassJudge
 from pytest_devcompat.assertions.passes import INPUT, MODEL, OUTPUT, PARAMETER, Edge, Pass, Recorder
 from pytest_devcompat.device import CPU
-from pytest_devcompat.machine.error_kinds import essence
-from pytest_devcompat.models.full_size import LIMITS
+from pytest_devcompat.logs.error_kinds import essence
+from pytest_devcompat.model_check.full_size import LIMITS
 
 _NEXT_STEP = "`devcompat check SCRIPT` names the op, and tries ways round it."
 

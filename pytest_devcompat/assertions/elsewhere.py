@@ -16,7 +16,7 @@ import cloudpickle
 
 from pytest_devcompat.assertions.framework import Framework
 from pytest_devcompat.device import Device
-from pytest_devcompat.probing.workers.process import ending
+from pytest_devcompat.engine.execution.process import ending
 
 
 class FailedElsewhere(RuntimeError):

@@ -11,8 +11,8 @@ from typing import Any
 from pytest_devcompat.assertions.elsewhere import FailedElsewhere, call_elsewhere
 from pytest_devcompat.assertions.framework import Framework, framework_of, percent, require_evidence
 from pytest_devcompat.device import Device
-from pytest_devcompat.machine.error_kinds import essence
-from pytest_devcompat.models.full_size import LIMITS
+from pytest_devcompat.logs.error_kinds import essence
+from pytest_devcompat.model_check.full_size import LIMITS
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.worker.stand_ins import distance
 

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from pytest_devcompat.assertions.passes import OUTPUT, PARAMETER, Edge, Pass
-from pytest_devcompat.models.full_size import LIMITS
+from pytest_devcompat.model_check.full_size import LIMITS
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.worker.stand_ins import distance, lacks_a_row
 

@@ -10,11 +10,11 @@ from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import add_allow_writes, add_json, positive
 from pytest_devcompat.cli.jobs import add_job, cap_of, job_of
 from pytest_devcompat.cli.output import say, show, show_json
+from pytest_devcompat.engine.execution.supervisor import Supervisor
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.guarding.view import file_view
-from pytest_devcompat.machine import memory
-from pytest_devcompat.machine.jobs.batch import PLACEHOLDER, Trial, largest_that_fits, try_batch
-from pytest_devcompat.probing.workers.supervisor import Supervisor
+from pytest_devcompat.monitor.batch import PLACEHOLDER, Trial, largest_that_fits, try_batch
+from pytest_devcompat.system import memory
 
 EXAMPLE = f"devcompat batch -- python train.py --steps=3 --batch-size={PLACEHOLDER}"
 

@@ -16,17 +16,17 @@ from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import add_environments
 from pytest_devcompat.cli.output import flat, say, show, show_json
 from pytest_devcompat.cli.replay import add_finding, findings_of, settings_for
+from pytest_devcompat.comparison.chance import is_unsteady
+from pytest_devcompat.engine.replaying import replay_findings
+from pytest_devcompat.engine.triage.replay import PASSES, SHOWS
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.comparing.chance import is_unsteady
 from pytest_devcompat.matrix.query import clearest
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix
-from pytest_devcompat.matrix.summary import Line, cut
-from pytest_devcompat.probing.knowledge import known_defects
-from pytest_devcompat.probing.replay import PASSES, SHOWS
-from pytest_devcompat.probing.replaying import replay_findings
 from pytest_devcompat.releases.bisection import Bisection, Turn
 from pytest_devcompat.releases.environments import Environments
 from pytest_devcompat.releases.release import NEWEST, NIGHTLY, Release, version_named
+from pytest_devcompat.reports.knowledge import known_defects
+from pytest_devcompat.reports.summary import Line, cut
 from pytest_devcompat.words import words_in
 
 MOST_LISTED = 6

@@ -21,7 +21,7 @@ from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.folder import ReportFolder
 from pytest_devcompat.matrix.query import Selection
 from pytest_devcompat.matrix.stored import open_matrix
-from pytest_devcompat.models.wording import overview
+from pytest_devcompat.model_check.wording import overview
 from pytest_devcompat.own_files import NEEDS
 from pytest_devcompat.plugin.options import OPTIONS, flag
 from pytest_devcompat.words import words_in

@@ -13,21 +13,21 @@ from typing import Any
 from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import MATRIX_HELP, add_json
 from pytest_devcompat.cli.output import place_of, show, show_json
+from pytest_devcompat.comparison.changes import Change
+from pytest_devcompat.comparison.diff import TargetDiff, count, diff, has_worsened
+from pytest_devcompat.engine.planning.earlier_cases import open_for_comparing
 from pytest_devcompat.errors import SetupError, unknown_name
-from pytest_devcompat.matrix.comparing.changes import Change
-from pytest_devcompat.matrix.comparing.diff import TargetDiff, count, diff, has_worsened
 from pytest_devcompat.matrix.decoding import without_garbage_collection
 from pytest_devcompat.matrix.evidence import gaps_in_comparison
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import Selection, matches
 from pytest_devcompat.matrix.records import Matrix
-from pytest_devcompat.matrix.reports.markdown import comparison_blocks, fitted, text
-from pytest_devcompat.matrix.reports.text import comparison_lines
-from pytest_devcompat.matrix.reports.wording import tally
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.privacy import hide_secrets
-from pytest_devcompat.probing.earlier_cases import open_for_comparing
-from pytest_devcompat.probing.knowledge import known_defects
+from pytest_devcompat.reports.knowledge import known_defects
+from pytest_devcompat.reports.markdown import comparison_blocks, fitted, text
+from pytest_devcompat.reports.text import comparison_lines
+from pytest_devcompat.reports.wording import tally
 from pytest_devcompat.words import words_in
 
 

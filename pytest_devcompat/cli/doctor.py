@@ -13,11 +13,11 @@ from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import add_json, positive
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.device import Device
+from pytest_devcompat.doctor.links import Chain, Examination, broken_numpy
+from pytest_devcompat.doctor.report import as_json, lines_of, summary_of
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.machine.error_kinds import essence
+from pytest_devcompat.logs.error_kinds import essence
 from pytest_devcompat.own_files import DOCTOR_SUMMARY, sealed
-from pytest_devcompat.probing.doctor.links import Chain, Examination, broken_numpy
-from pytest_devcompat.probing.doctor.report import as_json, lines_of, summary_of
 from pytest_devcompat.words import words_in
 
 
@@ -66,8 +66,8 @@ def _own_numpy(arguments: argparse.Namespace) -> Examination | None:
 
 def _examined(arguments: argparse.Namespace) -> Examination:
     from pytest_devcompat.backends import registry
-    from pytest_devcompat.probing.doctor.examination import examine
-    from pytest_devcompat.probing.workers.launcher import Launchers
+    from pytest_devcompat.doctor.examination import examine
+    from pytest_devcompat.engine.execution.launcher import Launchers
 
     words, frameworks = words_in(arguments.device), list(map(registry.named, words_in(arguments.framework)))
     devices = [] if "all" in words else list(dict.fromkeys(map(Device.parse, words)))

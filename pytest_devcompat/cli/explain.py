@@ -13,9 +13,9 @@ from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import add_json
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.machine.logs.explanation import Explanation, described
-from pytest_devcompat.machine.logs.reading import CutShort, blocks_of
-from pytest_devcompat.matrix.reports.wording import counted
+from pytest_devcompat.logs.explanation import Explanation, described
+from pytest_devcompat.logs.reading import CutShort, blocks_of
+from pytest_devcompat.reports.wording import counted
 
 MOST_SHOWN = 5
 

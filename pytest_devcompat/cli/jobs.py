@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.machine.memory import parse_size
+from pytest_devcompat.system.memory import parse_size
 
 
 def add_job(parser: argparse.ArgumentParser, cap_help: str) -> None:

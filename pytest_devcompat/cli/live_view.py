@@ -14,10 +14,10 @@ from rich.table import Table
 from rich.text import Text
 
 from pytest_devcompat.cli.output import say
-from pytest_devcompat.machine.jobs.page import value_in_words
-from pytest_devcompat.machine.jobs.samples import Sampler, Series
-from pytest_devcompat.machine.jobs.soak import duration_in_words
-from pytest_devcompat.machine.logs.reading import decoded
+from pytest_devcompat.logs.reading import decoded
+from pytest_devcompat.monitor.page import value_in_words
+from pytest_devcompat.monitor.samples import Sampler, Series
+from pytest_devcompat.monitor.soak import duration_in_words
 from pytest_devcompat.privacy import OutputFilter, scrubber
 
 PLAIN_SECONDS = 30

@@ -11,9 +11,9 @@ from pytest_devcompat.cli.output import show, show_json
 from pytest_devcompat.matrix.decoding import without_garbage_collection
 from pytest_devcompat.matrix.gathering import open_all, save_merged
 from pytest_devcompat.matrix.merge import merge
-from pytest_devcompat.matrix.reports.text import outlier_lines
-from pytest_devcompat.matrix.reports.wording import counted
-from pytest_devcompat.probing.knowledge import report_of
+from pytest_devcompat.reports.knowledge import report_of
+from pytest_devcompat.reports.text import outlier_lines
+from pytest_devcompat.reports.wording import counted
 
 MOST_CONFLICTS = 10
 

@@ -12,9 +12,9 @@ from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import Selection
 from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.matrix.stored import Stored
-from pytest_devcompat.models import wording
-from pytest_devcompat.models.answer import BLOCKER, LIKELY, Answer, answers
-from pytest_devcompat.models.needs import Needs
+from pytest_devcompat.model_check import wording
+from pytest_devcompat.model_check.answer import BLOCKER, LIKELY, Answer, answers
+from pytest_devcompat.model_check.needs import Needs
 
 
 def tell(needs: Needs, stored: Stored, selection: Selection, as_json: bool, warnings: Sequence[str] = ()) -> int:

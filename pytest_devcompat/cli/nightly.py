@@ -12,14 +12,14 @@ from pathlib import Path
 from pytest_devcompat.cli.arguments import add_environments, add_json
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.device import Device
-from pytest_devcompat.matrix.reports.report import Report
-from pytest_devcompat.matrix.reports.text import comparison_lines
-from pytest_devcompat.matrix.reports.wording import tally
 from pytest_devcompat.matrix.stored import open_matrix
 from pytest_devcompat.plugin.options import ANY, OPTIONS, flag
 from pytest_devcompat.releases.environments import Environments
 from pytest_devcompat.releases.nightly import FINE, WORSE, Nightly, check_options
 from pytest_devcompat.releases.release import NIGHTLY, releases_named
+from pytest_devcompat.reports.report import Report
+from pytest_devcompat.reports.text import comparison_lines
+from pytest_devcompat.reports.wording import tally
 from pytest_devcompat.words import words_in
 
 USUAL_FOLDER = Path("devcompat-nightly")

@@ -10,9 +10,9 @@ from typing import Any
 from rich.console import Console
 
 from pytest_devcompat.matrix.records import Cell, Finding
-from pytest_devcompat.matrix.reports.wording import one_line
-from pytest_devcompat.matrix.summary import Line
 from pytest_devcompat.privacy import hide_secrets, scrubber
+from pytest_devcompat.reports.summary import Line
+from pytest_devcompat.reports.wording import one_line
 
 
 def show(lines: Iterable[Line]) -> None:

@@ -11,8 +11,8 @@ from pytest_devcompat.cli.arguments import MATRIX_HELP
 from pytest_devcompat.cli.output import show
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.gathering import open_all
-from pytest_devcompat.matrix.reports.wording import counted
 from pytest_devcompat.releases.publishing import check_output, publish
+from pytest_devcompat.reports.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

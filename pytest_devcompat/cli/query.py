@@ -25,8 +25,8 @@ from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import Answer, Selection, answers, cells_of_op
 from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.matrix.stored import Stored
-from pytest_devcompat.matrix.summary import Line, describe
-from pytest_devcompat.models.needs import read_needs
+from pytest_devcompat.model_check.needs import read_needs
+from pytest_devcompat.reports.summary import Line, describe
 from pytest_devcompat.words import words_in
 
 _FILTERS = (*CELL_FILTERS, *TARGET_FILTERS)

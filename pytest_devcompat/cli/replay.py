@@ -22,16 +22,16 @@ from pytest_devcompat.cli.arguments import (
     subject_of,
 )
 from pytest_devcompat.cli.output import place_of, show, show_json
+from pytest_devcompat.engine.replaying import NOT_RUN, Replayed, replay_findings
+from pytest_devcompat.engine.settings import Settings
+from pytest_devcompat.engine.triage.replay import DIFFERS, PASSES, SHOWS
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.naming import kind_of
 from pytest_devcompat.matrix.query import distinct, findings_named
 from pytest_devcompat.matrix.records import Cell, Finding
-from pytest_devcompat.matrix.reports.wording import counted
 from pytest_devcompat.matrix.stored import Stored
-from pytest_devcompat.matrix.summary import Line
-from pytest_devcompat.probing.replay import DIFFERS, PASSES, SHOWS
-from pytest_devcompat.probing.replaying import NOT_RUN, Replayed, replay_findings
-from pytest_devcompat.probing.settings import Settings
+from pytest_devcompat.reports.summary import Line
+from pytest_devcompat.reports.wording import counted
 from pytest_devcompat.words import words_in
 
 _FILTERS = (*CELL_FILTERS, "version", "machine")

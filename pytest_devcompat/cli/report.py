@@ -9,14 +9,14 @@ from pathlib import Path
 from pytest_devcompat.cli import FINE
 from pytest_devcompat.cli.arguments import MATRIX_HELP, USUAL_REPORT, add_json
 from pytest_devcompat.cli.output import show, show_json
+from pytest_devcompat.comparison.diff import diff
+from pytest_devcompat.engine.planning.earlier_cases import open_for_comparing
 from pytest_devcompat.errors import SetupError, unknown_name
-from pytest_devcompat.matrix.comparing.diff import diff
 from pytest_devcompat.matrix.decoding import without_garbage_collection
-from pytest_devcompat.matrix.reports.formats import FORMATS, USUAL, write_report
-from pytest_devcompat.matrix.reports.text import outlier_lines
 from pytest_devcompat.matrix.stored import open_matrix
-from pytest_devcompat.probing.earlier_cases import open_for_comparing
-from pytest_devcompat.probing.knowledge import report_of
+from pytest_devcompat.reports.formats import FORMATS, USUAL, write_report
+from pytest_devcompat.reports.knowledge import report_of
+from pytest_devcompat.reports.text import outlier_lines
 from pytest_devcompat.words import words_in
 
 _BY_SUFFIX = {".htm": "html", ".markdown": "markdown", **{form.suffix: name for name, form in FORMATS.items()}}

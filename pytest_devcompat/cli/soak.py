@@ -12,12 +12,12 @@ from pytest_devcompat.cli.arguments import USUAL_REPORT, add_json, positive
 from pytest_devcompat.cli.jobs import add_job, cap_of, job_of
 from pytest_devcompat.cli.live_view import LiveView
 from pytest_devcompat.cli.output import show, show_json
-from pytest_devcompat.machine.jobs.page import as_json, page
-from pytest_devcompat.machine.jobs.soak import Limits, soak
-from pytest_devcompat.machine.jobs.soak_files import SoakFiles
-from pytest_devcompat.machine.memory import parse_size
-from pytest_devcompat.matrix.reports.wording import one_line
+from pytest_devcompat.monitor.page import as_json, page
+from pytest_devcompat.monitor.soak import Limits, soak
+from pytest_devcompat.monitor.soak_files import SoakFiles
 from pytest_devcompat.privacy import scrub
+from pytest_devcompat.reports.wording import one_line
+from pytest_devcompat.system.memory import parse_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,9 +9,9 @@ from pytest_devcompat.cli import FINE
 from pytest_devcompat.cli.arguments import add_allow_writes, add_json, positive
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.models import trace
-from pytest_devcompat.models.answer import coverage
-from pytest_devcompat.models.wording import overview
+from pytest_devcompat.model_check import trace
+from pytest_devcompat.model_check.answer import coverage
+from pytest_devcompat.model_check.wording import overview
 from pytest_devcompat.own_files import NEEDS
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pytest_devcompat.matrix.comparing.chance import Defects
-from pytest_devcompat.matrix.comparing.diff import TargetDiff, diff
+from pytest_devcompat.comparison.chance import Defects
+from pytest_devcompat.comparison.diff import TargetDiff, diff
 from pytest_devcompat.matrix.naming import plain_name
 from pytest_devcompat.matrix.query import Selection, matches
 from pytest_devcompat.matrix.records import Cell, Matrix, Target, is_out_of_time, rows_by_target

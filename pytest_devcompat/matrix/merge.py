@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pytest_devcompat import __version__
-from pytest_devcompat.matrix.comparing.pairing import environment_changes
+from pytest_devcompat.comparison.pairing import environment_changes
 from pytest_devcompat.matrix.naming import machine_of
 from pytest_devcompat.matrix.records import FORMAT, Cell, CellKey, Conflict, Finding, Matrix, Target, key_of
 from pytest_devcompat.matrix.verdicts import VERDICTS

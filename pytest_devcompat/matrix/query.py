@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from pytest_devcompat.comparison.chance import UNSTEADY_BLAMES
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import unknown_name
-from pytest_devcompat.matrix.comparing.chance import UNSTEADY_BLAMES
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.matrix.naming import kind_of, machine_of, names_of
 from pytest_devcompat.matrix.records import INHERITED, NO_EFFECT, Cell, Finding, Matrix, Target, refused_input

@@ -16,7 +16,7 @@ FAMILIES = (
     *("reductions", "scans", "sorting", "binary", "unary", "views", "random_ops"),
 )
 _MOST_OFTEN_BROKEN = ("cold_start", "avg_pool2d", "cross_entropy", "conv2d")
-_ALL = {op.name: op for family in FAMILIES for op in importlib.import_module(f"{__package__}.{family}").OPS}
+_ALL = {op.name: op for family in FAMILIES for op in importlib.import_module(f"{__package__}.definitions.{family}").OPS}
 
 OPS: dict[str, Op] = {name: _ALL[name] for name in (*_MOST_OFTEN_BROKEN, *_ALL)}
 """In the order in which they run. Extensions add to it."""

@@ -9,21 +9,21 @@ from dataclasses import dataclass
 import pytest
 
 from pytest_devcompat.backends import registry
-from pytest_devcompat.matrix.comparing.gate import Gate
+from pytest_devcompat.comparison.gate import Gate
+from pytest_devcompat.engine.planning.plan import probes_of
+from pytest_devcompat.engine.planning.probe import Probe
+from pytest_devcompat.engine.runner import News, Runner, in_lanes
+from pytest_devcompat.engine.target import Target
 from pytest_devcompat.matrix.records import Cell, CellKey, key_of
-from pytest_devcompat.matrix.reports.junit import properties
-from pytest_devcompat.matrix.summary import describe
-from pytest_devcompat.models.needs import needs_in
-from pytest_devcompat.models.plan import needed_probes
-from pytest_devcompat.models.variants import SUITE
+from pytest_devcompat.model_check.needs import needs_in
+from pytest_devcompat.model_check.plan import needed_probes
+from pytest_devcompat.model_check.variants import SUITE
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.record import MODES, PHASES
 from pytest_devcompat.plugin.fleet_host import Outbox
 from pytest_devcompat.plugin.run_plan import Plan
-from pytest_devcompat.probing.plan import probes_of
-from pytest_devcompat.probing.probe import Probe
-from pytest_devcompat.probing.runner import News, Runner, in_lanes
-from pytest_devcompat.probing.target import Target
+from pytest_devcompat.reports.junit import properties
+from pytest_devcompat.reports.summary import describe
 
 FIXTURE = "devcompat_cell"
 MARKER = "devcompat_cells"

@@ -10,11 +10,11 @@ import pytest
 from xdist.scheduler import LoadScopeScheduling
 
 from pytest_devcompat.device import Device
+from pytest_devcompat.engine.execution.launcher import Launchers
+from pytest_devcompat.engine.runner import lane_name
+from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.plugin.handover import hand_over
 from pytest_devcompat.plugin.run_plan import Plan
-from pytest_devcompat.probing.runner import lane_name
-from pytest_devcompat.probing.settings import Settings
-from pytest_devcompat.probing.workers.launcher import Launchers
 
 _CELL_ID = re.compile(r"\[([\w.+]+)-([a-z_]+(?::\d+)?)-(\w+)-[\w.]+-\w+-\w+-(?:forward|backward)\]")
 

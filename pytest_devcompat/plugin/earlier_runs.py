@@ -7,21 +7,21 @@ from pathlib import Path
 
 import pytest
 
+from pytest_devcompat.comparison.pairing import counterpart, family_of
+from pytest_devcompat.engine.execution.supervisor import Supervisor
+from pytest_devcompat.engine.planning.case_source import case_folder
+from pytest_devcompat.engine.planning.earlier_cases import carried_cases
+from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.comparing.pairing import counterpart, family_of
 from pytest_devcompat.matrix.evidence import has_ended
 from pytest_devcompat.matrix.folder import ReportFolder
 from pytest_devcompat.matrix.naming import kind_of, machine_of, names_of
 from pytest_devcompat.matrix.query import matches
 from pytest_devcompat.matrix.records import Cell, Matrix
-from pytest_devcompat.matrix.reports.wording import counted
 from pytest_devcompat.matrix.stored import Stored, open_matrix
 from pytest_devcompat.plugin.reading import settings_of, settings_with
 from pytest_devcompat.plugin.run_plan import Plan
-from pytest_devcompat.probing.case_source import case_folder
-from pytest_devcompat.probing.earlier_cases import carried_cases
-from pytest_devcompat.probing.settings import Settings
-from pytest_devcompat.probing.workers.supervisor import Supervisor
+from pytest_devcompat.reports.wording import counted
 
 _CELL_OPTIONS = {"op": "ops", "dtype": "dtypes", "mode": "modes", "level": "level"}
 _TARGET_OPTIONS = {"device": "devices", "framework": "frameworks", "known_defects": "known_defects"}

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
+from pytest_devcompat.engine.discovery.card_choice import take_inventory
+from pytest_devcompat.engine.discovery.targets import choose_targets
+from pytest_devcompat.engine.execution.launcher import Launchers
+from pytest_devcompat.engine.runner import News
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.plugin.reading import adopt_settings
 from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.privacy import scrub
-from pytest_devcompat.probing.discovery.card_choice import take_inventory
-from pytest_devcompat.probing.discovery.targets import choose_targets
-from pytest_devcompat.probing.runner import News
-from pytest_devcompat.probing.workers.launcher import Launchers
 
 
 class Outbox:

@@ -10,15 +10,15 @@ from typing import Any
 import pytest
 
 from pytest_devcompat.device import Device
+from pytest_devcompat.engine.execution.supervisor import Supervisor
+from pytest_devcompat.engine.settings import Settings
+from pytest_devcompat.engine.target import Target
 from pytest_devcompat.matrix.decoding import decode
 from pytest_devcompat.matrix.folder import as_json
 from pytest_devcompat.matrix.query import matches
 from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.ops import case_files
 from pytest_devcompat.plugin.run_plan import Plan
-from pytest_devcompat.probing.settings import Settings
-from pytest_devcompat.probing.target import Target
-from pytest_devcompat.probing.workers.supervisor import Supervisor
 
 
 def hand_over(config: pytest.Config, plan: Plan) -> dict[str, Any]:

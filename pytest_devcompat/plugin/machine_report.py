@@ -11,10 +11,10 @@ import pytest
 
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import Refusal
-from pytest_devcompat.matrix.reports.wording import one_line
 from pytest_devcompat.own_files import MACHINE_RESULTS
 from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.privacy import scrubber
+from pytest_devcompat.reports.wording import one_line
 
 RESULTS = pytest.StashKey[list[dict[str, Any]]]()
 FILE = "machine.json"

@@ -10,14 +10,14 @@ from typing import Any
 
 import pytest
 
+from pytest_devcompat.engine.execution.launcher import Launchers
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.machine.memory import parse_size
+from pytest_devcompat.machine_checks.context import Cluster, Rig
+from pytest_devcompat.machine_checks.result import Result
 from pytest_devcompat.plugin.options import flag
 from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.privacy import scrub
-from pytest_devcompat.probing.machine_checks.result import Result
-from pytest_devcompat.probing.machine_checks.rig import Cluster, Rig
-from pytest_devcompat.probing.workers.launcher import Launchers
+from pytest_devcompat.system.memory import parse_size
 
 FIXTURE = "devcompat_machine"
 EVERY_SUITE = "machine"

@@ -13,24 +13,24 @@ import pytest
 from pytest_devcompat.backends import registry
 from pytest_devcompat.backends.record import Binding
 from pytest_devcompat.device import Device
+from pytest_devcompat.engine.discovery.card_choice import take_inventory
+from pytest_devcompat.engine.discovery.targets import choose_targets
+from pytest_devcompat.engine.execution.launcher import Launchers
+from pytest_devcompat.engine.job import Job
+from pytest_devcompat.engine.planning.budget import Budget
+from pytest_devcompat.engine.planning.probe import FORMS, Probe
+from pytest_devcompat.engine.target import Target
 from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.matrix.records import INHERITED, Cell
-from pytest_devcompat.matrix.summary import describe
-from pytest_devcompat.models.variants import fit
+from pytest_devcompat.model_check.variants import fit
 from pytest_devcompat.ops import case_files, catalogue
-from pytest_devcompat.ops.pooling import AXES
+from pytest_devcompat.ops.definitions.pooling import AXES
 from pytest_devcompat.ops.record import Op
 from pytest_devcompat.plugin import NEEDS
 from pytest_devcompat.plugin.reading import settings_of
 from pytest_devcompat.plugin.run_plan import shown
 from pytest_devcompat.privacy import hide_secrets
-from pytest_devcompat.probing.budget import Budget
-from pytest_devcompat.probing.discovery.card_choice import take_inventory
-from pytest_devcompat.probing.discovery.targets import choose_targets
-from pytest_devcompat.probing.lane import Lane
-from pytest_devcompat.probing.probe import FORMS, Probe
-from pytest_devcompat.probing.target import Target
-from pytest_devcompat.probing.workers.launcher import Launchers
+from pytest_devcompat.reports.summary import describe
 from pytest_devcompat.words import words_in
 
 _PROBER = pytest.StashKey["_Prober"]()
@@ -104,7 +104,7 @@ class _Prober:
     def _cells(self, probe: Probe) -> list[Cell]:
         news: list[tuple[str, Any]] = []
         (self._settings.report / "repro").mkdir(parents=True, exist_ok=True)
-        lane = Lane(
+        lane = Job(
             self._settings, case_files.STORED, self._launchers.of_target, Budget(math.inf), lambda *n: news.append(n)
         )
         lane.run([probe])

@@ -12,14 +12,14 @@ from typing import Any
 
 import pytest
 
+from pytest_devcompat.engine.execution.process import ending
+from pytest_devcompat.engine.execution.reaper import kill_group
+from pytest_devcompat.engine.execution.supervisor import Supervisor
 from pytest_devcompat.plugin.options import flag
 from pytest_devcompat.plugin.reading import settings_of
 from pytest_devcompat.plugin.user_devices import HANDED_DOWN, devices_of, frameworks_here
 from pytest_devcompat.plugin.user_tests import DEVICE, parameters_of
 from pytest_devcompat.privacy import hide_secrets
-from pytest_devcompat.probing.workers.process import ending
-from pytest_devcompat.probing.workers.reaper import kill_group
-from pytest_devcompat.probing.workers.supervisor import Supervisor
 
 _ORDER = "DEVCOMPAT_OWN_PROCESS"
 SHOWN_OUTPUT = 4000

@@ -14,14 +14,14 @@ import pytest
 from pytest_devcompat import extension
 from pytest_devcompat.backends import registry
 from pytest_devcompat.device import Device
+from pytest_devcompat.engine.settings import CASES, Settings
 from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
-from pytest_devcompat.models.needs import read_needs
+from pytest_devcompat.model_check.needs import read_needs
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.dtypes import DTYPES, HALVES
 from pytest_devcompat.ops.record import MODES
 from pytest_devcompat.plugin.options import ANY, flag
-from pytest_devcompat.probing.settings import CASES, Settings
 from pytest_devcompat.words import words_in
 
 _SETTINGS = pytest.StashKey[Settings]()

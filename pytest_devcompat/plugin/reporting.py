@@ -12,21 +12,18 @@ from typing import Any
 import pytest
 
 from pytest_devcompat import __version__
-from pytest_devcompat.matrix.comparing.diff import NOTHING, diff
-from pytest_devcompat.matrix.comparing.gate import Gate
+from pytest_devcompat.comparison.diff import NOTHING, diff
+from pytest_devcompat.comparison.gate import Gate
+from pytest_devcompat.engine.planning.earlier_cases import has_cases
+from pytest_devcompat.engine.runner import News
 from pytest_devcompat.matrix.evidence import gaps_in_run, may_succeed
 from pytest_devcompat.matrix.folder import ReportFolder, receive_script
 from pytest_devcompat.matrix.recorder import Recorder
 from pytest_devcompat.matrix.records import FORMAT, Cell, Finding, Matrix
-from pytest_devcompat.matrix.reports.formats import about_taken, write_usual_reports
-from pytest_devcompat.matrix.reports.report import Report
-from pytest_devcompat.matrix.reports.text import comparison_lines, outlier_lines
-from pytest_devcompat.matrix.reports.wording import one_line
 from pytest_devcompat.matrix.stored import Stored
-from pytest_devcompat.matrix.summary import summarise
-from pytest_devcompat.models.answer import BLOCKER, LIKELY, answers
-from pytest_devcompat.models.needs import needs_in
-from pytest_devcompat.models.wording import headline
+from pytest_devcompat.model_check.answer import BLOCKER, LIKELY, answers
+from pytest_devcompat.model_check.needs import needs_in
+from pytest_devcompat.model_check.wording import headline
 from pytest_devcompat.ops import case_files, catalogue
 from pytest_devcompat.plugin.activation import SUITE_RUN
 from pytest_devcompat.plugin.earlier_runs import expected_again
@@ -34,9 +31,12 @@ from pytest_devcompat.plugin.machine_report import RESULTS
 from pytest_devcompat.plugin.progress import Progress
 from pytest_devcompat.plugin.run_plan import Plan, shown
 from pytest_devcompat.privacy import hide_secrets, scrub
-from pytest_devcompat.probing.earlier_cases import has_cases
-from pytest_devcompat.probing.knowledge import known_defects, report_of
-from pytest_devcompat.probing.runner import News
+from pytest_devcompat.reports.formats import about_taken, write_usual_reports
+from pytest_devcompat.reports.knowledge import known_defects, report_of
+from pytest_devcompat.reports.report import Report
+from pytest_devcompat.reports.summary import summarise
+from pytest_devcompat.reports.text import comparison_lines, outlier_lines
+from pytest_devcompat.reports.wording import one_line
 
 FINAL = pytest.StashKey[Report]()
 SAVE_INTERVAL = 5

@@ -10,7 +10,13 @@ from typing import Any
 
 import pytest
 
-from pytest_devcompat.matrix.comparing.gate import Gate
+from pytest_devcompat.comparison.gate import Gate
+from pytest_devcompat.doctor.failed_run import diagnosed
+from pytest_devcompat.engine.discovery.card_choice import take_inventory
+from pytest_devcompat.engine.discovery.targets import choose_targets
+from pytest_devcompat.engine.execution.launcher import Launchers
+from pytest_devcompat.engine.runner import Runner
+from pytest_devcompat.engine.triage.recheck import Baseline
 from pytest_devcompat.matrix.folder import ReportFolder
 from pytest_devcompat.own_files import MACHINE_RESULTS
 from pytest_devcompat.plugin import machine_report
@@ -24,13 +30,7 @@ from pytest_devcompat.plugin.reading import adopt_settings, settings_of
 from pytest_devcompat.plugin.reporting import Reporting, empty_matrix
 from pytest_devcompat.plugin.run_plan import Plan, shown
 from pytest_devcompat.privacy import scrub
-from pytest_devcompat.probing.discovery.card_choice import take_inventory
-from pytest_devcompat.probing.discovery.targets import choose_targets
-from pytest_devcompat.probing.doctor.failed_run import diagnosed
-from pytest_devcompat.probing.knowledge import known_defects
-from pytest_devcompat.probing.recheck import Baseline
-from pytest_devcompat.probing.runner import Runner
-from pytest_devcompat.probing.workers.launcher import Launchers
+from pytest_devcompat.reports.knowledge import known_defects
 
 
 def start_suite_run(config: pytest.Config) -> None:

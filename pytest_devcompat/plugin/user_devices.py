@@ -13,11 +13,11 @@ import pytest
 
 from pytest_devcompat.backends import registry
 from pytest_devcompat.device import CPU, Device
+from pytest_devcompat.doctor.failed_run import diagnosed
+from pytest_devcompat.engine.discovery.card_choice import take_inventory
+from pytest_devcompat.engine.execution.launcher import Launchers
 from pytest_devcompat.plugin.activation import as_usage_error
 from pytest_devcompat.plugin.reading import settings_of
-from pytest_devcompat.probing.discovery.card_choice import take_inventory
-from pytest_devcompat.probing.doctor.failed_run import diagnosed
-from pytest_devcompat.probing.workers.launcher import Launchers
 
 HANDED_DOWN = "DEVCOMPAT_DEVICES"
 """For a test's own process, to which its parent's card would look busy."""

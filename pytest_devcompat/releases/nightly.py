@@ -14,24 +14,24 @@ from typing import Any
 
 from packaging.version import Version
 
+from pytest_devcompat.comparison.diff import has_worsened
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.comparing.diff import has_worsened
 from pytest_devcompat.matrix.evidence import may_succeed
 from pytest_devcompat.matrix.folder import ReportFolder
 from pytest_devcompat.matrix.gathering import save_merged
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.matrix.merge import merge
 from pytest_devcompat.matrix.records import Comparison, Night
-from pytest_devcompat.matrix.reports.formats import about_taken, write_usual_reports
-from pytest_devcompat.matrix.reports.report import Report
-from pytest_devcompat.matrix.reports.wording import counted, tally
 from pytest_devcompat.matrix.stored import Stored, open_matrix
 from pytest_devcompat.matrix.verdicts import status
 from pytest_devcompat.own_files import NIGHTLY_LOG
 from pytest_devcompat.privacy import hide_secrets, scrub
-from pytest_devcompat.probing.knowledge import known_defects, report_of
 from pytest_devcompat.releases.environments import Environments
 from pytest_devcompat.releases.release import NEWEST, Release
+from pytest_devcompat.reports.formats import about_taken, write_usual_reports
+from pytest_devcompat.reports.knowledge import known_defects, report_of
+from pytest_devcompat.reports.report import Report
+from pytest_devcompat.reports.wording import counted, tally
 
 NIGHTS_KEPT = 60
 FINE, WORSE, NOT_PROBED = 0, 1, 2

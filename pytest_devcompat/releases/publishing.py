@@ -18,13 +18,13 @@ from pytest_devcompat.matrix.known_defects import KnownDefect
 from pytest_devcompat.matrix.merge import merge
 from pytest_devcompat.matrix.query import clearest
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix
-from pytest_devcompat.matrix.reports.markdown import code, markdown, table, text
-from pytest_devcompat.matrix.reports.report import Report
-from pytest_devcompat.matrix.reports.wording import counted
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.matrix.verdicts import is_red
 from pytest_devcompat.own_files import DEFECTS_PAGE, MARKDOWN, FileKind, sealed, write_whole
-from pytest_devcompat.probing.knowledge import report_of
+from pytest_devcompat.reports.knowledge import report_of
+from pytest_devcompat.reports.markdown import code, markdown, table, text
+from pytest_devcompat.reports.report import Report
+from pytest_devcompat.reports.wording import counted
 
 _OUR_MEMBER = re.compile(r"[^/]+/(matrix\.json|repro/.+\.py|cases/.+\.json)")
 _LONG_MEMORY = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 64 << 20}]

@@ -5,9 +5,9 @@ import struct
 
 import pytest
 
-from pytest_devcompat.machine import host, libraries, version_pairs
-from pytest_devcompat.machine.cards import Card, Survey
-from pytest_devcompat.probing.doctor import hardware
+from pytest_devcompat.doctor import hardware
+from pytest_devcompat.system import host, libraries, version_pairs
+from pytest_devcompat.system.cards import Card, Survey
 
 ONE_CARD = Survey([Card("910B4", health="OK")])
 

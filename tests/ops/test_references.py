@@ -5,14 +5,14 @@ import dataclasses
 import numpy as np
 import pytest
 
-from pytest_devcompat.backends.mindspore import bind_mint
+from pytest_devcompat.backends.mindspore.bindings import mint as bind_mint
+from pytest_devcompat.engine.checking.accuracy import judge_values
 from pytest_devcompat.ops import case_files
 from pytest_devcompat.ops.catalogue import OPS
 from pytest_devcompat.ops.choices import Choices, Inapplicable
 from pytest_devcompat.ops.dtypes import DTYPES, FORMATS
 from pytest_devcompat.ops.expectation import expect, output_dtype
 from pytest_devcompat.ops.sampled import Sampled
-from pytest_devcompat.probing.accuracy import judge_values
 
 every_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 DIFFERENTIABLE = {name: op for name, op in OPS.items() if len(op.phases) > 1}

@@ -6,7 +6,7 @@ import shutil
 import fake_npu_smi
 import pytest
 from matrices import cell, devcompat, finding, matrix, not_run, save, target
-from models.scripts import on_script
+from model_check.scripts import on_script
 from plugin.repos import run_repo
 from runs import PADDLE_CPU, run_devcompat, run_pytest, with_paddle_patched
 

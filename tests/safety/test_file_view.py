@@ -6,7 +6,7 @@ import sys
 import textwrap
 
 import pytest
-from models.scripts import paddle_script
+from model_check.scripts import paddle_script
 from plain_machines import KINDS, command_on
 from runs import contents, run_devcompat
 

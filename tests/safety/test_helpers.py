@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from models.scripts import on_script, paddle_script
+from model_check.scripts import on_script, paddle_script
 from plugin.repos import run_repo
 from runs import PADDLE_CPU, run_pytest, with_paddle_patched
 

@@ -10,7 +10,7 @@ import zlib
 
 import pytest
 from matrices import cell, finding, not_run, save, target
-from models.scripts import paddle_script
+from model_check.scripts import paddle_script
 from runs import run_devcompat, with_modules, with_softmax_fault
 
 from pytest_devcompat.cli import COMMANDS

@@ -6,24 +6,24 @@ from collections import Counter
 import numpy as np
 import pytest
 from hypothesis import given
-from models.scripts import on_script
+from model_check.scripts import on_script
 from ops.test_references import valid_cases
 
 from pytest_devcompat import strategies
 from pytest_devcompat.assertions.judging import OTHER_SCALE, PassJudge
 from pytest_devcompat.assertions.passes import INPUT, OUTPUT, PARAMETER, Edge, Pass
-from pytest_devcompat.models import ties
-from pytest_devcompat.models.full_size import LIMITS
-from pytest_devcompat.models.needs import Need
-from pytest_devcompat.ops import windows
+from pytest_devcompat.engine.checking.accuracy import judge_values
+from pytest_devcompat.engine.checking.outcome import OwnFault
+from pytest_devcompat.model_check import ties
+from pytest_devcompat.model_check.full_size import LIMITS
+from pytest_devcompat.model_check.needs import Need
 from pytest_devcompat.ops.bounded import ANY_FINITE, Bounded, gradients
 from pytest_devcompat.ops.catalogue import OPS
-from pytest_devcompat.ops.convolution import convolved
+from pytest_devcompat.ops.definitions import windows
+from pytest_devcompat.ops.definitions.convolution import convolved
 from pytest_devcompat.ops.dtypes import DTYPES, FORMATS, HALVES
 from pytest_devcompat.ops.expectation import expect, output_dtype
 from pytest_devcompat.ops.sampled import Sampled
-from pytest_devcompat.probing.accuracy import judge_values
-from pytest_devcompat.probing.outcome import OwnFault
 from pytest_devcompat.worker.stand_ins import distance, made_up
 
 every_float = pytest.mark.parametrize("dtype", FORMATS)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 
-from pytest_devcompat.backends.mindspore import (
-    bind_cross_entropy,
-    bind_indexing,
-    bind_layers,
-    bind_math,
-    bind_mint,
-    bind_models,
-    bind_parameters,
-    bind_pooling,
-    bind_training,
+from pytest_devcompat.backends.mindspore.bindings import (
+    cross_entropy,
+    indexing,
+    layers,
+    math,
+    mint,
+    models,
+    parameters,
+    pooling,
+    training,
 )
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.device import Device
@@ -77,15 +77,15 @@ BACKEND = Backend(
     distribution="mindspore",
     bindings=(
         Binding("cold_start", "mindspore.Tensor.__add__", lambda a: f"x + {a.scalar}"),
-        *bind_pooling.BINDINGS,
-        *bind_cross_entropy.BINDINGS,
-        *bind_parameters.BINDINGS,
-        *bind_indexing.BINDINGS,
-        *bind_layers.BINDINGS,
-        *bind_math.BINDINGS,
-        *bind_mint.BINDINGS,
-        *bind_models.BINDINGS,
-        *bind_training.BINDINGS,
+        *pooling.BINDINGS,
+        *cross_entropy.BINDINGS,
+        *parameters.BINDINGS,
+        *indexing.BINDINGS,
+        *layers.BINDINGS,
+        *math.BINDINGS,
+        *mint.BINDINGS,
+        *models.BINDINGS,
+        *training.BINDINGS,
     ),
     environment=environment,
     hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},

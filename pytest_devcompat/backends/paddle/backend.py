@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import re
 
-from pytest_devcompat.backends.paddle import (
-    bind_cross_entropy,
-    bind_indexing,
-    bind_layers,
-    bind_math,
-    bind_models,
-    bind_parameters,
-    bind_pooling,
-    bind_training,
+from pytest_devcompat.backends.paddle.bindings import (
+    cross_entropy,
+    indexing,
+    layers,
+    math,
+    models,
+    parameters,
+    pooling,
+    training,
 )
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.device import Device
@@ -67,14 +67,14 @@ BACKEND = Backend(
     distribution="paddlepaddle",
     bindings=(
         Binding("cold_start", "paddle.Tensor.__add__", lambda a: f"x + {a.scalar}"),
-        *bind_pooling.BINDINGS,
-        *bind_cross_entropy.BINDINGS,
-        *bind_parameters.BINDINGS,
-        *bind_indexing.BINDINGS,
-        *bind_layers.BINDINGS,
-        *bind_math.BINDINGS,
-        *bind_models.BINDINGS,
-        *bind_training.BINDINGS,
+        *pooling.BINDINGS,
+        *cross_entropy.BINDINGS,
+        *parameters.BINDINGS,
+        *indexing.BINDINGS,
+        *layers.BINDINGS,
+        *math.BINDINGS,
+        *models.BINDINGS,
+        *training.BINDINGS,
     ),
     environment=environment,
     hide_accelerators={"CUSTOM_DEVICE_ROOT": "", "CUDA_VISIBLE_DEVICES": ""},

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from pytest_devcompat.backends.record import Backend, Binding
-from pytest_devcompat.backends.tensorflow import bind_images, bind_losses, bind_math, bind_training, bind_views
+from pytest_devcompat.backends.tensorflow.bindings import images, losses, math, training, views
 from pytest_devcompat.device import Device
 
 REFUSALS = {
@@ -52,11 +52,11 @@ BACKEND = Backend(
     aliases=("tf",),
     bindings=(
         Binding("cold_start", "tensorflow.Tensor.__add__", lambda a: f"x + {a.scalar}"),
-        *bind_images.BINDINGS,
-        *bind_losses.BINDINGS,
-        *bind_math.BINDINGS,
-        *bind_training.BINDINGS,
-        *bind_views.BINDINGS,
+        *images.BINDINGS,
+        *losses.BINDINGS,
+        *math.BINDINGS,
+        *training.BINDINGS,
+        *views.BINDINGS,
     ),
     environment=environment,
     hide_accelerators={"CUDA_VISIBLE_DEVICES": "-1"},

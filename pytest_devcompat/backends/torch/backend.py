@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from pytest_devcompat.backends.record import Backend, Binding
-from pytest_devcompat.backends.torch import bind_layers, bind_math, bind_models, bind_pooling, bind_training
+from pytest_devcompat.backends.torch.bindings import layers, math, models, pooling, training
 from pytest_devcompat.device import Device
 
 REFUSALS = {
@@ -51,11 +51,11 @@ BACKEND = Backend(
     aliases=("pytorch",),
     bindings=(
         Binding("cold_start", "torch.Tensor.__add__", lambda a: f"x + {a.scalar}"),
-        *bind_pooling.BINDINGS,
-        *bind_layers.BINDINGS,
-        *bind_math.BINDINGS,
-        *bind_models.BINDINGS,
-        *bind_training.BINDINGS,
+        *pooling.BINDINGS,
+        *layers.BINDINGS,
+        *math.BINDINGS,
+        *models.BINDINGS,
+        *training.BINDINGS,
     ),
     environment=environment,
     hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},

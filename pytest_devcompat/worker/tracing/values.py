@@ -1,4 +1,4 @@
-"""Describes a call's arguments without their data. `models/call_source.py` turns a description back into code."""
+"""Describes a call's arguments without their data. `model_check/call_source.py` turns a description back into code."""
 
 from __future__ import annotations
 

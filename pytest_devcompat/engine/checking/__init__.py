@@ -1,0 +1,1 @@
+"""Judges what a worker returns against the reference."""

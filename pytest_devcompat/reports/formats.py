@@ -1,0 +1,54 @@
+"""The formats of a report, and the files that they are written to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_devcompat.errors import Refusal
+from pytest_devcompat.matrix.folder import ReportFolder
+from pytest_devcompat.own_files import JUNIT, MARKDOWN, PAGE, SPREADSHEET, FileKind, sealed
+from pytest_devcompat.reports.junit import junit
+from pytest_devcompat.reports.markdown import markdown
+from pytest_devcompat.reports.page import page
+from pytest_devcompat.reports.report import Report
+from pytest_devcompat.reports.spreadsheet import spreadsheet
+
+
+class Format(NamedTuple):
+    suffix: str
+    render: Callable[[Report], str]
+    kind: FileKind
+
+
+FORMATS = {
+    "html": Format(".html", page, PAGE),
+    "markdown": Format(".md", markdown, MARKDOWN),
+    "csv": Format(".csv", spreadsheet, SPREADSHEET),
+    "junit": Format(".xml", junit, JUNIT),
+}
+USUAL = ("html", "markdown")
+"""Those that every run leaves beside its matrix."""
+
+
+def write_report(report: Report, name: str, path: Path, option: str) -> None:
+    text = FORMATS[name].render(report)
+    content = sealed(text) if name == "markdown" else text.encode(errors="replace")
+    FORMATS[name].kind.write(path, content, option)
+
+
+def write_usual_reports(report: Report, folder: ReportFolder) -> list[Path]:
+    """Returns the places that it left alone, since a file of the user's is there."""
+    taken = []
+    for name in USUAL:
+        path = folder.path / f"matrix{FORMATS[name].suffix}"
+        try:
+            write_report(report, name, path, folder.option)
+        except Refusal:
+            taken.append(path)
+    return taken
+
+
+def about_taken(path: Path) -> str:
+    return f"{path} is not as devcompat wrote it, so it was kept. `devcompat report -o FILE` writes that report"

@@ -1,0 +1,17 @@
+"""What the catalogue and the backends add to a stored matrix, which knows neither."""
+
+from __future__ import annotations
+
+from pytest_devcompat.backends import registry
+from pytest_devcompat.matrix.known_defects import KnownDefect
+from pytest_devcompat.matrix.stored import Stored
+from pytest_devcompat.ops import catalogue
+from pytest_devcompat.reports.report import Report
+
+
+def known_defects() -> dict[str, KnownDefect]:
+    return {defect.id: defect for name in registry.NAMES for defect in registry.load(name).known_defects}
+
+
+def report_of(stored: Stored) -> Report:
+    return Report(stored, known_defects(), {name: op.title for name, op in catalogue.OPS.items()})

@@ -59,7 +59,7 @@ def _clear_helpers(framework: Framework, model: Any, expected: Pass, backward: b
     floats = [array for array, dtype in expected.values.values() if "float" in dtype and array.size]
     if not floats:
         return
-    empty = type("Identity", (framework.layers.LAYER,), {framework.backend.model_class[1]: _unchanged})
+    empty = type("Identity", (framework.layers.LAYER,), {framework.backend.syntax.model_method: _unchanged})
     inputs = [np.nan_to_num(max(floats, key=np.size))]
     try:
         on_cpu = _pass_on_cpu(framework, empty(), inputs, backward)
@@ -84,7 +84,7 @@ def _unchanged(self: Any, x: Any) -> Any:
 
 
 def _pass_on_cpu(framework: Framework, model: Any, inputs: list[Any], backward: bool, scale: float = 1) -> Pass:
-    if framework.backend.one_device_per_process:
+    if framework.backend.devices.one_per_process:
         return call_elsewhere(framework, CPU, _pass_of_a_copy, model, inputs, backward, scale)
     with framework.backend.module("runtime").using("cpu", None):
         return _pass_of_a_copy(framework, model, inputs, backward, scale)

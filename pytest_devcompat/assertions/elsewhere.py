@@ -28,7 +28,7 @@ def call_elsewhere(framework: Framework, device: Device, function: Callable[...,
     # Both pickles are ours, and lie in a folder that only this user can open.
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "order").write_bytes(_pickled(framework, function, arguments))
-        variables = {} if device.is_accelerator else dict(framework.backend.hide_accelerators)
+        variables = {} if device.is_accelerator else dict(framework.backend.devices.hide_accelerators)
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         command = [sys.executable, "-m", __name__, framework.backend.name, str(device), folder]
         run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, errors="replace")

@@ -57,7 +57,7 @@ def _compare(
             raise AssertionError(f"the model cannot be exported: {_told(error)}") from error
         if not (fault := _fault(framework, stored, given, expected, tolerance)):
             return
-        remedy = framework.backend.deploy_remedy
+        remedy = framework.backend.mode_details.deploy_remedy
         if remedy and not _fault(framework, stored, given, expected, tolerance, remedied=True):
             raise AssertionError(f"{fault}\nTried, and right: {remedy}.")
     stale = f"Export it to {stored} again if the model has changed since. " * bool(path)
@@ -68,7 +68,7 @@ def _fault(
     framework: Framework, stored: str, inputs: Values, expected: Values, tolerance: float | None, remedied: bool = False
 ) -> str:
     try:
-        if framework.backend.one_device_per_process:  # this process holds the card
+        if framework.backend.devices.one_per_process:  # this process holds the card
             observed = _run(framework, stored, inputs, remedied)
         else:
             device = Device.parse(framework.layers.current_device())

@@ -29,7 +29,13 @@ def _ops_by_name(backend: Backend) -> dict[str, str]:
     ops = [name for name, op in catalogue.OPS.items() if op.suite not in _NOT_CALLS]
     bound = [(_plain(b.api.rpartition(".")[2]), b.op) for op in ops for b in backend.bindings_of(op)]
     same = {name: op for name, op in bound if name == _plain(op)}
-    return {**{_plain(op): op for op in ops}, **_USUAL_NAMES, **dict(reversed(bound)), **same, **backend.other_names}
+    return {
+        **{_plain(op): op for op in ops},
+        **_USUAL_NAMES,
+        **dict(reversed(bound)),
+        **same,
+        **backend.tracing.other_names,
+    }
 
 
 def _plain(name: str) -> str:

@@ -5,18 +5,25 @@ from __future__ import annotations
 import importlib
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pytest_devcompat.device import Device
+from pytest_devcompat.backends.capabilities import (
+    MATCHES_NOTHING,
+    Devices,
+    Fallbacks,
+    Imports,
+    ModeDetails,
+    Releases,
+    Syntax,
+    Tracing,
+)
 from pytest_devcompat.matrix.known_defects import KnownDefect, load_defects
 from pytest_devcompat.ops.choices import Pins
 from pytest_devcompat.ops.record import Attributes
-
-_NOTHING = re.compile("(?!)")
 
 
 @dataclass(frozen=True)
@@ -59,76 +66,35 @@ class Binding:
 
 @dataclass(frozen=True, eq=False)
 class Backend:
-    name: str
-    """Also the framework's import name."""
-    distribution: str
-    """Its name for pip."""
-    bindings: Sequence[Binding]
-    environment: Callable[[Device, str], Mapping[str, str]] = lambda device, version: {}
-    """Variables that a worker needs, given its device and the framework's version."""
-    hide_accelerators: Mapping[str, str] = field(default_factory=dict)
-    """Variables that keep a CPU worker off the cards."""
-    relevant_variables: re.Pattern[str] = _NOTHING
-    """Names of the variables that can change a result, and are recorded."""
-    fallback_log: re.Pattern[str] = _NOTHING
-    """Matches the log of a CPU fallback. The last group that takes part holds the kernel's name."""
-    helper_kernels: frozenset[str] = frozenset()
-    """Kernels that the framework runs around an op, whose fallback says nothing of the op."""
-    fallback_detection: Callable[[Device, str, str], str] = lambda device, mode, version: "unknown"
-    """How a fallback shows, by device, mode and version. It starts with "unknown" where there is no way to know."""
-    precision_switch: Callable[[Device], str] = lambda device: ""
-    """Where a float32 op may be computed at a lower precision, and how to turn that off."""
-    one_device_per_process: bool = False
-    detach: str = ""
-    """The expression for an input, `{}`, that takes no gradient; empty if tensors carry that themselves."""
-    modes: Sequence[str] = ("eager", "graph")
-    model_class: tuple[str, str] = ("", "")
-    """For amp and deploy: the base class of a model, and the method that computes."""
-    compiled_amp_levels: Sequence[str] = ()
-    """Levels that cost as much as a compile, and so get as few cases."""
-    deploy_remedy: str = ""
-    """In words, what `exported(..., remedied=True)` changes. It is tried as a workaround."""
-    has_second_order: bool = False
-    other_names: Mapping[str, str] = field(default_factory=dict)
-    """For tracing: the ops of the APIs that no binding names, by their last name in small letters, without `_`."""
-    dtype_names: Mapping[str, str] = field(default_factory=dict)
-    """For tracing: the dtypes that the framework's module has under another name."""
-    layer_setup: str = ""
-    """For tracing: statements that give `layer` the tensors in `given`, and leave its parameters in `own`, by name.
+    """All that the host knows about one framework. Only the first three arguments are required."""
 
-    `{training}` and `{casts}` stand for its mode, and for the dtype that it casts to or None.
-    """
-    autocast: str = ""
-    """For tracing: the context manager for mixed precision, with `{level}` and `{dtype}`."""
+    name: str
+    """The backend's name, which is also the name under which the framework is imported."""
+    distribution: str
+    """The framework's name for pip."""
+    bindings: Sequence[Binding]
+    _: KW_ONLY
     home: Path | None = None
     """The folder with `calls.py` and `runtime.py`, for a backend from outside this package."""
-    more_defects: Sequence[Path] = ()
-    """Files of known defects, beside those in the folder's `known_defects/`."""
-    refusals: Mapping[str, str] = field(default_factory=dict)
-    """Its own words for refusing valid input: a pattern for each `unsupported-` kind. They come before the table's."""
-    every_card: Callable[[str, Sequence[int]], Mapping[str, str]] = lambda kind, indices: {}
-    """Variables that let one worker reach several cards, in the place of those of `environment`."""
+    modes: Sequence[str] = ("eager", "graph")
     aliases: Sequence[str] = ()
-    """What else users call it, in small letters."""
-    is_often_a_helper: bool = False
-    """Repos of other frameworks import it too, for data or as an oracle, so the fixtures prefer those."""
-    import_after: Sequence[str] = ()
-    """Frameworks that cannot be imported once this one has been."""
-    launcher_since: str = "0.1"
-    """The first release that has the launcher of `ranks.py`."""
-    nightly: Sequence[str] = ()
-    """The releases that the nightly run watches beside the newest, oldest first."""
-    also_needs: Callable[[str], Sequence[str]] = lambda version: ()
-    """What a release needs from pip without declaring it."""
-    permute: str = "{}.transpose({})"
-    """The expression for an input with its axes in the order of a tuple; a view, where there are views."""
-    why_no_mode: Callable[[Device, str, str], str] = lambda device, mode, version: ""
-    """For one of `modes` that a device or a release lacks."""
-    amp_levels: Sequence[str] = ("O1", "O2")
-    placing: str = ""
-    """For tracing: the context manager that puts new tensors on the device, where opening it does not."""
-    noise: re.Pattern[str] = _NOTHING
-    """What is cut from its errors: stacks, and names that change from case to case."""
+    """Other names that users give the framework, in lower case."""
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """The framework's own words for refusing valid input: a regular expression for each `unsupported-` kind.
+
+    They are tried before the table of errors that all frameworks share.
+    """
+    error_noise: re.Pattern[str] = MATCHES_NOTHING
+    """Matches what is cut from the framework's errors: stack traces, and names that change from case to case."""
+    more_defects: Sequence[Path] = ()
+    """Files of known defects, besides those in the folder's `known_defects/`."""
+    devices: Devices = field(default_factory=Devices)
+    fallbacks: Fallbacks = field(default_factory=Fallbacks)
+    mode_details: ModeDetails = field(default_factory=ModeDetails)
+    syntax: Syntax = field(default_factory=Syntax)
+    tracing: Tracing = field(default_factory=Tracing)
+    releases: Releases = field(default_factory=Releases)
+    imports: Imports = field(default_factory=Imports)
 
     @property
     def package(self) -> str:

@@ -57,7 +57,9 @@ class Software:
         with _ending_at_a_fault(chain):
             device = self._choose(wanted, Chain("", [*hardware.links, *chain.links]), found, chain)
             if opens:
-                with self._patient(self.backend.environment(device, self.install.description["version"])) as patient:
+                with self._patient(
+                    self.backend.devices.environment(device, self.install.description["version"])
+                ) as patient:
                     patient.load()
                     check_answers(patient, self.backend, device, chain)
         if (fault := chain.fault) and fault.name == "libraries":

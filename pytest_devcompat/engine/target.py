@@ -33,7 +33,7 @@ class Target:
         """Empty if it has the mode."""
         if mode not in self.backend.modes:
             return f"this backend has no {mode} mode"
-        return self.backend.why_no_mode(self.device, mode, self.record["version"])
+        return self.backend.mode_details.why_missing(self.device, mode, self.record["version"])
 
     def __str__(self) -> str:
         return f"{self.record['framework']} {self.record['version']} on {self.device}"

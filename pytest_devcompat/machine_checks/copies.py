@@ -15,7 +15,7 @@ def copies(rig: Rig) -> Result:
     kind, pairs = rig.device.kind, list(itertools.permutations(rig.cards, 2))
     if not pairs:
         return Result("not-run", "it needs two cards")
-    if rig.target.backend.one_device_per_process:
+    if rig.target.backend.devices.one_per_process:
         return Result("not-run", f"a process of {rig.target.backend.name} can use only one card")
     faults = []
     with rig.process(with_every_card=True) as process:

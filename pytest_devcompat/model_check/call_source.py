@@ -48,22 +48,22 @@ class CallSource:
         given = {name: self._code(value) for name, value in need.parameters.items()}
         inputs = [f"x{place}" for place in range(len(need.tensors))]
         frozen = (n for n, t in zip(inputs, need.tensors, strict=True) if "float" in t.dtype and not t.trainable)
-        body = [f"{n} = {backend.detach.format(n)}" for n in frozen if backend.detach and need.backward]
+        body = [f"{n} = {backend.syntax.detach.format(n)}" for n in frozen if backend.syntax.detach and need.backward]
         setup, after = [f"import {backend.name}" + ".numpy" * (".numpy." in need.api)], []
         if need.init is not None:
             setup.append(f"layer = {need.api}({', '.join(self._named(need.init))})")
         if need.training is not None:
             setup.append(f"given = {{{', '.join(f'{name!r}: {code}' for name, code in given.items())}}}")
             casts = None if self._widened else need.casts
-            setup.append(backend.layer_setup.format(training=need.training, casts=casts))
+            setup.append(backend.tracing.layer_setup.format(training=need.training, casts=casts))
             trained = (f"{code[1:]}: own[{name!r}]" for name, code in given.items() if int(code[1:]) in self.trainable)
             after.append(f"op.parameters = {{{', '.join(trained)}}}")
         body += ["x0 = x0 * 1" if "float" in need.dtype else ""] * need.in_place
         call = f"result = {self._call(arguments)}"
-        if need.amp and backend.autocast and not self._widened:
-            call = f"with {backend.autocast.format(level=need.amp.level, dtype=need.amp.dtype)}:\n    {call}"
-        if backend.placing:
-            call = f"with {backend.placing}:\n{textwrap.indent(call, '    ')}"
+        if need.amp and backend.tracing.autocast and not self._widened:
+            call = f"with {backend.tracing.autocast.format(level=need.amp.level, dtype=need.amp.dtype)}:\n    {call}"
+        if backend.tracing.placing:
+            call = f"with {backend.tracing.placing}:\n{textwrap.indent(call, '    ')}"
         body += [call, *["result = x0"] * need.in_place, f"return {', '.join(f'result{path}' for path in paths)}"]
         steps = [*setup, _function("op", inputs, body), *after, "return op"]
         return _function("make_op", inputs, steps) + "\n"
@@ -100,7 +100,7 @@ class CallSource:
             case {"float": "inf" | "-inf" | "nan" as text}:
                 return f"float({text!r})"
             case {"dtype": str(name)} if name in _DTYPES:
-                return f"{self._backend.name}.{self._backend.dtype_names.get(name) or self._dtype(name)}"
+                return f"{self._backend.name}.{self._backend.tracing.dtype_names.get(name) or self._dtype(name)}"
         what = value.get("opaque") if isinstance(value, dict) else None
         raise CannotRepeat(f"an argument was not recorded ({what if isinstance(what, str) else 'unreadable'})")
 

@@ -256,7 +256,7 @@ class _Comparison:
         )
         on_cpu = self._same_call_on_cpu(outcome)
         if outcome.verdict == "imprecise" and not self._is_half:
-            switch = self._probe.target.backend.precision_switch(self._context.session.device)
+            switch = self._probe.target.backend.devices.precision_switch(self._context.session.device)
             outcome = replace(outcome, message=outcome.message + f". Likely cause: {switch}" * bool(switch))
         text = script_text(
             self._probe, phase, outcome, (self._own, self._wide), self._specs, self._limits(self._own)[0]

@@ -58,7 +58,7 @@ def trace(
             b for b in map(registry.load, (i.framework for i in installs)) if (b.folder / "tracing.py").exists()
         ]
         folder = launchers.supervisor.new_folder()
-        hidden = {name: value for backend in backends for name, value in backend.hide_accelerators.items()}
+        hidden = {name: value for backend in backends for name, value in backend.devices.hide_accelerators.items()}
         scratch, own_folders = launchers.supervisor.new_folder(), [script.absolute().parent]
         with file_view(scratch, allow_writes, arguments, own_folders, shared=[folder]) as view:
             order = {

@@ -43,7 +43,7 @@ class InProcessBackend:
 
 @contextlib.contextmanager
 def opened(name: str, device: Device, config: pytest.Config) -> Iterator[InProcessBackend]:
-    for earlier in registry.load(name).import_after:
+    for earlier in registry.load(name).imports.after:
         if earlier in frameworks_here(config):
             with contextlib.suppress(Exception):  # its own tests will report it
                 importlib.import_module(earlier)

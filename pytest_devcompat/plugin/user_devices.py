@@ -70,7 +70,7 @@ def frameworks_here(config: pytest.Config) -> list[str]:
     with as_usage_error():
         named = list(settings_of(config).frameworks)
     found = [name for name in registry.NAMES if name in sys.modules] or _installed()
-    return named or [name for name in found if not registry.load(name).is_often_a_helper] or found
+    return named or [name for name in found if not registry.load(name).imports.is_often_a_helper] or found
 
 
 def _find(config: pytest.Config) -> UserDevices:

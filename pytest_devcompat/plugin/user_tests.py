@@ -100,7 +100,7 @@ def _fit(node: pytest.Item, framework: str, device: Device) -> list[pytest.MarkD
     if device not in usable:
         return [pytest.mark.skip(reason=f"{framework} has no {device}")]
     kept = next((other for other in usable if other.is_accelerator), CPU)
-    return [getattr(pytest.mark, ISOLATED)] * (registry.load(framework).one_device_per_process and device != kept)
+    return [getattr(pytest.mark, ISOLATED)] * (registry.load(framework).devices.one_per_process and device != kept)
 
 
 def _too_few(node: pytest.Item, device: Device) -> list[pytest.MarkDecorator]:

@@ -11,7 +11,11 @@ from pytest_devcompat.backends import registry
 from pytest_devcompat.errors import SetupError
 
 NEWEST = "newest"
-NIGHTLY = {name: (*registry.load(name).nightly, NEWEST) for name in registry.NAMES if registry.load(name).nightly}
+NIGHTLY = {
+    name: (*registry.load(name).releases.nightly, NEWEST)
+    for name in registry.NAMES
+    if registry.load(name).releases.nightly
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Release:
     def requirements(self) -> list[str]:
         """The release, and what it needs without declaring it."""
         backend = registry.load(self.framework)
-        return [f"{backend.distribution}=={self.version}", *backend.also_needs(self.version)]
+        return [f"{backend.distribution}=={self.version}", *backend.releases.also_needs(self.version)]
 
 
 def version_named(text: str) -> str:

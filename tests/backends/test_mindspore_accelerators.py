@@ -64,11 +64,11 @@ def test_the_ascend_backend_has_the_log_line_that_is_looked_for():
     (library,) = plugins.glob("libmindspore_ascend.so*")
     line = "Try to use backoff CPU kernel, node:"
     assert line.encode() in library.read_bytes()
-    assert BACKEND.fallback_log.findall(f"{line}Default/AvgPoolGrad-op0") == ["AvgPoolGrad"]
+    assert BACKEND.fallbacks.log.findall(f"{line}Default/AvgPoolGrad-op0") == ["AvgPoolGrad"]
 
 
 def test_the_environment_turns_on_that_modules_log(tmp_path):
     program = "import mindspore as ms; ms.ops.neg(ms.Tensor([1.0])).asnumpy()"
-    variables = BACKEND.environment(Device("npu", 0), "2.10.0")
+    variables = BACKEND.devices.environment(Device("npu", 0), "2.10.0")
     shown = subprocess.run([sys.executable, "-c", program], env=variables, cwd=tmp_path, capture_output=True, text=True)
     assert "[INFO] DEVICE" in shown.stderr

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from pytest_devcompat.backends.capabilities import Devices, Fallbacks, ModeDetails, Releases, Syntax, Tracing
 from pytest_devcompat.backends.mindspore.bindings import (
     cross_entropy,
     indexing,
@@ -87,22 +88,21 @@ BACKEND = Backend(
         *models.BINDINGS,
         *training.BINDINGS,
     ),
-    environment=environment,
-    hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},
-    relevant_variables=re.compile(r"MS_(DEV|ENABLE|DISABLE|ALLOC|JIT|FORMAT|ASCEND)\w*"),
-    fallback_log=re.compile(r"Try to use backoff CPU kernel, node: ?(?:\S*/)?([A-Za-z0-9]+)"),
-    helper_kernels=frozenset({"Cast", "FillV2", "OnesLike", "StopGradient", "ZerosLike"}),
-    fallback_detection=fallback_detection,
-    precision_switch=precision_switch,
     modes=MODES,
-    model_class=("nn.Cell", "construct"),
-    compiled_amp_levels=("O1",),
-    has_second_order=True,
-    other_names=OTHER_NAMES,
-    dtype_names={"bool": "bool_"},
-    launcher_since="2.3",
-    nightly=("2.7.0", "2.8.0", "2.9.0", "2.10.0"),
-    layer_setup=LAYER_SETUP,
-    one_device_per_process=True,
-    detach="ops.stop_gradient({})",
+    devices=Devices(
+        environment=environment,
+        hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},
+        relevant_variables=re.compile(r"MS_(DEV|ENABLE|DISABLE|ALLOC|JIT|FORMAT|ASCEND)\w*"),
+        one_per_process=True,
+        precision_switch=precision_switch,
+    ),
+    fallbacks=Fallbacks(
+        log=re.compile(r"Try to use backoff CPU kernel, node: ?(?:\S*/)?([A-Za-z0-9]+)"),
+        helper_kernels=frozenset({"Cast", "FillV2", "OnesLike", "StopGradient", "ZerosLike"}),
+        detection=fallback_detection,
+    ),
+    mode_details=ModeDetails(compiled_amp_levels=("O1",), has_second_order=True),
+    syntax=Syntax(detach="ops.stop_gradient({})", model_base="nn.Cell", model_method="construct"),
+    tracing=Tracing(other_names=OTHER_NAMES, dtype_names={"bool": "bool_"}, layer_setup=LAYER_SETUP),
+    releases=Releases(nightly=("2.7.0", "2.8.0", "2.9.0", "2.10.0"), launcher_since="2.3"),
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax, Tracing
 from pytest_devcompat.backends.paddle.bindings import (
     cross_entropy,
     indexing,
@@ -76,22 +77,30 @@ BACKEND = Backend(
         *models.BINDINGS,
         *training.BINDINGS,
     ),
-    environment=environment,
-    hide_accelerators={"CUSTOM_DEVICE_ROOT": "", "CUDA_VISIBLE_DEVICES": ""},
-    relevant_variables=re.compile(r"FLAGS_\w+|CUSTOM_DEVICE_BLACK_LIST"),
-    fallback_log=re.compile(f"{EAGER_FALLBACK}|{GRAPH_FALLBACK}"),
-    helper_kernels=frozenset(HELPER_KERNELS.split()),
-    fallback_detection=fallback_detection,
-    precision_switch=precision_switch,
     modes=MODES,
-    model_class=("nn.Layer", "forward"),
-    deploy_remedy="turn oneDNN off with config.disable_mkldnn()",
-    has_second_order=True,
-    other_names={"batchnorm": "batch_norm", "syncbatchnorm": "batch_norm", "upsample": "interpolate", "sgd": "sgd"},
-    every_card=lambda kind, indices: {f"FLAGS_selected_{kind}s": ",".join(map(str, indices))},
-    import_after=("mindspore",),  # or it misses a oneDNN symbol
-    nightly=("2.6.2", "3.0.0", "3.1.1", "3.2.2", "3.3.1"),
-    also_needs=lambda version: ["setuptools", *["numpy<2"] * (release_of(version) < release_of("3"))],
-    layer_setup=LAYER_SETUP,
-    autocast="paddle.amp.auto_cast(level={level!r}, dtype={dtype!r})",
+    devices=Devices(
+        environment=environment,
+        every_card=lambda kind, indices: {f"FLAGS_selected_{kind}s": ",".join(map(str, indices))},
+        hide_accelerators={"CUSTOM_DEVICE_ROOT": "", "CUDA_VISIBLE_DEVICES": ""},
+        relevant_variables=re.compile(r"FLAGS_\w+|CUSTOM_DEVICE_BLACK_LIST"),
+        precision_switch=precision_switch,
+    ),
+    fallbacks=Fallbacks(
+        log=re.compile(f"{EAGER_FALLBACK}|{GRAPH_FALLBACK}"),
+        helper_kernels=frozenset(HELPER_KERNELS.split()),
+        detection=fallback_detection,
+    ),
+    mode_details=ModeDetails(deploy_remedy="turn oneDNN off with config.disable_mkldnn()", has_second_order=True),
+    syntax=Syntax(model_base="nn.Layer", model_method="forward"),
+    tracing=Tracing(
+        other_names={"batchnorm": "batch_norm", "syncbatchnorm": "batch_norm", "upsample": "interpolate", "sgd": "sgd"},
+        layer_setup=LAYER_SETUP,
+        autocast="paddle.amp.auto_cast(level={level!r}, dtype={dtype!r})",
+    ),
+    releases=Releases(
+        nightly=("2.6.2", "3.0.0", "3.1.1", "3.2.2", "3.3.1"),
+        also_needs=lambda version: ["setuptools", *["numpy<2"] * (release_of(version) < release_of("3"))],
+    ),
+    # MindSpore misses a oneDNN symbol if it is imported after Paddle.
+    imports=Imports(after=("mindspore",)),
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.backends.tensorflow.bindings import images, losses, math, training, views
 from pytest_devcompat.device import Device
@@ -58,15 +59,17 @@ BACKEND = Backend(
         *training.BINDINGS,
         *views.BINDINGS,
     ),
-    environment=environment,
-    hide_accelerators={"CUDA_VISIBLE_DEVICES": "-1"},
-    relevant_variables=re.compile(r"TF_(ENABLE_\w+|XLA_FLAGS|DETERMINISTIC_OPS|USE_LEGACY_KERAS)|ONEDNN_\w+"),
-    fallback_detection=fallback_detection,
-    precision_switch=precision_switch,
     refusals=REFUSALS,
-    noise=NOISE,
-    is_often_a_helper=True,
-    nightly=("2.22.0",),
-    permute="tf.transpose({}, {})",
-    why_no_mode=why_no_mode,
+    error_noise=NOISE,
+    devices=Devices(
+        environment=environment,
+        hide_accelerators={"CUDA_VISIBLE_DEVICES": "-1"},
+        relevant_variables=re.compile(r"TF_(ENABLE_\w+|XLA_FLAGS|DETERMINISTIC_OPS|USE_LEGACY_KERAS)|ONEDNN_\w+"),
+        precision_switch=precision_switch,
+    ),
+    fallbacks=Fallbacks(detection=fallback_detection),
+    mode_details=ModeDetails(why_missing=why_no_mode),
+    syntax=Syntax(permute="tf.transpose({}, {})"),
+    releases=Releases(nightly=("2.22.0",)),
+    imports=Imports(is_often_a_helper=True),
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax, Tracing
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.backends.torch.bindings import layers, math, models, pooling, training
 from pytest_devcompat.device import Device
@@ -57,24 +58,29 @@ BACKEND = Backend(
         *models.BINDINGS,
         *training.BINDINGS,
     ),
-    environment=environment,
-    hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},
-    relevant_variables=re.compile(r"TORCH(INDUCTOR|DYNAMO)?_\w*(TF32|DISABLE|FREEZING)\w*|ATEN_CPU_\w+|ACL_\w+_MODE"),
-    fallback_log=re.compile(r"The operator '(?:\w+::)?(\w+)[\w.]*'.*fall ?back to run on the CPU"),
-    helper_kernels=frozenset(HELPER_KERNELS.split()),
-    fallback_detection=fallback_detection,
-    precision_switch=precision_switch,
-    refusals=REFUSALS,
-    is_often_a_helper=True,
-    nightly=("2.13.0",),
-    also_needs=lambda version: ["numpy"],
-    permute="{}.permute({})",
     modes=("eager", "graph", "amp"),
-    amp_levels=("O1",),
-    model_class=("nn.Module", "forward"),
-    has_second_order=True,
-    other_names=OTHER_NAMES,
-    layer_setup=LAYER_SETUP,
-    autocast="torch.autocast(place().type, getattr(torch, {dtype!r}))",
-    placing="place()",
+    refusals=REFUSALS,
+    devices=Devices(
+        environment=environment,
+        hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},
+        relevant_variables=re.compile(
+            r"TORCH(INDUCTOR|DYNAMO)?_\w*(TF32|DISABLE|FREEZING)\w*|ATEN_CPU_\w+|ACL_\w+_MODE"
+        ),
+        precision_switch=precision_switch,
+    ),
+    fallbacks=Fallbacks(
+        log=re.compile(r"The operator '(?:\w+::)?(\w+)[\w.]*'.*fall ?back to run on the CPU"),
+        helper_kernels=frozenset(HELPER_KERNELS.split()),
+        detection=fallback_detection,
+    ),
+    mode_details=ModeDetails(amp_levels=("O1",), has_second_order=True),
+    syntax=Syntax(permute="{}.permute({})", model_base="nn.Module", model_method="forward"),
+    tracing=Tracing(
+        other_names=OTHER_NAMES,
+        layer_setup=LAYER_SETUP,
+        autocast="torch.autocast(place().type, getattr(torch, {dtype!r}))",
+        placing="place()",
+    ),
+    releases=Releases(nightly=("2.13.0",), also_needs=lambda version: ["numpy"]),
+    imports=Imports(is_often_a_helper=True),
 )

@@ -59,7 +59,7 @@ def _shows_half_precision(expected: Expected, array: Array, dtype: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def judge_error(backend: Backend, error: str) -> Outcome:
-    message = essence(backend.noise.sub("", error))
+    message = essence(backend.error_noise.sub("", error))
     kind = next((kind for kind, words in backend.refusals.items() if re.search(words, message)), "") or kind_of(message)
     verdict = "unsupported" if kind.startswith("unsupported") else "error"
     # Sizes and values differ from case to case of one failure.
@@ -69,8 +69,10 @@ def judge_error(backend: Backend, error: str) -> Outcome:
 
 def fallback_kernels(backend: Backend, log: str) -> list[str]:
     """The kernels that ran on the CPU, helpers apart."""
-    kernels = {match[match.lastindex or 0] for match in backend.fallback_log.finditer(log)}
-    return sorted(kernel for kernel in kernels if _GRADIENT_KERNEL.sub("", kernel) not in backend.helper_kernels)
+    kernels = {match[match.lastindex or 0] for match in backend.fallbacks.log.finditer(log)}
+    return sorted(
+        kernel for kernel in kernels if _GRADIENT_KERNEL.sub("", kernel) not in backend.fallbacks.helper_kernels
+    )
 
 
 def kernels_by_phase(forward: Sequence[str], backward: Sequence[str]) -> dict[str, list[str]]:

@@ -82,12 +82,12 @@ def _target(inventory: Inventory, install: Install, device: Device, level: str) 
     label = install.framework + (f"_{release}" if len(same_framework) > 1 else "")
     target = Target(f"{host.machine_id()}-{install.framework}-{release}-{device}", label, install.python, record)
     for name, value in sorted({**THREAD_LIMITS, **os.environ}.items()):
-        if (_MACHINE_VARIABLES.fullmatch(name) or target.backend.relevant_variables.fullmatch(name)) and not is_secret(
-            name
-        ):
+        if (
+            _MACHINE_VARIABLES.fullmatch(name) or target.backend.devices.relevant_variables.fullmatch(name)
+        ) and not is_secret(name):
             record["flags"][name] = scrub(value)
     if device.is_accelerator:
         record["fallback_detection"] = {
-            mode: target.backend.fallback_detection(device, mode, about["version"]) for mode in MODES
+            mode: target.backend.fallbacks.detection(device, mode, about["version"]) for mode in MODES
         }
     return target

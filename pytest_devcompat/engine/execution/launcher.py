@@ -49,7 +49,7 @@ class Launcher:
 
     def start_on_cpu(self) -> Worker:
         if not CAN_FORK:
-            return self.spawn(self._backend.hide_accelerators)[0]
+            return self.spawn(self._backend.devices.hide_accelerators)[0]
         with self._lock:
             with contextlib.suppress(WorkerLost):  # something killed the parent; the second try has a new one
                 return self._fork()
@@ -68,12 +68,12 @@ class Launcher:
         if not (self._parent and self._parent.alive):
             self.close()
             if not CAN_FORK:
-                self._parent, self._description = self.spawn(self._backend.hide_accelerators)
+                self._parent, self._description = self.spawn(self._backend.devices.hide_accelerators)
                 return self._parent
             ours, theirs = socket.socketpair()
             with theirs, contextlib.ExitStack() as on_failure:
                 on_failure.enter_context(ours)
-                self._parent, self._description = self.spawn(self._backend.hide_accelerators, [theirs.fileno()])
+                self._parent, self._description = self.spawn(self._backend.devices.hide_accelerators, [theirs.fileno()])
                 self._mailbox, self._their_mailbox = ours, theirs.fileno()
                 on_failure.pop_all()
         return self._parent

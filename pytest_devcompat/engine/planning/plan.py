@@ -34,7 +34,7 @@ def probes_of(target: Target, settings: Settings) -> Iterator[Probe]:
                 for mode in op.modes:
                     lacking = target.why_no(mode)
                     for dtype in _dtypes(op, variant, mode, target, settings, leading):
-                        for form in target.backend.amp_levels if mode == "amp" else FORMS[mode]:
+                        for form in target.backend.mode_details.amp_levels if mode == "amp" else FORMS[mode]:
                             probe = Probe(target, op, binding, variant, dtype, mode, impossible or lacking, form=form)
                             if _has_form(probe, leading):
                                 yield probe
@@ -63,7 +63,7 @@ def _has_form(probe: Probe, leading: bool) -> bool:
         return True
     if probe.form == SECOND_ORDER:
         wanted = leading and probe.target.record["level"] == "deep" and probe.dtype in SECOND_ORDER_DTYPES
-        if not (wanted and probe.target.backend.has_second_order and len(probe.op.phases) > 1):
+        if not (wanted and probe.target.backend.mode_details.has_second_order and len(probe.op.phases) > 1):
             return False
     try:
         code = None if probe.impossible else Sample(probe, {"seed": 0}).code

@@ -64,7 +64,7 @@ class Probe:
 
     @property
     def is_compiled(self) -> bool:
-        return self.mode in ("graph", "deploy") or self.form in self.target.backend.compiled_amp_levels
+        return self.mode in ("graph", "deploy") or self.form in self.target.backend.mode_details.compiled_amp_levels
 
     @property
     def case_count(self) -> int:

@@ -48,11 +48,14 @@ def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], 
 
 
 def _preparations(probe: Probe, call: Call) -> list[str]:
-    lines, detach = [], probe.target.backend.detach if len(probe.phases) > 1 or probe.form == SECOND_ORDER else ""
+    lines, detach = (
+        [],
+        probe.target.backend.syntax.detach if len(probe.phases) > 1 or probe.form == SECOND_ORDER else "",
+    )
     for name, array in call.inputs.items():
         if name in call.strided:
             order = (*range(array.ndim - 2), array.ndim - 1, array.ndim - 2)
-            lines.append(f"{name} = {probe.target.backend.permute.format(name, order)}")
+            lines.append(f"{name} = {probe.target.backend.syntax.permute.format(name, order)}")
         if detach and name not in call.trainable and array.dtype.kind == "f":
             lines.append(f"{name} = {detach.format(name)}")
     return lines
@@ -60,7 +63,8 @@ def _preparations(probe: Probe, call: Call) -> list[str]:
 
 def _model_class(probe: Probe, title: str, layers: Sequence[str], inputs: str, body: str) -> str:
     """Exporters and mixed precision find a layer only as an attribute of a model."""
-    base, method = probe.target.backend.model_class
+    base = probe.target.backend.syntax.model_base
+    method = probe.target.backend.syntax.model_method
     keeping = "".join(f"\nself.{layer} = {layer}" for layer in layers)
     methods = (
         _function("__init__", ", ".join(["self", *layers]), f"super().__init__(){keeping}"),

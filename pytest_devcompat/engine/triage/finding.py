@@ -90,5 +90,5 @@ def _explain_precision(context: ProbeContext, failure: Failure, cases: int, devi
         message = f"values are off by a steady {100 * factor:+.2g}%: {outcome.message.partition(': ')[2]}"
         failure.outcome, failure.known = replace(outcome, verdict="wrong", symptom="bias", message=message), None
     elif device_alone and outcome.detail != "float32" and failure.largest_error >= HALF_PRECISION_EXCESS:
-        switch = failure.sample.probe.target.backend.precision_switch(context.session.device)
+        switch = failure.sample.probe.target.backend.devices.precision_switch(context.session.device)
         failure.outcome = replace(outcome, message=outcome.message + f". Likely cause: {switch}" * bool(switch))

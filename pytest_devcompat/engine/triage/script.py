@@ -164,10 +164,12 @@ def _expected_code(sample: Sample, phase: str, device: Device) -> str:
 def supervising(target: Target, outcome: Outcome, device: Device, timeout: float) -> str:
     backend = target.backend
     variables = (
-        backend.environment(device, target.record["version"]) if device.is_accelerator else backend.hide_accelerators
+        backend.devices.environment(device, target.record["version"])
+        if device.is_accelerator
+        else backend.devices.hide_accelerators
     )
     kernels = outcome.detail.split(", ") if outcome.symptom == "kernel" else []
-    pattern = backend.fallback_log.pattern if kernels else ""
+    pattern = backend.fallbacks.log.pattern if kernels else ""
     environment = pprint.pformat({**THREAD_LIMITS, **variables}, width=100).replace("\n", "\n    ")
     # Whether a damaged heap kills depends on addresses, which each process draws anew.
     tries = 8 if outcome.verdict == "crash" and not device.is_accelerator else 1

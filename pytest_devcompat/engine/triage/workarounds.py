@@ -46,8 +46,12 @@ def _is_cured(context: ProbeContext, failure: Failure, sample: Sample) -> bool:
 
 def _changes(failure: Failure, cheap_only: bool) -> Iterator[tuple[str, Change]]:
     case, probe = failure.sample.case, failure.sample.probe
-    if probe.mode == "deploy" and probe.target.backend.deploy_remedy and not probe.target.device.is_accelerator:
-        yield probe.target.backend.deploy_remedy, lambda sample: sample.moved(remedied=True)
+    if (
+        probe.mode == "deploy"
+        and probe.target.backend.mode_details.deploy_remedy
+        and not probe.target.device.is_accelerator
+    ):
+        yield probe.target.backend.mode_details.deploy_remedy, lambda sample: sample.moved(remedied=True)
     dtype = _OTHER_DTYPE.get(probe.dtype, "float32")
     # A dtype that is less precise than it claims could pass for a cure.
     narrower = probe.dtype in ("float64", "int64") and not failure.outcome.raised

@@ -1,0 +1,114 @@
+"""The parts of a `Backend`, one for each capability.
+
+Every field has a default that means "the framework needs nothing here", so a new backend gives only what it needs.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pytest_devcompat.device import Device
+
+MATCHES_NOTHING = re.compile("(?!)")
+
+
+@dataclass(frozen=True)
+class Devices:
+    """How a worker process reaches a device."""
+
+    environment: Callable[[Device, str], Mapping[str, str]] = lambda device, version: {}
+    """Returns the environment variables that a worker needs, given its device and the framework's version."""
+    every_card: Callable[[str, Sequence[int]], Mapping[str, str]] = lambda kind, indices: {}
+    """Returns the variables that let one worker reach several cards. They override those of `environment`."""
+    hide_accelerators: Mapping[str, str] = field(default_factory=dict)
+    """The variables that keep a CPU worker off the cards."""
+    relevant_variables: re.Pattern[str] = MATCHES_NOTHING
+    """Matches the names of the variables that can change a result. The matrix records their values."""
+    one_per_process: bool = False
+    """True if a process must stay on the first device that it opens."""
+    precision_switch: Callable[[Device], str] = lambda device: ""
+    """If the device may compute float32 at a lower precision, returns words that say how to turn that off."""
+
+
+@dataclass(frozen=True)
+class Fallbacks:
+    """How to see that an op for an accelerator ran on the CPU."""
+
+    log: re.Pattern[str] = MATCHES_NOTHING
+    """Matches what the framework logs for a fallback. The last group that matched holds the kernel's name."""
+    helper_kernels: frozenset[str] = frozenset()
+    """Kernels that the framework runs around an op, such as a cast. Their fallback says nothing about the op."""
+    detection: Callable[[Device, str, str], str] = lambda device, mode, version: "unknown"
+    """Returns words for the matrix that say how a fallback is seen. They start with "unknown" if it cannot be seen."""
+
+
+@dataclass(frozen=True)
+class ModeDetails:
+    """What the framework can do within the backend's `modes`."""
+
+    why_missing: Callable[[Device, str, str], str] = lambda device, mode, version: ""
+    """Returns why a device or a release lacks one of the modes, or "" if it has that mode."""
+    amp_levels: Sequence[str] = ("O1", "O2")
+    compiled_amp_levels: Sequence[str] = ()
+    """The levels that cost as much as compiling a graph. They get as few cases as graph mode does."""
+    deploy_remedy: str = ""
+    """Says in words what `exported(..., remedied=True)` changes. It is tried as a workaround."""
+    has_second_order: bool = False
+    """True if `modes.py` has `second_gradients`."""
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """Pieces of source text that are put around a binding."""
+
+    detach: str = ""
+    """The expression that stops the gradient of the input `{}`. Empty if each tensor has a flag for that."""
+    permute: str = "{}.transpose({})"
+    """The expression for an input with its axes in the order of a tuple. It should give a view, if there are views."""
+    model_base: str = ""
+    """The base class of a model, such as `nn.Layer`. The modes amp and deploy need it."""
+    model_method: str = ""
+    """The method of a model that computes its output, such as `forward`."""
+
+
+@dataclass(frozen=True)
+class Tracing:
+    """How to recognise the calls of a traced model, and how to write them as source text again."""
+
+    other_names: Mapping[str, str] = field(default_factory=dict)
+    """The op of each API that no binding names. A key is the last part of its name, in lower case, without `_`."""
+    dtype_names: Mapping[str, str] = field(default_factory=dict)
+    """The dtypes that have another name in the framework's module, such as `{"bool": "bool_"}`."""
+    layer_setup: str = ""
+    """Statements that give `layer` the tensors in `given`, and leave its parameters in `own`, by name.
+
+    `{training}` and `{casts}` stand for its mode, and for the dtype that it casts to or None.
+    """
+    autocast: str = ""
+    """The context manager for mixed precision, with `{level}` and `{dtype}`."""
+    placing: str = ""
+    """The context manager that puts new tensors on the device. Empty if opening the device is enough."""
+
+
+@dataclass(frozen=True)
+class Releases:
+    """What differs between the framework's releases."""
+
+    nightly: Sequence[str] = ()
+    """The releases that the nightly run watches besides the newest one, oldest first."""
+    also_needs: Callable[[str], Sequence[str]] = lambda version: ()
+    """Returns the packages that a release needs from pip but does not declare."""
+    launcher_since: str = "0.1"
+    """The first release that has the launcher which `ranks.py` uses."""
+
+
+@dataclass(frozen=True)
+class Imports:
+    """How the framework shares a user's process with other frameworks."""
+
+    after: Sequence[str] = ()
+    """The frameworks that must be imported first, because they fail to import after this one."""
+    is_often_a_helper: bool = False
+    """True if repos of other frameworks often import it, for data or as an oracle. Fixtures prefer the others."""

@@ -17,9 +17,10 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import browser
+import msgspec
 from matrices import FIRST_RELEASE, finding
 
-from pytest_devcompat.matrix.folder import as_json, write_script
+from pytest_devcompat.matrix.folder import write_script
 from pytest_devcompat.matrix.stored import open_matrix
 
 HOSTS, CELLS_PER_HOST, CELLS_PER_OP = 10, 20_000, 80
@@ -40,13 +41,14 @@ wait();
 
 def write_hosts(folder, own_scripts):
     real, chance = open_matrix(FIRST_RELEASE), random.Random(0)
-    record = next(iter(real.matrix["targets"].values()))
+    plain = msgspec.to_builtins(real.matrix)
+    record = next(iter(plain["targets"].values()))
     for host in range(HOSTS):
         own, target, scripts = folder / f"host{host}", f"{host:08}-paddle-3.3.1-cpu", {}
         (own / "repro").mkdir(parents=True)
         cells = []
-        for number, cell in zip(range(CELLS_PER_HOST), itertools.cycle(real.matrix["cells"])):
-            findings, lap = [], number // len(real.matrix["cells"])
+        for number, cell in zip(range(CELLS_PER_HOST), itertools.cycle(plain["cells"])):
+            findings, lap = [], number // len(plain["cells"])
             for old in cell["findings"]:
                 if (key := (old["repro"], lap)) not in scripts:
                     text = (
@@ -58,11 +60,11 @@ def write_hosts(folder, own_scripts):
                 findings.append({**old, "message": f"{old['message']} {chance.random():.6}", "repro": scripts[key]})
             names = {"op": f"op_{number // CELLS_PER_OP}", "variant": f"{cell['variant']}_{number % CELLS_PER_OP}"}
             cells.append({**cell, **names, "target": target, "findings": findings, "case_sets": {"a": cell["cases"]}})
-        matrix = {**real.matrix, "targets": {target: record}, "timings": []}
+        matrix = {**plain, "targets": {target: record}, "timings": []}
         for name in ("before.json", "matrix.json"):
             faulty = {"verdict": "wrong", "findings": [finding(repro="")]}
             planted = [c | faulty if c["verdict"] == "pass" and chance.random() < FAULT_RATE else c for c in cells]
-            (own / name).write_bytes(as_json({**matrix, "cells": planted}))
+            (own / name).write_bytes(msgspec.json.encode({**matrix, "cells": planted}))
 
 
 def measure(folder, title, *arguments):

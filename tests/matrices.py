@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_devcompat.cli import main
+from pytest_devcompat.matrix.decoding import decode
 from pytest_devcompat.matrix.verdicts import worst
 
 FIRST_RELEASE = Path(__file__).parent / "matrix" / "first_release.tar.xz"
 """The published matrix of the first release: Paddle 3.3.1 and MindSpore 2.10.0, 20 ops."""
+PUBLISHED = Path(__file__).parents[1] / "reports" / "cpu.tar.xz"
+"""The published matrix of all four frameworks."""
 
 
 def finding(verdict="wrong", **fields):
@@ -52,6 +55,15 @@ def matrix(*targets, **fields):
         **{"stale_known_defects": {}, "timings": [], "targets": {name: record for name, record, _ in targets}},
         **{"cells": [{"target": name, **own} for name, _, cells in targets for own in cells], **fields},
     }
+
+
+def read(content):
+    """The records that the reader makes of a matrix that was written by hand."""
+    return decode(json.dumps(content).encode())
+
+
+def records(*targets, **fields):
+    return read(matrix(*targets, **fields))
 
 
 def save(folder, *targets, script="# the script", **fields):

@@ -74,7 +74,7 @@ def selection_of(arguments: argparse.Namespace, names: Sequence[str], matrix: Ma
 def devices_named(words: Sequence[str], matrix: Matrix) -> list[Device]:
     devices = [] if "all" in words else [Device.parse(word) for word in words]
     for device in devices:
-        reject_misspelt(device, tuple(map(kind_of, matrix["targets"].values())))
+        reject_misspelt(device, tuple(map(kind_of, matrix.targets.values())))
     return devices
 
 
@@ -107,8 +107,8 @@ def _is_matrix(word: str, certain: bool) -> bool:
 
 def _values(name: str, matrix: Matrix) -> list[str]:
     if name == "machine":
-        values = {machine_of(*entry) for entry in matrix["targets"].items()}
+        values = {machine_of(*entry) for entry in matrix.targets.items()}
     else:
-        records = matrix["targets"].values() if name in TARGET_FILTERS else matrix["cells"]
-        values = {record[name] for record in records}  # type: ignore[literal-required]
+        records = matrix.targets.values() if name in TARGET_FILTERS else matrix.cells
+        values = {getattr(record, name) for record in records}
     return sorted(value.lower() for value in values)

@@ -47,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
     stored, found = findings_of(arguments)
     matrix, found = stored.matrix, _of_one_failure(stored.matrix, found, arguments.framework)
     cell, finding = clearest(matrix, found)
-    framework = registry.named(matrix["targets"][cell["target"]]["framework"])
+    framework = registry.named(matrix.targets[cell.target].framework)
     environments = Environments(arguments.cache, arguments.python, say)
     settings = replace(settings_for(arguments, stored, [(cell, finding)]), frameworks=[framework])
     results: dict[str, str] = {}
@@ -64,7 +64,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     versions = _versions(arguments, framework, environments)
     bisection = Bisection(versions, shows)
-    turns = bisection.turns([matrix["targets"][other["target"]]["version"] for other, _ in found])
+    turns = bisection.turns([matrix.targets[other.target].version for other, _ in found])
     tested, unsteady = bisection.tested, is_unsteady(finding, known_defects())
     if len(tested) < 2:
         raise SetupError(f"{len(tested)} of the releases could be tested, and it takes two.")
@@ -74,7 +74,7 @@ def main(arguments: argparse.Namespace) -> int:
         about = {"framework": framework, "finding": flat(cell, finding), "by_chance": unsteady}
         show_json({**about, "turns": [vars(turn) for turn in turns], "releases": results})
     else:
-        show([(f"{cell['op']} {cell['phase']}, {finding['verdict']}: {finding['message']}", "plain")])
+        show([(f"{cell.op} {cell.phase}, {finding.verdict}: {finding.message}", "plain")])
         show(_conclusion(framework, turns, tested, unsteady))
     if bisection.results[tested[-1]]:
         return FINDINGS
@@ -88,14 +88,14 @@ def _of_one_failure(
 ) -> list[tuple[Cell, Finding]]:
     failures: dict[tuple[object, ...], list[tuple[Cell, Finding]]] = {}
     for cell, finding in found:
-        own = matrix["targets"][cell["target"]]["framework"]
+        own = matrix.targets[cell.target].framework
         if not framework or own == registry.named(framework):
-            failure = finding["known"] or (cell["api"], finding["verdict"], finding["symptom"], finding["condition"])
+            failure = finding.known or (cell.api, finding.verdict, finding.symptom, finding.condition)
             failures.setdefault((own, failure), []).append((cell, finding))
     if len(failures) == 1:
         return failures.popitem()[1]
     examples = [clearest(matrix, pairs)[1] for pairs in failures.values()]
-    names = [f"{f['known'] or f['repro'].rpartition('/')[2]} ({f['verdict']})" for f in examples[:MOST_LISTED]]
+    names = [f"{f.known or f.repro.rpartition('/')[2]} ({f.verdict})" for f in examples[:MOST_LISTED]]
     raise SetupError(cut(f"that names {len(failures)} failures, and it takes one. Name one: {', '.join(names)}", 600))
 
 

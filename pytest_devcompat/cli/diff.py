@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import MATRIX_HELP, add_json
 from pytest_devcompat.cli.output import place_of, show, show_json
@@ -51,12 +53,10 @@ def main(arguments: argparse.Namespace) -> int:
     ops = words_in(arguments.op)
     before, after = _part(old, arguments.old_version, ops), _part(new, arguments.new_version, ops)
     diffs = diff(before, after, known_defects())
-    if not before["cells"]:
+    if not before.cells:
         raise SetupError(f"{old.path} has no {'such ' * bool(ops)}cell, so there is nothing to compare with.")
-    if after["targets"] and not any(target.is_paired for target in diffs):
-        having = (
-            f"{s.path} has {', '.join(names_of(m['targets']).values())}" for s, m in ((old, before), (new, after))
-        )
+    if after.targets and not any(target.is_paired for target in diffs):
+        having = (f"{s.path} has {', '.join(names_of(m.targets).values())}" for s, m in ((old, before), (new, after)))
         raise SetupError(f"no two targets share a framework and a kind of device: {', and '.join(having)}.")
     comparisons = [target.summary() for target in diffs]
     if not has_worsened(comparisons) and (gaps := list(gaps_in_comparison(before, after, diffs, ops))):
@@ -64,10 +64,10 @@ def main(arguments: argparse.Namespace) -> int:
             f"cannot tell whether {new.path} is worse than {old.path}: {'; '.join(gaps)}. "
             "Compare whole runs that probed the same cells."
         )
-    notes = [f"{stored.path} is from a run that was stopped" for stored in (old, new) if not stored.matrix["complete"]]
-    notes += [f"{new.path} had a problem: {problem}" for problem in new.matrix["problems"]]
+    notes = [f"{stored.path} is from a run that was stopped" for stored in (old, new) if not stored.matrix.complete]
+    notes += [f"{new.path} had a problem: {problem}" for problem in new.matrix.problems]
     compared = {target.before for target in diffs}
-    if others := [name for name in names_of(before["targets"]).values() if name not in compared]:
+    if others := [name for name in names_of(before.targets).values() if name not in compared]:
         notes.append(f"not compared: {', '.join(others)}")
     if arguments.json:
         targets = [
@@ -98,15 +98,15 @@ def _part(stored: Stored, version: str | None, ops: list[str]) -> Matrix:
     matrix = stored.matrix
     targets = Selection(version=[version.lower()] if version else []).targets(matrix)
     if version and not targets:
-        raise unknown_name(f"release in {stored.path},", version, {t["version"]: 0 for t in matrix["targets"].values()})
+        raise unknown_name(f"release in {stored.path},", version, {t.version: 0 for t in matrix.targets.values()})
     if not (version or ops):
         return matrix
-    cells = [cell for cell in matrix["cells"] if cell["target"] in targets and matches(cell["op"], ops)]
-    return {**matrix, "targets": targets, "cells": cells}
+    cells = [cell for cell in matrix.cells if cell.target in targets and matches(cell.op, ops)]
+    return msgspec.structs.replace(matrix, targets=targets, cells=cells)
 
 
 def _plain(target: TargetDiff, change: Change) -> dict[str, Any]:
     plain: dict[str, Any] = {"kind": change.kind, "worse": change.worse, **place_of(change.cell)}
     plain |= {"before": change.before, "after": change.after, "note": change.note, "compared_with": target.before}
-    finding: Any = change.finding or {}
+    finding = msgspec.to_builtins(change.finding or {})
     return plain | {name: finding.get(name) for name in ("known", "message", "condition", "repro")}

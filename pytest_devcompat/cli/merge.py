@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+import msgspec
+
 from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import MATRIX_HELP, add_json
 from pytest_devcompat.cli.output import show, show_json
@@ -29,19 +31,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     sources = open_all(arguments.matrices)
     matrix = merge({name: stored.matrix for name, stored in sources.items()})
-    report, conflicts = report_of(save_merged(matrix, sources, arguments.output, "--output")), matrix["conflicts"]
+    report, conflicts = report_of(save_merged(matrix, sources, arguments.output, "--output")), matrix.conflicts or []
     if arguments.json:
-        about = {"matrix": str(report.stored.path), "targets": report.names, "cells": len(matrix["cells"])}
+        about = {"matrix": str(report.stored.path), "targets": report.names, "cells": len(matrix.cells)}
         odd = [vars(outlier) for outlier in report.outliers]
         show_json(
-            {**about, "conflicts": conflicts, "outliers": odd, "problems": report.warnings, "notes": matrix["notes"]}
+            {
+                **about,
+                "conflicts": msgspec.to_builtins(conflicts),
+                "outliers": odd,
+                "problems": report.warnings,
+                "notes": matrix.notes,
+            }
         )
     else:
         show((f"PROBLEM: {warning}", "red") for warning in report.warnings)
-        show((f"CONFLICT {' '.join(c['cell'])}: {'; '.join(c['results'])}", "red") for c in conflicts[:MOST_CONFLICTS])
+        show((f"CONFLICT {' '.join(c.cell)}: {'; '.join(c.results)}", "red") for c in conflicts[:MOST_CONFLICTS])
         if more := conflicts[MOST_CONFLICTS:]:
             show([(f'and {len(more)} more, listed under "conflicts" in the matrix', "red")])
-        size = f"{counted(len(matrix['cells']), 'cell')} on {counted(len(report.names), 'target')}"
-        show([*outlier_lines(report.outliers), *((f"note: {note}", "plain") for note in matrix["notes"])])
+        size = f"{counted(len(matrix.cells), 'cell')} on {counted(len(report.names), 'target')}"
+        show([*outlier_lines(report.outliers), *((f"note: {note}", "plain") for note in matrix.notes)])
         show([(f"{size}: {report.stored.path}", "bold")])
     return FINDINGS if conflicts else FINE

@@ -21,9 +21,9 @@ def tell(needs: Needs, stored: Stored, selection: Selection, as_json: bool, warn
     matrix = stored.matrix
     found = answers(needs, matrix, selection.targets(matrix))
     if not found:
-        names = ", ".join(names_of(matrix["targets"]).values())
+        names = ", ".join(names_of(matrix.targets).values())
         raise SetupError(f"unknown: {stored.path} has no such target with {needs.framework}. Its targets are {names}.")
-    gaps = [*matrix["problems"], *_gaps(needs, matrix, selection, found)]
+    gaps = [*matrix.problems, *_gaps(needs, matrix, selection, found)]
     notes = [*needs.notes, *gaps]
     if any(answer.of_kind(BLOCKER, LIKELY) for answer in found):
         status = FINDINGS
@@ -37,12 +37,12 @@ def tell(needs: Needs, stored: Stored, selection: Selection, as_json: bool, warn
         show_json({"status": status, "answers": plain, "findings": findings, "notes": [*notes, *warnings]})
     else:
         show((f"note: {note}", "yellow") for note in notes)
-        show(wording.lines_of(found, needs, stored.folder, matrix["known_defects"]))
+        show(wording.lines_of(found, needs, stored.folder, matrix.known_defects))
     return status
 
 
 def _gaps(needs: Needs, matrix: Matrix, selection: Selection, found: Sequence[Answer]) -> Iterator[str]:
-    if not matrix["complete"]:
+    if not matrix.complete:
         yield "the matrix is from a run that was stopped"
     answered = {answer.target for answer in found}
     for options in gaps_in_answer(selection, lambda part: not answered.isdisjoint(part.targets(matrix))):

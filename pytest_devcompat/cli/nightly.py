@@ -9,6 +9,8 @@ import argparse
 import secrets
 from pathlib import Path
 
+import msgspec
+
 from pytest_devcompat.cli.arguments import add_environments, add_json
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.device import Device
@@ -49,12 +51,12 @@ def main(arguments: argparse.Namespace) -> int:
     nightly, report = run_nightly(arguments)
     if arguments.json:
         results = [{"release": str(r.release), "status": r.status, "result": r.words} for r in nightly.results]
-        about = report and {"baseline": report.matrix["baseline"], "history": report.history}
+        about = report and msgspec.to_builtins({"baseline": report.matrix.baseline, "history": report.history})
         matrix = report and str(report.stored.path)
         show_json({"status": nightly.status, "releases": results, "matrix": matrix, **(about or {})})
         return nightly.status
     for step in report.history if report else ():
-        show([(f"{step['before']} -> {step['after']}: {tally([step])}", "plain")])
+        show([(f"{step.before} -> {step.after}: {tally([step])}", "plain")])
     for result in nightly.results:
         mark, style = {FINE: ("ok", "green"), WORSE: ("FAILED", "red")}.get(result.status, ("NOT PROBED", "red"))
         show([(f"{mark} {result.release}: {result.words}", style)])

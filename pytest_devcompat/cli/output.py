@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 from rich.console import Console
 
 from pytest_devcompat.matrix.records import Cell, Finding
@@ -35,8 +36,8 @@ def say(text: str) -> None:
 
 
 def place_of(cell: Cell) -> dict[str, str]:
-    return {name: cell[name] for name in ("target", "op", "variant", "dtype", "mode", "phase", "api")}
+    return {name: getattr(cell, name) for name in ("target", "op", "variant", "dtype", "mode", "phase", "api")}
 
 
 def flat(cell: Cell, finding: Finding) -> dict[str, Any]:
-    return {**place_of(cell), **finding}
+    return {**place_of(cell), **msgspec.to_builtins(finding)}

@@ -55,11 +55,11 @@ def main(arguments: argparse.Namespace) -> int:
     selection = selection_of(arguments, _FILTERS, matrix)
     found = answers(matrix, selection.cells(matrix, cells_of_op(matrix, ops)))
     if not found:
-        names = ", ".join(names_of(matrix["targets"]).values())
+        names = ", ".join(names_of(matrix.targets).values())
         raise SetupError(f"unknown: {stored.path} has no such cell of {op}. Its targets are {names}.")
     gaps = [gap for pattern in ops for gap in _gaps(matrix, pattern, selection)]
     notes = list(gaps)
-    if not matrix["complete"]:
+    if not matrix.complete:
         notes.append("the matrix is from a run that was stopped, so cells may be missing")
     if arguments.json:
         show_json({"answers": list(map(_plain, found)), "notes": notes})
@@ -73,7 +73,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _gaps(matrix: Matrix, op: str, selection: Selection) -> Iterator[str]:
-    run = [cell for cell in cells_of_op(matrix, [op]) if cell["verdict"] != "not-run"]
+    run = [cell for cell in cells_of_op(matrix, [op]) if cell.verdict != "not-run"]
     for options in gaps_in_answer(selection, lambda part: bool(part.cells(matrix, run))):
         question = f"{op} {options}".strip()
         yield f"unknown: no cell ran for {question}. Probe that with `devcompat run`, or leave it out"
@@ -81,7 +81,7 @@ def _gaps(matrix: Matrix, op: str, selection: Selection) -> Iterator[str]:
 
 def _plain(answer: Answer) -> dict[str, object]:
     about = {"target": answer.target, "name": answer.name, "op": answer.op, "dtype": answer.dtype}
-    findings = [flat(cell, finding) for cell in answer.cells for finding in cell["findings"]]
+    findings = [flat(cell, finding) for cell in answer.cells for finding in cell.findings]
     return {**about, "answer": answer.word, "verdicts": answer.counts, "findings": findings}
 
 
@@ -89,8 +89,8 @@ def _lines(answer: Answer, stored: Stored) -> Iterator[Line]:
     counts = ", ".join(f"{number} {verdict}" for verdict, number in answer.counts.items())
     yield f"{answer.op} in {answer.dtype}, {answer.name}: {answer.word} ({counts})", _STYLES.get(answer.word, "yellow")
     for cell, finding in answer.findings():
-        first, *rest = describe(cell, finding, stored.folder, stored.matrix["known_defects"])
-        yield f"  {first}" + f" ({cell['mode']} mode)" * (cell["mode"] != "eager"), "plain"
+        first, *rest = describe(cell, finding, stored.folder, stored.matrix.known_defects)
+        yield f"  {first}" + f" ({cell.mode} mode)" * (cell.mode != "eager"), "plain"
         yield from ((f"    {line}", "plain") for line in rest if line)
-    for reason in dict.fromkeys(cell["reason"] for cell in answer.cells if cell["verdict"] == "not-run"):
+    for reason in dict.fromkeys(cell.reason for cell in answer.cells if cell.verdict == "not-run"):
         yield f"  not run: {reason or 'no reason is given'}", "plain"

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from pytest_devcompat import extension
 from pytest_devcompat.backends import registry
 from pytest_devcompat.cli import COULD_NOT_RUN, FINDINGS, FINE
@@ -66,7 +68,7 @@ def findings_of(arguments: argparse.Namespace) -> tuple[Stored, list[tuple[Cell,
 
 
 def settings_for(arguments: argparse.Namespace, stored: Stored, found: list[tuple[Cell, Finding]]) -> Settings:
-    kinds = sorted({kind_of(stored.matrix["targets"][cell["target"]]) for cell, _ in found})
+    kinds = sorted({kind_of(stored.matrix.targets[cell.target]) for cell, _ in found})
     devices = devices_named(words_in(arguments.device) or kinds, stored.matrix)
     return Settings(Path(), devices, timeout=arguments.timeout)
 
@@ -94,8 +96,8 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _lines(replayed: Replayed) -> Iterator[Line]:
     cell, finding, (words, style) = replayed.cell, replayed.finding, _WORDS[replayed.result]
-    what = " ".join((cell["op"], cell["variant"], cell["dtype"], cell["mode"], cell["phase"]))
-    stored = ", ".join(filter(None, (finding["verdict"], finding["known"])))
+    what = " ".join((cell.op, cell.variant, cell.dtype, cell.mode, cell.phase))
+    stored = ", ".join(filter(None, (finding.verdict, finding.known)))
     runs = f" in {counted(replayed.runs, 'run')}" * (replayed.result == PASSES)
     yield f"{what} ({stored}), with {replayed.target}: {words}{runs}", style
     if replayed.message:
@@ -104,4 +106,9 @@ def _lines(replayed: Replayed) -> Iterator[Line]:
 
 def _plain(replayed: Replayed) -> dict[str, Any]:
     about = {name: value for name, value in vars(replayed).items() if name not in ("cell", "finding", "target")}
-    return {**place_of(replayed.cell), "replayed_with": replayed.target, **about, "stored": replayed.finding}
+    return {
+        **place_of(replayed.cell),
+        "replayed_with": replayed.target,
+        **about,
+        "stored": msgspec.to_builtins(replayed.finding),
+    }

@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
     report = report_of((open_for_comparing if arguments.baseline else open_matrix)(arguments.matrix))
     if arguments.baseline:
         diffs = diff(open_for_comparing(arguments.baseline).matrix, report.matrix, report.defects)
-        report.matrix["baseline"] = [target.summary() for target in diffs]
+        report.matrix.baseline = [target.summary() for target in diffs]
     if arguments.output == "-":
         sys.stdout.buffer.write(FORMATS[names[0]].render(report).encode(errors="replace"))
         sys.stdout.flush()

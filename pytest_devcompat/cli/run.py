@@ -7,6 +7,7 @@ import contextlib
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from pytest_devcompat.cli import COULD_NOT_RUN, FINDINGS, FINE
@@ -34,8 +35,15 @@ def main(arguments: argparse.Namespace) -> int:
     status = {pytest.ExitCode.OK: FINE, pytest.ExitCode.TESTS_FAILED: FINDINGS}.get(code, COULD_NOT_RUN)  # type: ignore[call-overload]
     machine = {"machine": witness.machine} if witness.machine else {}
     if arguments.json and (matrix := witness.matrix):
-        head = {name: matrix.get(name, []) for name in ("complete", "problems", "targets", "baseline")}
-        findings = [flat(cell, finding) for cell in matrix["cells"] for finding in cell["findings"]]
+        head = msgspec.to_builtins(
+            {
+                "complete": matrix.complete,
+                "problems": matrix.problems,
+                "targets": matrix.targets,
+                "baseline": matrix.baseline or [],
+            }
+        )
+        findings = [flat(cell, finding) for cell in matrix.cells for finding in cell.findings]
         show_json({"status": status, "matrix": str(witness.path), **head, "findings": findings, **machine})
     elif arguments.json and machine:
         show_json({"status": status, "findings": [], **machine})

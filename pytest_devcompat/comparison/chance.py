@@ -14,7 +14,7 @@ UNSTEADY_BLAMES = frozenset({"history", "victim", "intermittent", "seen-once"})
 
 
 def defect_of(finding: Finding, defects: Defects) -> KnownDefect | None:
-    return defects.get(finding["known"] or "")
+    return defects.get(finding.known or "")
 
 
 def is_erratic(defect: KnownDefect | None) -> bool:
@@ -25,4 +25,4 @@ def is_erratic(defect: KnownDefect | None) -> bool:
 
 
 def is_unsteady(finding: Finding, defects: Defects) -> bool:
-    return finding["blame"] in UNSTEADY_BLAMES or is_erratic(defect_of(finding, defects))
+    return finding.blame in UNSTEADY_BLAMES or is_erratic(defect_of(finding, defects))

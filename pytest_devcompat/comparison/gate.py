@@ -19,7 +19,7 @@ class Gate:
     ) -> None:
         """`targets` may still grow, as the hosts of a fleet report."""
         self.fail_on = set(fail_on)
-        self._earlier, self._targets, self._defects = baseline["targets"] if baseline else {}, targets, defects
+        self._earlier, self._targets, self._defects = baseline.targets if baseline else {}, targets, defects
         self._rows = rows_by_target(baseline) if baseline else {}
         self._pairs: dict[str, Pair | None] = {}
 
@@ -31,7 +31,7 @@ class Gate:
         return self._pairs[target_id]
 
     def failing_changes(self, cell: Cell) -> list[Change]:
-        pair = self.pair(cell["target"])
+        pair = self.pair(cell.target)
         return list(filter(self.fails, pair.changes(pair.old_cells.get(row_of(cell)), cell))) if pair else []
 
     def fails(self, change: Change) -> bool:
@@ -41,15 +41,15 @@ class Gate:
         return change.worse and (not verdicts or ("not-run" if change.kind == "lost" else change.after) in verdicts)
 
     def is_red(self, cell: Cell, finding: Finding) -> bool:
-        if self.pair(cell["target"]):
+        if self.pair(cell.target):
             return any(change.finding is finding for change in self.failing_changes(cell))
         return is_red(cell, finding, self.fail_on)
 
     def status(self, cell: Cell) -> str:
         """What pytest shows: passed, failed, xfailed or skipped."""
-        pair = self.pair(cell["target"])
+        pair = self.pair(cell.target)
         if not pair or row_of(cell) not in pair.old_cells:
             return status(cell, self.fail_on)
         if self.failing_changes(cell):
             return "failed"
-        return "skipped" if cell["verdict"] == "not-run" else "xfailed" if cell["findings"] else "passed"
+        return "skipped" if cell.verdict == "not-run" else "xfailed" if cell.findings else "passed"

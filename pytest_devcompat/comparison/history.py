@@ -14,11 +14,11 @@ from pytest_devcompat.matrix.records import Cell, Comparison, Matrix, Row
 
 
 def history(matrix: Matrix, rows: Mapping[str, Mapping[Row, Cell]], defects: Defects) -> list[Comparison]:
-    targets, names = matrix["targets"], names_of(matrix["targets"])
+    targets, names = matrix.targets, names_of(matrix.targets)
     families: dict[tuple[str, str], dict[str, list[str]]] = {}
     for target_id in names:
         target = targets[target_id]
-        families.setdefault(family_of(target), {}).setdefault(target["version"], []).append(target_id)
+        families.setdefault(family_of(target), {}).setdefault(target.version, []).append(target_id)
     steps = []
     for by_version in families.values():
         for earlier, later in itertools.pairwise(by_version.values()):

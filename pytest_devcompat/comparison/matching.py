@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from pytest_devcompat.comparison.chance import Defects, defect_of
 from pytest_devcompat.matrix.records import Finding
 from pytest_devcompat.own_files import short_digest
@@ -23,27 +25,27 @@ class Matching(NamedTuple):
 
 def fingerprint(finding: Finding) -> str:
     """Names a finding's stored case in a later cell's `rechecks`."""
-    parts = finding["verdict"], finding["symptom"], finding["case"], finding["history"]
+    parts = finding.verdict, finding.symptom, finding.case, msgspec.to_builtins(finding.history)
     return short_digest(json.dumps(parts, sort_keys=True).encode())
 
 
 def wording(finding: Finding) -> str:
     """Its message without the numbers, which differ from case to case."""
-    return re.sub(r"\w*\d\w*|\W+", "", finding["message"])
+    return re.sub(r"\w*\d\w*|\W+", "", finding.message)
 
 
 def match(before: Sequence[Finding], after: Sequence[Finding], defects: Defects, old_version: str) -> Matching:
     """Known defects pair first, so that one of them cannot stand in for a new finding with its symptom."""
-    shared = ({f["known"] for f in before} & {f["known"] for f in after}) - {None}
+    shared = ({f.known for f in before} & {f.known for f in after}) - {None}
     # Findings are listed worst first.
     pairs = [
-        (next(f for f in before if f["known"] == known), next(f for f in after if f["known"] == known))
+        (next(f for f in before if f.known == known), next(f for f in after if f.known == known))
         for known in sorted(map(str, shared))
     ]
-    gone, appeared = [f for f in before if f["known"] not in shared], []
+    gone, appeared = [f for f in before if f.known not in shared], []
     earlier_wordings = set(map(wording, gone))
     # Those with the same words pair next, so that two errors of one kind are not taken for each other.
-    rest = sorted((f for f in after if f["known"] not in shared), key=lambda f: wording(f) not in earlier_wordings)
+    rest = sorted((f for f in after if f.known not in shared), key=lambda f: wording(f) not in earlier_wordings)
     for new in rest:
         alike = [old for old in gone if _are_alike(old, new, defects, old_version)]
         if alike:
@@ -60,5 +62,5 @@ def _are_alike(old: Finding, new: Finding, defects: Defects, old_version: str) -
     defect = defect_of(new, defects)
     if defect and (defect_of(old, defects) or not defect.affects(old_version)):
         return False
-    same = (old["verdict"], old["symptom"]) == (new["verdict"], new["symptom"])
-    return same or {old["verdict"], new["verdict"]} == OUT_OF_BOUNDS
+    same = (old.verdict, old.symptom) == (new.verdict, new.symptom)
+    return same or {old.verdict, new.verdict} == OUT_OF_BOUNDS

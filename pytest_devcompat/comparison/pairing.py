@@ -15,7 +15,7 @@ Targets = Mapping[str, Target]
 
 
 def family_of(target: Target) -> tuple[str, str]:
-    return target["framework"], kind_of(target)
+    return target.framework, kind_of(target)
 
 
 def counterpart(target_id: str, target: Target, earlier: Targets) -> str | None:
@@ -23,24 +23,24 @@ def counterpart(target_id: str, target: Target, earlier: Targets) -> str | None:
 
     def likeness(other_id: str) -> tuple[Any, ...]:
         other = earlier[other_id]
-        release = release_of(other["version"])
-        not_later = release <= release_of(target["version"])
+        release = release_of(other.version)
+        not_later = release <= release_of(target.version)
         same_machine = machine_of(other_id, other) == machine_of(target_id, target)
         return (
-            other["emulated"] == target["emulated"],
+            other.emulated == target.emulated,
             other_id == target_id,
-            "machine" in target and other_id[:MACHINE_HASH_LENGTH] == target_id[:MACHINE_HASH_LENGTH],
-            "machine" in target and same_machine,
-            other["version"] == target["version"],
+            target.machine is not None and other_id[:MACHINE_HASH_LENGTH] == target_id[:MACHINE_HASH_LENGTH],
+            target.machine is not None and same_machine,
+            other.version == target.version,
             not_later,
             release if not_later else -releases.index(release),
             same_machine,
-            other["level"] == target["level"],
-            other["device"] == target["device"],
+            other.level == target.level,
+            other.device == target.device,
         )
 
     candidates = [other_id for other_id, other in earlier.items() if family_of(other) == family_of(target)]
-    releases = sorted(release_of(earlier[other_id]["version"]) for other_id in candidates)
+    releases = sorted(release_of(earlier[other_id].version) for other_id in candidates)
     return max(candidates, key=likeness, default=None)
 
 
@@ -48,9 +48,9 @@ def is_other_release(target: Target, earlier: Targets, later: Targets) -> bool:
     """Whether an earlier target is merely one of several releases, of which the later matrix needs only one."""
 
     def versions(targets: Targets) -> set[str]:
-        return {other["version"] for other in targets.values() if family_of(other) == family_of(target)}
+        return {other.version for other in targets.values() if family_of(other) == family_of(target)}
 
-    return len(versions(earlier)) > 1 and len(versions(later)) == 1 and target["version"] not in versions(later)
+    return len(versions(earlier)) > 1 and len(versions(later)) == 1 and target.version not in versions(later)
 
 
 def environment_changes(before: Target, after: Target) -> list[str]:
@@ -59,10 +59,10 @@ def environment_changes(before: Target, after: Target) -> list[str]:
 
 
 def _facts(target: Target) -> Iterator[tuple[str, Any]]:
-    yield target["framework"], target["version"]
-    yield from (("Python", target["python"]), ("NumPy", target["numpy"]))
-    yield from (("card", target["device_name"]), ("emulated", target["emulated"]))
-    yield from (*target["toolkit"].items(), *target["host"].items(), *target["flags"].items())
+    yield target.framework, target.version
+    yield from (("Python", target.python), ("NumPy", target.numpy))
+    yield from (("card", target.device_name), ("emulated", target.emulated))
+    yield from (*target.toolkit.items(), *target.host.items(), *target.flags.items())
 
 
 def _in_words(name: str, old: Any, new: Any) -> str:

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pytest_devcompat.comparison.chance import Defects, defect_of, is_erratic
 from pytest_devcompat.comparison.pairing import environment_changes, family_of
 from pytest_devcompat.matrix.naming import machine_of, names_of
-from pytest_devcompat.matrix.records import Cell, Finding, Matrix, Row
-from pytest_devcompat.matrix.verdicts import VERDICTS
+from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding, Matrix, Row
 
 
 @dataclass
@@ -27,16 +26,16 @@ class Outlier:
 
 def outliers(matrix: Matrix, rows: Mapping[str, Mapping[Row, Cell]], defects: Defects) -> list[Outlier]:
     """The one that differs most comes first."""
-    names, found = names_of(matrix["targets"]), []
+    names, found = names_of(matrix.targets), []
     for group in _peer_groups(matrix):
         odd: dict[str, list[str]] = {}
         for row in dict.fromkeys(row for target in group for row in rows[target]):
-            cells = [cell for target in group if (cell := rows[target].get(row)) and cell["verdict"] != "not-run"]
+            cells = [cell for target in group if (cell := rows[target].get(row)) and cell.verdict != "not-run"]
             for cell, own, usual in _odd_ones(cells, defects):
-                odd.setdefault(cell["target"], []).append(f"{cell['op']} {cell['phase']}: {own}, peers {usual}")
+                odd.setdefault(cell.target, []).append(f"{cell.op} {cell.phase}: {own}, peers {usual}")
         for target, differences in odd.items():
-            peers = [matrix["targets"][other] for other in group if other != target]
-            changes = [environment_changes(peer, matrix["targets"][target]) for peer in peers]
+            peers = [matrix.targets[other] for other in group if other != target]
+            changes = [environment_changes(peer, matrix.targets[target]) for peer in peers]
             facts = [{change.partition(":")[0] for change in against_one} for against_one in changes]
             own_facts = [change for change in changes[0] if all(change.partition(":")[0] in f for f in facts)]
             ops = list(dict.fromkeys(differences))
@@ -47,11 +46,11 @@ def outliers(matrix: Matrix, rows: Mapping[str, Mapping[Row, Cell]], defects: De
 def _peer_groups(matrix: Matrix) -> Iterator[list[str]]:
     """Peers share framework, kind of device and version. In a fleet, a host that lags a version is a peer too."""
     families: dict[tuple[str, str], list[str]] = {}
-    for target_id, target in matrix["targets"].items():
+    for target_id, target in matrix.targets.items():
         families.setdefault(family_of(target), []).append(target_id)
     for family in families.values():
-        version = {target: matrix["targets"][target]["version"] for target in family}
-        installs = {(machine_of(target, matrix["targets"][target]), version[target]) for target in family}
+        version = {target: matrix.targets[target].version for target in family}
+        installs = {(machine_of(target, matrix.targets[target]), version[target]) for target in family}
         is_fleet = len(installs) == len(dict(installs)) > len(set(version.values()))
         groups = [family] if is_fleet else [[t for t in family if version[t] == v] for v in set(version.values())]
         yield from sorted(group for group in groups if len(group) > 1)
@@ -59,10 +58,10 @@ def _peer_groups(matrix: Matrix) -> Iterator[list[str]]:
 
 def _odd_ones(cells: Sequence[Cell], defects: Defects) -> Iterator[tuple[Cell, str, str]]:
     """Where no verdict has a majority, the best is taken for the usual one."""
-    if not any(cell["findings"] for cell in cells):
+    if not any(cell.findings for cell in cells):
         return
     findings = [_worst_telling(cell, defects) for cell in cells]
-    verdicts = [finding["verdict"] if finding else "pass" for finding in findings]
+    verdicts = [finding.verdict if finding else "pass" for finding in findings]
     if len(counts := Counter(verdicts)) == 1:
         return
     usual = max(counts, key=lambda verdict: (counts[verdict], VERDICTS.index(verdict)))
@@ -80,11 +79,11 @@ def _odd_ones(cells: Sequence[Cell], defects: Defects) -> Iterator[tuple[Cell, s
 
 def _worst_telling(cell: Cell, defects: Defects) -> Finding | None:
     """A known defect that shows by chance says nothing of the machine. An unknown one may be a failing card."""
-    return next((finding for finding in cell["findings"] if not is_erratic(defect_of(finding, defects))), None)
+    return next((finding for finding in cell.findings if not is_erratic(defect_of(finding, defects))), None)
 
 
 def _is_fair(worse: Cell, finding: Finding | None, better: Cell) -> bool:
     """The better cell must have met a case that shows the finding: a card at the smoke level runs only a few."""
-    if finding and finding["cases"] >= worse["cases"]:
+    if finding and finding.cases >= worse.cases:
         return True
-    return any(better.get("case_sets", {}).get(name, -1) >= n for name, n in worse.get("case_sets", {}).items())
+    return any(better.case_sets.get(name, -1) >= n for name, n in worse.case_sets.items())

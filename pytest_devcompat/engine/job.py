@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from pytest_devcompat.device import CPU
 from pytest_devcompat.engine.cell_records import add_finding, add_further_cases, cell_of, leave_unjudged
 from pytest_devcompat.engine.checking import mixed_precision
@@ -30,7 +32,8 @@ from pytest_devcompat.engine.triage.failure import Failure
 from pytest_devcompat.engine.triage.finding import work_out
 from pytest_devcompat.engine.triage.helpers import failing_helper
 from pytest_devcompat.engine.triage.recheck import Baseline, recheck
-from pytest_devcompat.matrix.records import OUT_OF_TIME, Cell, CellKey, Timing, key_of
+from pytest_devcompat.matrix.reasons import NotRun, Reason
+from pytest_devcompat.matrix.records import Cell, CellKey, Timing, key_of
 from pytest_devcompat.ops import case_files
 from pytest_devcompat.privacy import scrub
 
@@ -52,7 +55,7 @@ class Job:
         self._budget, self._publish, self._baseline = budget, publish, baseline
         self._benches: dict[Target, ProbeContext] = {}
         self._cells: dict[CellKey, Cell] = {}
-        self._down: dict[Target, str] = {}
+        self._down: dict[Target, Reason] = {}
         self._is_probing_a_helper = False
         self._seconds: dict[tuple[str, str, str], dict[Any, float]] = defaultdict(dict)
 
@@ -64,7 +67,7 @@ class Job:
             seconds = self._budget.for_probe(len(waiting) + 1, first_round)
             first_round -= depth(probe) == 0
             cells = self._cells_or_excuse(probe, seconds)
-            if any(cell["verdict"] == "timeout" for cell in cells):
+            if any(cell.verdict == "timeout" for cell in cells):
                 # Each further hang of this op would take a whole timeout from the others.
                 waiting.sort(key=lambda other: other.op is probe.op)
             if not waiting:
@@ -93,10 +96,12 @@ class Job:
                 if not (reason := mixed_precision.why_pointless(context, probe)):
                     return self._probe(context, probe, seconds)
         except OutOfTime:
-            reason = f"{OUT_OF_TIME} was spent; raise --devcompat-budget, or select fewer cells"
+            reason = Reason(
+                NotRun.OUT_OF_TIME, "the time budget was spent; raise --devcompat-budget, or select fewer cells"
+            )
         except DeviceDown as down:
             self._publish("problem", scrub(str(down)))
-            reason = self._down[probe.target] = f"{probe.target.device} is not usable"
+            reason = self._down[probe.target] = Reason(NotRun.DEVICE_DOWN, f"{probe.target.device} is not usable")
         except Exception as fault:  # a framework's exceptions stay in its worker, so this one is ours
             place = traceback.extract_tb(fault.__traceback__)[-1]
             cause = f"{type(fault).__name__}: {fault} ({Path(place.filename).name}:{place.lineno})"
@@ -104,7 +109,7 @@ class Job:
                 "problem", scrub(f"a fault of pytest-devcompat in {probe.op.name}, not the framework's: {cause}")
             )
             self._leave(probe.target)
-            reason = "a fault of pytest-devcompat"
+            reason = Reason(NotRun.OWN_FAULT, "a fault of pytest-devcompat")
         return [probe.not_run(phase, reason) for phase in probe.phases]
 
     def _probe(self, context: ProbeContext, probe: Probe, seconds: float) -> list[Cell]:
@@ -129,7 +134,7 @@ class Job:
         if self._baseline and old:
             folders = [self._baseline.cases, self._cases]
             theirs, own = (case_set(folder, probe.op.name, probe.variant.name) for folder in folders)
-            if theirs in old["case_sets"] and own not in old["case_sets"]:
+            if theirs in old.case_sets and own not in old.case_sets:
                 return folders
         return [self._cases]
 
@@ -152,10 +157,10 @@ class Job:
             if guilty is probe:
                 add_finding(cells, failure, finding)
             else:
-                amended = {phase: dict(self._cells[guilty.key(phase)]) for phase in guilty.phases}
-                add_finding(amended, failure, finding)  # type: ignore[arg-type]
+                amended = {phase: replace(self._cells[guilty.key(phase)]) for phase in guilty.phases}
+                add_finding(amended, failure, finding)
                 for cell in amended.values():
-                    self._record(cell)  # type: ignore[arg-type]
+                    self._record(cell)
         if exposed:
             context.session.stop()  # it may be damaged, though nothing has shown yet
         for failure, helper in helpers.items():
@@ -189,7 +194,7 @@ class Job:
             session.on_timed = self._note_time
             cpu = DeviceSession(launcher, target, CPU, settings, Budget()) if target.device.is_accelerator else None
             listed = target.backend.known_defects if settings.known_defects else ()
-            defects = [defect for defect in listed if defect.affects(target.record["version"])]
+            defects = [defect for defect in listed if defect.affects(target.record.version)]
             self._benches[target] = ProbeContext(settings, session, cpu, self._budget, defects, self._cases)
         return self._benches[target]
 

@@ -44,7 +44,7 @@ def replay_findings(settings: Settings, matrix: Matrix, pairs: Sequence[tuple[Ce
     """A framework that is named gets its own findings, or the others' if it has none. Raises SetupError."""
     own: dict[str, list[tuple[Cell, Finding]]] = {}
     for cell, finding in pairs:
-        own.setdefault(matrix["targets"][cell["target"]]["framework"], []).append((cell, finding))
+        own.setdefault(matrix.targets[cell.target].framework, []).append((cell, finding))
     with contextlib.closing(Launchers()) as launchers:
         if not settings.frameworks:
             installed = {install.framework for install in find_installs(launchers, settings.pythons, ())}
@@ -58,7 +58,7 @@ def replay_findings(settings: Settings, matrix: Matrix, pairs: Sequence[tuple[Ce
         targets = choose_targets(launchers, settings, inventory)
         for target in targets:
             session = DeviceSession(launchers.of_target(target), target, target.device, settings, Budget())
-            defects = [defect for defect in target.backend.known_defects if defect.affects(target.record["version"])]
+            defects = [defect for defect in target.backend.known_defects if defect.affects(target.record.version)]
             context = ProbeContext(settings, session, None, Budget(), defects)
             yield from (_replayed(context, target, *pair) for pair in own.get(target.backend.name, pairs))
             context.stop()
@@ -69,7 +69,7 @@ def replay_findings(settings: Settings, matrix: Matrix, pairs: Sequence[tuple[Ce
 def _replayed(context: ProbeContext, target: Target, cell: Cell, finding: Finding) -> Replayed:
     name, unsteady = plain_name(target.record), is_unsteady(finding, known_defects())
     try:
-        again = replay(context, probe_of(target, cell), cell["phase"], finding, unsteady)
+        again = replay(context, probe_of(target, cell), cell.phase, finding, unsteady)
     except (CannotReplay, DeviceDown, OwnFault) as obstacle:
         return Replayed(name, cell, finding, NOT_RUN, NOT_RUN, scrub(str(obstacle)))
     message = scrub(again.outcome.message)

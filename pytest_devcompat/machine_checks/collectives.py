@@ -42,7 +42,7 @@ def collectives(rig: Rig) -> Result:
     backend, counts = rig.target.backend, rig.cluster.counts if rig.cluster else [local]
     if sys.platform != "linux":
         return Result("not-run", "the launchers are run on Linux only")
-    is_too_old = release_of(rig.target.record["version"]) < release_of(backend.releases.launcher_since)
+    is_too_old = release_of(rig.target.record.version) < release_of(backend.releases.launcher_since)
     if is_too_old or not (backend.folder / "ranks.py").exists():
         return Result("not-run", f"there is no launcher for {rig.target}")
     if sum(counts) < 2:

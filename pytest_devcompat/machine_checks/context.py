@@ -60,7 +60,7 @@ class Rig:
     def process(self, with_every_card: bool = False, with_all_memory: bool = False) -> Iterator[Process]:
         launcher = self.launchers.of_target(self.target)
         if self.device.is_accelerator:
-            variables = self.target.backend.devices.environment(self.device, self.target.record["version"])
+            variables = self.target.backend.devices.environment(self.device, self.target.record.version)
             if with_every_card:
                 variables = {**variables, **self.target.backend.devices.every_card(self.device.kind, self.cards)}
             # Logs of each kernel's selection would be most of a step's time.

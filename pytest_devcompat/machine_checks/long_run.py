@@ -133,7 +133,7 @@ def _known(rig: Rig, changing: bool, leaks: dict[str, Growth]) -> str | None:
         return None
     for entry in read_toml(Path(__file__).with_name("known_leaks.toml"))["leak"]:
         record = rig.target.record
-        is_affected = record["framework"] == entry["framework"] and release_of(record["version"]) >= release_of(
+        is_affected = record.framework == entry["framework"] and release_of(record.version) >= release_of(
             entry["since"]
         )
         if is_affected and leaks["host"].rate <= entry["most_bytes"]:

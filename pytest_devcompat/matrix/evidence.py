@@ -14,29 +14,30 @@ from pytest_devcompat.comparison.chance import Defects
 from pytest_devcompat.comparison.diff import TargetDiff, diff
 from pytest_devcompat.matrix.naming import plain_name
 from pytest_devcompat.matrix.query import Selection, matches
-from pytest_devcompat.matrix.records import Cell, Matrix, Target, is_out_of_time, rows_by_target
+from pytest_devcompat.matrix.reasons import NotRun
+from pytest_devcompat.matrix.records import Cell, Matrix, Target, rows_by_target
 
 MOST_NAMED_OPS = 5
 
 
 def gaps_in_run(matrix: Matrix, chose_budget: bool) -> Iterator[str]:
     """`chose_budget` says that the user set the time budget, and so asked only for what fits into it."""
-    if not any(cell["cases"] for cell in matrix["cells"]):
-        if not matrix["problems"]:
-            reason = next((f" ({cell['reason']})" for cell in matrix["cells"]), "")
+    if not any(cell.cases for cell in matrix.cells):
+        if not matrix.problems:
+            reason = next((f" ({cell.reason})" for cell in matrix.cells), "")
             yield f"nothing was probed{reason}. Widen the selection of cells."
         return
     for target_id, rows in rows_by_target(matrix).items():
-        target, cells = matrix["targets"][target_id], list(rows.values())
-        was_tried = any(cell["verdict"] != "not-run" for cell in cells)
-        if not cells or (matrix["problems"] and not was_tried):
+        target, cells = matrix.targets[target_id], list(rows.values())
+        was_tried = any(cell.verdict != "not-run" for cell in cells)
+        if not cells or (matrix.problems and not was_tried):
             continue
         if _has_nothing_on_the_card(target, cells):
             yield (
-                f"nothing ran on {target['device']} itself with {target['framework']}: each cell was refused, not "
+                f"nothing ran on {target.device} itself with {target.framework}: each cell was refused, not "
                 "run, or computed on the CPU. Check that the device's kernels are installed, or select more cells."
             )
-        elif not was_tried and any(map(is_out_of_time, cells)):
+        elif not was_tried and any(cell.reason_kind is NotRun.OUT_OF_TIME for cell in cells):
             yield f"the time budget ended before anything ran with {plain_name(target)}. Raise --devcompat-budget."
         elif not chose_budget and (unreached := _unreached_ops(cells)):
             yield (
@@ -56,10 +57,10 @@ def gaps_in_comparison(old: Matrix, new: Matrix, diffs: Sequence[TargetDiff], op
             yield f"no cell of {pattern} ran in both matrices"
     if not any(target.is_paired for target in diffs):
         yield "no two targets share a framework and a kind of device"
-    if not new["complete"]:
+    if not new.complete:
         yield "the later run was stopped"
-    for problem in new["problems"]:
-        if problem not in old["problems"]:
+    for problem in new.problems:
+        if problem not in old.problems:
             yield f"the later run had a problem: {problem}"
 
 
@@ -76,12 +77,12 @@ def gaps_in_answer(selection: Selection, has_evidence: Callable[[Selection], boo
 
 def has_ended(matrix: Matrix) -> bool:
     """Whether its run left nothing for `--devcompat-resume` to do."""
-    return matrix["complete"] and not any(map(is_out_of_time, matrix["cells"]))
+    return matrix.complete and not any(cell.reason_kind is NotRun.OUT_OF_TIME for cell in matrix.cells)
 
 
 def may_succeed(baseline: Matrix, matrix: Matrix, defects: Defects) -> bool:
     """Whether a matrix may take its baseline's place unasked: it has all of that one's cells, and no other failure."""
-    if matrix["problems"] or not matrix["complete"]:
+    if matrix.problems or not matrix.complete:
         return False
     return not any(change.worse for target in diff(baseline, matrix, defects) for change in target.changes)
 
@@ -91,12 +92,12 @@ def _alternatives(selection: Selection, name: str) -> list[tuple[str, Any]]:
 
 
 def _has_nothing_on_the_card(target: Target, cells: Sequence[Cell]) -> bool:
-    if target["device"] == "cpu" or any(cell["computed_on_device"] for cell in cells):
+    if target.device == "cpu" or any(cell.computed_on_device for cell in cells):
         return False
-    verdicts = {cell["verdict"] for cell in cells}
+    verdicts = {cell.verdict for cell in cells}
     return "fallback" in verdicts or verdicts <= {"unsupported", "not-run"}
 
 
 def _unreached_ops(cells: Sequence[Cell]) -> list[str]:
-    reached = {cell["op"] for cell in cells if cell["verdict"] != "not-run"}
-    return sorted({cell["op"] for cell in cells if is_out_of_time(cell)} - reached)
+    reached = {cell.op for cell in cells if cell.verdict != "not-run"}
+    return sorted({cell.op for cell in cells if cell.reason_kind is NotRun.OUT_OF_TIME} - reached)

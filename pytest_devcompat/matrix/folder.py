@@ -43,10 +43,12 @@ def as_json(matrix: Matrix) -> bytes:
 
 def json_parts(matrix: Matrix) -> Iterator[bytes]:
     """One cell on a line: compact, and readable in a diff. ASCII, so that no editor's encoding can harm it."""
-    head = json.dumps({name: value for name, value in matrix.items() if name != "cells"}, indent=1, allow_nan=False)
+    fields = msgspec.to_builtins(msgspec.structs.replace(matrix, cells=[]))
+    del fields["cells"]
+    head = json.dumps(fields, indent=1, allow_nan=False)
     yield head[:-2].encode() + b',\n "cells": [\n'
-    for start in range(0, len(matrix["cells"]), _CELLS_IN_A_PART):
-        yield b",\n" * bool(start) + b",\n".join(map(_line, matrix["cells"][start : start + _CELLS_IN_A_PART]))
+    for start in range(0, len(matrix.cells), _CELLS_IN_A_PART):
+        yield b",\n" * bool(start) + b",\n".join(map(_line, matrix.cells[start : start + _CELLS_IN_A_PART]))
     yield b"\n ]\n}\n"
 
 
@@ -55,7 +57,11 @@ def _line(cell: Cell) -> bytes:
         line = msgspec.json.encode(cell)
     except UnicodeEncodeError:
         line = b"\xff"
-    return line if line.isascii() else json.dumps(cell, separators=(",", ":"), allow_nan=False).encode()
+    return (
+        line
+        if line.isascii()
+        else json.dumps(msgspec.to_builtins(cell), separators=(",", ":"), allow_nan=False).encode()
+    )
 
 
 class ReportFolder:
@@ -150,7 +156,7 @@ class ReportFolder:
             others = (path for path in self.path.glob("*.json") if path != self.matrix_path)
             texts = (path.read_bytes().replace(b"\0", b"") for path in others)
             named = {name.decode() for text in texts for name in re.findall(rb"repro\\?/(\w+\.py)", text)}
-            named |= {f["repro"].removeprefix("repro/") for cell in saved["cells"] for f in cell["findings"]}
+            named |= {f.repro.removeprefix("repro/") for cell in saved.cells for f in cell.findings}
             for name in set(os.listdir(self.path / "repro")) - named:
                 if _is_our_script(self.path / "repro" / name):
                     (self.path / "repro" / name).unlink()

@@ -26,7 +26,7 @@ def open_all(paths: Sequence[Path]) -> dict[str, Stored]:
 def files_of(sources: Mapping[str, Stored]) -> Iterator[tuple[Stored, str]]:
     """Each script and case file that a source names, whether or not it is there."""
     for stored in sources.values():
-        scripts = {finding["repro"]: None for cell in stored.matrix["cells"] for finding in cell["findings"]}
+        scripts = {finding.repro: None for cell in stored.matrix.cells for finding in cell.findings}
         yield from ((stored, name) for name in (*scripts, *stored.case_files()) if name)
 
 
@@ -48,7 +48,7 @@ def save_merged(matrix: Matrix, sources: Mapping[str, Stored], output: Path, opt
             if name not in copied and stored.copy(name, folder.path):
                 copied.add(name)
         if missing := len(named - copied):
-            matrix["notes"].append(f"{missing} of the scripts were not beside their matrices, and are missing")
+            matrix.notes.append(f"{missing} of the scripts were not beside their matrices, and are missing")
         if path == folder.matrix_path:
             folder.save(matrix)
         else:

@@ -10,16 +10,16 @@ from pytest_devcompat.matrix.records import Target
 
 
 def kind_of(target: Target) -> str:
-    return target["device"].partition(":")[0]
+    return target.device.partition(":")[0]
 
 
 def machine_of(target_id: str, target: Target) -> str:
     """Its name in a fleet or a merge, or else the hash that starts its ID."""
-    return target.get("machine") or target_id.partition(f"-{target['framework']}-")[0]
+    return target.machine or target_id.partition(f"-{target.framework}-")[0]
 
 
 def plain_name(target: Target) -> str:
-    return f"{target['framework']} {target['version']} on {'emulated ' * target['emulated']}{target['device']}"
+    return f"{target.framework} {target.version} on {'emulated ' * target.emulated}{target.device}"
 
 
 def names_of(targets: Mapping[str, Target]) -> dict[str, str]:
@@ -28,8 +28,8 @@ def names_of(targets: Mapping[str, Target]) -> dict[str, str]:
     def place(target_id: str) -> tuple[object, ...]:
         target = targets[target_id]
         kind, machine = kind_of(target), machine_of(target_id, target)
-        card = target["device"].partition(":")[2].zfill(4)
-        return target["framework"], kind != "cpu", kind, release_of(target["version"]), len(machine), machine, card
+        card = target.device.partition(":")[2].zfill(4)
+        return target.framework, kind != "cpu", kind, release_of(target.version), len(machine), machine, card
 
     machines = {target_id: machine_of(target_id, targets[target_id]) for target_id in sorted(targets, key=place)}
     several = len(set(machines.values())) > 1

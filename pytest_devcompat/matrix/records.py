@@ -1,179 +1,350 @@
-"""The records of `matrix.json`. `schema.json` says what each field means."""
+"""The one definition of `matrix.json`.
+
+The reader, the writer and `schema.json` all come from these records. The docstring of a field becomes its description
+in the schema, so run `python -m pytest_devcompat.matrix.schema` after a change here.
+
+A field has one of three forms:
+
+    op: str                             # Always written. A file without it is refused.
+    cases: int = _always_written(0)     # Always written. A file without it gets the default.
+    ran_on: str | None = None           # Left out of the file while it has its default.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from operator import itemgetter
-from typing import Any, TypedDict
+import copy
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from pytest_devcompat.matrix.reasons import Note, NoteKind, NotRun, Reason
 
 FORMAT = 1
-INHERITED = "forward fails first: "
-"""Starts the message of a finding that a backward cell has from its forward one."""
-OUT_OF_TIME = "the time budget"
-"""Starts the reason, or the note, of a cell that the budget kept from running in full."""
-NO_EFFECT = "mixed precision had no effect"
-"""Starts the reason, or the note, of an amp cell that was computed in float32."""
-NOT_REACHED = "no case came through to this phase"
-HELPER_FAILS = "the probe's helper "
-"""Starts the reason of a cell that was not judged, since another op that its probe calls is at fault."""
-REFUSED = "refused: "
-"""Starts the note of a cell whose invalid input met an error, as it should."""
 STORED_CASE = "stored"
 """The `case_set` of a finding that only a baseline's stored case brought out."""
+USE_FLOAT32 = "use float32"
+"""The entry in a finding's `workarounds` which says that the same case is right in float32."""
+UNKNOWN_DETECTION = "unknown"
+"""The file format lets an entry of `fallback_detection` start with this where a fallback cannot be seen."""
+
+FINDING_VERDICTS = ("crash", "timeout", "wrong", "error", "unsupported", "unchecked", "imprecise", "fallback")
+"""The worst comes first."""
+VERDICTS = (*FINDING_VERDICTS, "pass", "not-run")
+"""The worst comes first."""
+CHANGE_KINDS = ("regression", "lost", "changed", "new", "fixed", "unconfirmed")
+"""In the order of a report. `unconfirmed` is a difference that may be chance, and counts as no change."""
+LEVELS = ("smoke", "default", "deep")
+"""The shallowest comes first."""
 
 CellKey = tuple[str, str, str, str, str, str]
+"""Target, op, variant, dtype, mode and phase."""
 Row = tuple[str, str, str, str, str]
 """A cell's key without its target."""
 
-
-class _OptionalInFinding(TypedDict, total=False):
-    case_set: str
+T = TypeVar("T")
 
 
-class Finding(_OptionalInFinding):
-    verdict: str
-    symptom: str
-    message: str
-    case: dict[str, Any]
-    cases: int
-    repro: str
-    known: str | None
-    blame: str
-    history: list[dict[str, Any]]
-    condition: str | None
-    on_cpu: str | None
-    workarounds: list[str]
+def _always_written(default: T) -> T:
+    """The default of a field that scripts expect in every file.
+
+    msgspec leaves out a field that equals a plain default, but never one whose default comes from a function.
+    """
+    return msgspec.field(default_factory=lambda: copy.copy(default))
 
 
-class _OptionalInCell(TypedDict, total=False):
-    case_sets: dict[str, int]
-    rechecks: dict[str, int]
+def _in_schema(**keywords: Any) -> msgspec.Meta:
+    """States a rule that we keep when we write. The reader does not hold other programs' files to it."""
+    return msgspec.Meta(extra_json_schema=keywords)
 
 
-class Cell(_OptionalInCell):
-    target: str
+_Count = Annotated[int, _in_schema(minimum=0)]
+_Mode = Annotated[str, _in_schema(enum=["eager", "graph", "amp", "deploy"])]
+_Blame = Annotated[
+    str, _in_schema(enum=["alone", "repeated", "history", "victim", "intermittent", "seen-once", "unconfirmed"])
+]
+
+
+class Record(msgspec.Struct, omit_defaults=True):
+    """The base of all records. Copy one with `msgspec.structs.replace`."""
+
+
+class HistoryStep(Record, kw_only=True):
+    """A case that ran in the same process as a failing one."""
+
     op: str
-    variant: str
+    api: str = _always_written("")
     dtype: str
-    mode: str
-    phase: str
-    verdict: str
-    cases: int
-    computed_on_device: int
-    api: str
-    error_over_bound: float | None
-    reason: str | None
-    notes: list[str]
-    findings: list[Finding]
+    case: dict[str, Any]
 
 
-class _OptionalInTarget(TypedDict, total=False):
-    machine: str
+class OtherCard(Record, kw_only=True):
+    """What a failing case did on an identical card. This tells a bad card from a bad kernel."""
+
+    device: str
+    """The other card, such as npu:1."""
+    result: Literal["same", "passes", "differs"]
+    """same: it fails there in the same way. passes: it is right there. differs: it fails there in another way."""
 
 
-class Target(_OptionalInTarget):
+class Finding(Record, kw_only=True):
+    """One way in which a cell fails."""
+
+    verdict: Annotated[str, _in_schema(enum=list(FINDING_VERDICTS))]
+    symptom: str = _always_written("")
+    """Such as value, shape, dtype, nonfinite, bias, precision, death, hang, accepted, kernel, or a kind of error."""
+    message: str = _always_written("")
+    case: dict[str, Any] = _always_written({})
+    """The choices of the smallest failing case that was found, and the seed of its arrays."""
+    cases: Annotated[int, _in_schema(minimum=1)] = _always_written(1)
+    """How many of the cell's cases showed it."""
+    repro: str = _always_written("")
+    """The path of its script, from the folder of the matrix."""
+    known: str | None = _always_written(None)
+    """A key of known_defects."""
+    blame: _Blame = _always_written("")
+    """alone: it fails as the first case of a new process.
+    repeated: it failed again in the same process.
+    history: it fails only after the cases in history.
+    victim: it damages the process; history is the run that shows this, and its last case is the one that suffers.
+    intermittent: the same input sometimes passes.
+    seen-once: nothing brought it back.
+    unconfirmed: there was no time to try.
+    """
+    history: list[HistoryStep] = _always_written([])
+    """The cases that it needs in the same process. See blame."""
+    condition: str | None = _always_written(None)
+    """When it fails, in words. It is true of every case that was tried."""
+    on_cpu: Annotated[str | None, _in_schema(enum=["passes", "same", "differs", "refused", None])] = _always_written(
+        None
+    )
+    """For an accelerator, what the same case does on the CPU. refused: the CPU lacks the dtype."""
+    workarounds: list[str] = _always_written([])
+    """Each was run, and gave right values."""
+    case_set: str | None = None
+    """The one of the cell's case_sets that showed it, if not the first; or 'stored' for a baseline's stored case."""
+    inherited: bool = False
+    """True in a backward cell that has this finding only because forward left no result."""
+    other_card: OtherCard | None = None
+    """Only where the failing case was tried on an identical card."""
+
+    def for_backward(self) -> Finding:
+        """The copy of this forward finding that the backward cell inherits."""
+        return msgspec.structs.replace(self, inherited=True, message=f"forward fails first: {self.message}")
+
+
+class Cell(Record, kw_only=True):
+    """The result for one phase of one form of an op on one target. The first six fields are its key."""
+
+    target: str
+    """A key of targets."""
+    op: str
+    """PyTorch's functional name."""
+    variant: str
+    """A family of the op's cases. A dot and a suffix name a further API of the framework."""
+    dtype: str
+    mode: _Mode
+    phase: Annotated[str, _in_schema(enum=["forward", "backward"])]
+    verdict: Annotated[str, _in_schema(enum=list(VERDICTS))]
+    """That of the worst finding. The list has the worst first."""
+    cases: _Count = _always_written(0)
+    """How many cases it ran."""
+    computed_on_device: _Count = _always_written(0)
+    """How many cases had at least one element that came right with no fallback seen."""
+    api: str = _always_written("")
+    """What was called."""
+    error_over_bound: float | None = _always_written(None)
+    """The largest error, as a multiple of the dtype's bound."""
+    reason: str | None = _always_written(None)
+    """Why it was not run, in words."""
+    reason_kind: NotRun | None = None
+    """Why it was not run, for programs."""
+    notes: list[str] = _always_written([])
+    """Remarks, in words."""
+    note_kinds: list[NoteKind] = []
+    """The kind of each note, in the same order."""
+    findings: list[Finding] = _always_written([])
+    """The worst comes first."""
+    case_sets: dict[str, int] = {}
+    """How many cases it ran, by a digest of the cases that it chose from.
+    A baseline's cases come before those of another seed. Where this is missing, cases_digest stands in.
+    """
+    rechecks: dict[str, int] = {}
+    """For each finding of a baseline that the cell's cases did not show, by a digest of that finding:
+    how often its stored case passed, or 0 if that case failed.
+    """
+    ran_on: str | None = None
+    """The identical card that computed the cell, such as npu:5, where that is not the target's own card."""
+
+    @property
+    def was_run(self) -> bool:
+        return self.verdict != "not-run"
+
+    def set_reason(self, reason: Reason | None) -> None:
+        self.reason = reason.text if reason else None
+        self.reason_kind = reason.kind if reason else None
+
+    def get_notes(self) -> list[Note]:
+        return [Note(kind, text) for kind, text in zip(self.note_kinds, self.notes, strict=True)]
+
+    def set_notes(self, notes: Iterable[Note]) -> None:
+        """Replaces the notes. One that is given twice is kept once."""
+        distinct = list(dict.fromkeys(notes))
+        self.notes = [note.text for note in distinct]
+        self.note_kinds = [note.kind for note in distinct]
+
+    def has_note(self, kind: NoteKind) -> bool:
+        return kind in self.note_kinds
+
+
+class Target(Record, kw_only=True):
+    """A release of a framework on one device of one machine, with all that can decide a result."""
+
+    machine: str | None = None
+    """In a fleet, the id of its gateway. In a merge of several machines, the name of its file."""
     framework: str
     version: str
-    device: str
-    device_name: str | None
-    emulated: bool
-    level: str
-    python: str
-    numpy: str
-    host: dict[str, Any]
-    toolkit: dict[str, str]
-    flags: dict[str, str]
-    fallback_detection: dict[str, str]
+    device: Annotated[str, _in_schema(pattern="^[a-z_]+(:[0-9]+)?$")]
+    """Such as cpu or npu:0."""
+    device_name: str | None = _always_written(None)
+    """The model of the card."""
+    emulated: bool = _always_written(False)
+    """True for the emulated device, which says nothing about real hardware."""
+    level: Annotated[str, _in_schema(enum=list(LEVELS))] = _always_written("")
+    python: str = _always_written("")
+    """The version of the Python that ran the framework."""
+    numpy: str = _always_written("")
+    """The version of NumPy in that Python."""
+    host: Annotated[dict[str, Any], _in_schema(required=["os", "architecture", "cpu", "cpu_flags"])] = _always_written(
+        {}
+    )
+    """os, architecture and cpu are strings. cpu_flags lists the flags that change arithmetic."""
+    toolkit: dict[str, str] = _always_written({})
+    """The versions of the driver, CANN, CUDA and cuDNN, where they were found."""
+    flags: dict[str, str] = _always_written({})
+    """Flags and environment variables that can change a result."""
+    fallback_detection: dict[str, str] = _always_written({})
+    """By mode, how a CPU fallback is seen. It starts with 'unknown' where there is no way to know."""
 
 
-class Timing(TypedDict):
+class Timing(Record, kw_only=True):
+    """How long an op takes on a target."""
+
     target: str
     op: str
-    mode: str
+    mode: _Mode
     first_call: float
+    """The seconds for the op's first case, forward and backward."""
     new_shape: float | None
+    """The median seconds of later cases with a new shape or dtype."""
 
 
-class ChangeGroup(TypedDict):
-    kind: str
+class ChangeGroup(Record, kw_only=True):
+    """The cells of an op that share a change."""
+
+    kind: Annotated[str, _in_schema(enum=list(CHANGE_KINDS))]
     worse: bool
+    """Whether it is a change for the worse."""
     op: str
+    """The op, or a count such as '12 ops' where a whole target was lost or gained."""
     before: str
+    """The earlier verdict. It is 'absent' if there was no such cell, and 'run' if the cells had several verdicts."""
     after: str
+    """The later verdict, or 'absent'."""
     known: str | None
+    """The known defect that the finding is."""
     message: str
+    """The message of the finding."""
     note: str
+    """Why it counts as this kind of change."""
     repro: str
+    """The script of the finding."""
     cells: int
+    """How many cells share the change."""
     dtypes: list[str]
     phases: list[str]
 
 
-class _OptionalInComparison(TypedDict, total=False):
-    compared: int
+class Comparison(Record, kw_only=True):
+    """How a target compares with an earlier one."""
 
-
-class Comparison(_OptionalInComparison):
     before: str
+    """The name of the earlier target."""
     after: str
+    """The name of the later target."""
     environment: list[str]
+    """What differs between the environments of the two."""
     notes: list[str]
+    compared: _Count | None = None
+    """How many cells ran on both sides."""
     groups: list[ChangeGroup]
+    """The worst comes first."""
 
 
-class Conflict(TypedDict):
+class Conflict(Record, kw_only=True):
+    """A cell about which the matrices of a merge disagree. The cell has the findings of all."""
+
     cell: list[str]
+    """The key of the cell."""
     results: list[str]
+    """What each matrix found."""
 
 
-class Night(TypedDict):
+class Night(Record, kw_only=True):
+    """One nightly run."""
+
     created: str
     status: int
+    """Its exit status."""
     releases: dict[str, str]
+    """What became of each release."""
 
 
-class _OptionalInMatrix(TypedDict, total=False):
-    baseline: list[Comparison]
-    sources: list[str]
-    conflicts: list[Conflict]
-    nights: list[Night]
+class Matrix(Record, kw_only=True):
+    """The results of a run, or of several that were merged. Later releases may add fields."""
 
-
-class Matrix(_OptionalInMatrix):
-    format: int
-    complete: bool
-    devcompat: str
-    created: str
-    seed: int
-    cases_digest: str
-    selection: dict[str, Any]
-    problems: list[str]
-    notes: list[str]
-    known_defects: dict[str, str]
-    stale_known_defects: dict[str, list[str]]
+    format: Annotated[int, _in_schema(const=FORMAT)]
+    complete: bool = _always_written(False)
+    """False while the run goes on, and after it was stopped. Cells that had not ended are then missing."""
+    devcompat: str = _always_written("")
+    """The version of pytest-devcompat that wrote it."""
+    created: str = _always_written("")
+    """The start of the run, in ISO 8601. A resumed run keeps that of its first part."""
+    seed: _Count = _always_written(0)
+    """0 stands for the stored cases."""
+    cases_digest: str = _always_written("")
+    """It is equal for two runs that had the same cases. Drawn cases are kept in cases/DIGEST beside the matrix."""
+    selection: dict[str, Any] = _always_written({})
+    """The options that chose the cells. An empty list selected everything."""
+    problems: list[str] = _always_written([])
+    """What was wrong with the machine, such as a card that is down. Any entry makes the run red."""
+    notes: list[str] = _always_written([])
+    """What was left out, and why."""
+    known_defects: dict[str, str] = _always_written({})
+    """The summary of each known defect that a finding names."""
+    stale_known_defects: dict[str, list[str]] = _always_written({})
+    """By target, the known defects that did not show where they should have."""
     targets: dict[str, Target]
-    timings: list[Timing]
+    """By an ID that tells apart machine, framework, version and card."""
+    timings: list[Timing] = _always_written([])
+    baseline: list[Comparison] | None = None
+    """Only in a run with a baseline: how each target compares with its counterpart there."""
+    sources: list[str] | None = None
+    """Only in a merge: the names of the matrices that it was made of."""
+    conflicts: list[Conflict] | None = None
+    """Only in a merge: the cells about which the sources disagree."""
+    nights: list[Night] | None = None
+    """Only in a nightly run: that run and those before it."""
     cells: list[Cell]
 
 
-key_of: Callable[[Cell], CellKey] = itemgetter("target", "op", "variant", "dtype", "mode", "phase")
-row_of: Callable[[Cell], Row] = itemgetter("op", "variant", "dtype", "mode", "phase")
-
-
-def refused_input(cell: Cell) -> bool:
-    return any(note.startswith(REFUSED) for note in cell["notes"])
-
-
-def is_out_of_time(cell: Cell) -> bool:
-    return (cell["reason"] or "").startswith(OUT_OF_TIME)
-
-
-def has_failing_helper(cell: Cell) -> bool:
-    return (cell["reason"] or "").startswith(HELPER_FAILS)
+key_of: Callable[[Cell], CellKey] = attrgetter("target", "op", "variant", "dtype", "mode", "phase")
+row_of: Callable[[Cell], Row] = attrgetter("op", "variant", "dtype", "mode", "phase")
 
 
 def rows_by_target(matrix: Matrix) -> dict[str, dict[Row, Cell]]:
-    rows: dict[str, dict[Row, Cell]] = {target: {} for target in matrix["targets"]}
-    for cell in matrix["cells"]:
-        rows[cell["target"]][row_of(cell)] = cell
+    rows: dict[str, dict[Row, Cell]] = {target: {} for target in matrix.targets}
+    for cell in matrix.cells:
+        rows[cell.target][row_of(cell)] = cell
     return rows

@@ -9,18 +9,8 @@ from dataclasses import dataclass, field
 
 from pytest_devcompat.backends import registry
 from pytest_devcompat.matrix.naming import names_of
-from pytest_devcompat.matrix.records import (
-    INHERITED,
-    NO_EFFECT,
-    Cell,
-    Finding,
-    Matrix,
-    Row,
-    Target,
-    is_out_of_time,
-    rows_by_target,
-)
-from pytest_devcompat.model_check import full_size
+from pytest_devcompat.matrix.reasons import NoteKind, NotRun
+from pytest_devcompat.matrix.records import Cell, Finding, Matrix, Row, Target, rows_by_target
 from pytest_devcompat.model_check.attributes import facts_of
 from pytest_devcompat.model_check.needs import Need, Needs
 from pytest_devcompat.model_check.plan import Reduced, full_size_key, reduced
@@ -47,7 +37,7 @@ class Item:
     @property
     def key(self) -> tuple[object, ...]:
         cell, finding = self.cell, self.finding
-        what = (cell["phase"], finding["verdict"], finding["symptom"], finding["condition"]) if cell and finding else ()
+        what = (cell.phase, finding.verdict, finding.symptom, finding.condition) if cell and finding else ()
         return self.kind, self.op, self.note, *what
 
 
@@ -72,8 +62,8 @@ class Answer:
 
 
 def answers(needs: Needs, matrix: Matrix, targets: Mapping[str, Target]) -> list[Answer]:
-    rows, names, found = rows_by_target(matrix), names_of(matrix["targets"]), []
-    for target_id in (name for name in names if name in targets and targets[name]["framework"] == needs.framework):
+    rows, names, found = rows_by_target(matrix), names_of(matrix.targets), []
+    for target_id in (name for name in names if name in targets and targets[name].framework == needs.framework):
         judge, grouped, passed = _Judge(needs, targets[target_id], rows[target_id]), {}, []  # type: ignore[var-annotated]
         for need in needs.calls:
             items = list(judge.items(need))
@@ -95,8 +85,8 @@ class _Judge:
     def __init__(self, needs: Needs, target: Target, rows: Mapping[Row, Cell]) -> None:
         self._rows, self._backend = rows, registry.load(needs.framework)
         self._defects = {defect.id: defect for defect in self._backend.known_defects}
-        self._same_release = target["version"] == needs.version
-        self._traced_here = self._same_release and target["device"] == "cpu"
+        self._same_release = target.version == needs.version
+        self._traced_here = self._same_release and target.device == "cpu"
 
     def items(self, need: Need) -> Iterator[Item]:
         op = full_size_key(need)[0]
@@ -108,10 +98,10 @@ class _Judge:
                 if kind := self._kind(need, one, cell, finding, whole):
                     yield Item(kind[0], op, kind[1], cell, finding)
                     if kind[0] != CAUTION:
-                        explained[cell["phase"], finding["verdict"] == "fallback"].append(finding)
+                        explained[cell.phase, finding.verdict == "fallback"].append(finding)
         # The reference's finding has a condition and a small script, so it speaks for both.
         for cell, finding in _findings(whole):
-            if not explained[cell["phase"], finding["verdict"] == "fallback"]:
+            if not explained[cell.phase, finding.verdict == "fallback"]:
                 yield Item(_kind_at_full_size(finding), op, "at the script's own size", cell, finding)
         yield from self._gaps(need, op, whole, small)
 
@@ -120,76 +110,76 @@ class _Judge:
         for variant in filter(None, (one.fit.variant, one.fit.like)):
             keys = [(one.op.name, one.cell_variant(variant), one.dtype, one.mode, p) for p in ("forward", "backward")]
             cells = [self._rows[key] for key in keys if key in self._rows]
-            if cells := [cell for cell in cells if cell["phase"] in need.phases or len(cells) == 1]:
+            if cells := [cell for cell in cells if cell.phase in need.phases or len(cells) == 1]:
                 return cells
         return []
 
     def _kind(
         self, need: Need, one: Reduced, cell: Cell, finding: Finding, whole: list[Cell]
     ) -> tuple[str, str] | None:
-        verdict, defect = finding["verdict"], self._defects.get(finding["known"] or "")
+        verdict, defect = finding.verdict, self._defects.get(finding.known or "")
         if defect and not defect.may_cover({**one.fit.choices, **facts_of(need)}):
             return None
-        own = next((c for c in whole if c["phase"] == cell["phase"] and c["verdict"] != "not-run"), None)
-        own_verdicts = {f["verdict"] for f in own["findings"]} if own else set()
+        own = next((c for c in whole if c.phase == cell.phase and c.verdict != "not-run"), None)
+        own_verdicts = {f.verdict for f in own.findings} if own else set()
         if verdict == "fallback":
             return (FALLBACK, "") if not own or own_verdicts else None
-        if verdict == "wrong" and finding["known"]:
+        if verdict == "wrong" and finding.known:
             return CAUTION, "a defect of the framework that the CPU has too; it may not touch your values"
         if verdict not in (*_REFUSALS, "wrong"):
             return CAUTION, ""
-        if finding["blame"] == "seen-once":
-            return (CAUTION, "") if finding["known"] else (LIKELY, "it failed once, and not when it was run again")
+        if finding.blame == "seen-once":
+            return (CAUTION, "") if finding.known else (LIKELY, "it failed once, and not when it was run again")
         if verdict in _REFUSALS and not own_verdicts & set(_REFUSALS):
             if own:
                 return CAUTION, "the script's own call passes, and others with its attributes fail"
-            if self._traced_here or (self._same_release and finding["on_cpu"] == "same"):
+            if self._traced_here or (self._same_release and finding.on_cpu == "same"):
                 return CAUTION, "the script's own call ran on the CPU, where others with its attributes fail"
-        if own_verdicts - {"fallback"} or finding["cases"] >= cell["cases"]:
+        if own_verdicts - {"fallback"} or finding.cases >= cell.cases:
             return BLOCKER, ""
         if own and _turns_on_a_size(finding, one):
             return CAUTION, "the script's own call agrees with the CPU, and at other sizes it is wrong"
-        return LIKELY, f"{finding['cases']} of {cell['cases']} cases like the script's fail"
+        return LIKELY, f"{finding.cases} of {cell.cases} cases like the script's fail"
 
     def _gaps(self, need: Need, op: str, whole: list[Cell], small: list[tuple[Reduced, list[Cell]]]) -> Iterator[Item]:
         """A call counts as checked only if its values were, in every phase."""
-        compared = [c for c in whole if c["verdict"] != "not-run" and full_size.NOT_COMPARED.isdisjoint(c["notes"])]
-        if len(compared) == len(need.phases) or any(cell["findings"] for cell in whole):
+        compared = [c for c in whole if c.verdict != "not-run" and not c.has_note(NoteKind.NOT_COMPARED)]
+        if len(compared) == len(need.phases) or any(cell.findings for cell in whole):
             return
-        if unreached := next(filter(is_out_of_time, whole), None):
-            yield Item(UNKNOWN, op, str(unreached["reason"]))
+        if unreached := next((cell for cell in whole if cell.reason_kind is NotRun.OUT_OF_TIME), None):
+            yield Item(UNKNOWN, op, str(unreached.reason))
             return
         if not small:
             lacks = (
                 f"the catalogue has no {need.dtype} for it" if need.op in catalogue.OPS else "the catalogue lacks it"
             )
-            why = next((cell["reason"] or cell["notes"][0] for cell in whole if cell not in compared), "")
+            why = next((cell.reason or cell.notes[0] for cell in whole if cell not in compared), "")
             yield Item(NOT_COVERED, need.api, "; ".join(filter(None, (lacks, why))))
         for one, cells in small:
-            reasons = [str(cell["reason"]) for cell in cells if cell["verdict"] == "not-run"]
+            not_run = [cell for cell in cells if not cell.was_run]
             wanted = one.op.procedure_phase or one.fit.variant.forward_only or len(one.op.phases) < 2
             lacks_backward = need.backward and len(cells) < 2 and not wanted
             if not cells or lacks_backward:
                 yield Item(
                     UNKNOWN, op, f"the matrix has no cell for it in {one.dtype}, {one.mode} mode, with these attributes"
                 )
-            elif reasons and not reasons[0].startswith(NO_EFFECT):
-                yield Item(UNKNOWN, op, reasons[0])
+            elif not_run and not_run[0].reason_kind is not NotRun.NO_EFFECT:
+                yield Item(UNKNOWN, op, str(not_run[0].reason))
 
 
 def _kind_at_full_size(finding: Finding) -> str:
-    if finding["verdict"] == "imprecise":
+    if finding.verdict == "imprecise":
         return CAUTION
-    if finding["verdict"] == "fallback":
+    if finding.verdict == "fallback":
         return FALLBACK
-    return LIKELY if finding["blame"] == "seen-once" else BLOCKER
+    return LIKELY if finding.blame == "seen-once" else BLOCKER
 
 
 def _turns_on_a_size(finding: Finding, one: Reduced) -> bool:
     """As against values or chance, which one run with made-up values cannot rule out."""
-    named = set(re.findall(r"\w+", finding["condition"] or "")) - one.fit.choices.keys() - {"seed"}
-    return any(type(finding["case"].get(name)) is int for name in named)
+    named = set(re.findall(r"\w+", finding.condition or "")) - one.fit.choices.keys() - {"seed"}
+    return any(type(finding.case.get(name)) is int for name in named)
 
 
 def _findings(cells: list[Cell]) -> Iterator[tuple[Cell, Finding]]:
-    return ((c, f) for c in cells for f in c["findings"] if not f["message"].startswith(INHERITED))
+    return ((c, f) for c in cells for f in c.findings if not f.inherited)

@@ -17,7 +17,8 @@ from pytest_devcompat.engine.execution.process import Message
 from pytest_devcompat.engine.execution.session import DeviceSession
 from pytest_devcompat.engine.planning.probe import Probe
 from pytest_devcompat.matrix.folder import write_script
-from pytest_devcompat.matrix.records import HELPER_FAILS, INHERITED, Cell, Finding
+from pytest_devcompat.matrix.reasons import Note, NoteKind, NotRun, Reason
+from pytest_devcompat.matrix.records import Cell, Finding
 from pytest_devcompat.model_check import ties
 from pytest_devcompat.model_check.call_script import script_text
 from pytest_devcompat.model_check.call_source import CallSource, CannotRepeat
@@ -40,8 +41,6 @@ NUDGES = 3
 RANDOM = "its values are random, so only its shape and where it ran were checked"
 TIED = "in half precision equal maxima leave this result open, so its values were not compared"
 UNSTEADY = "a rounding of its inputs changes this result too much for its values to be compared"
-NOT_COMPARED = frozenset({RANDOM, TIED, UNSTEADY})
-"""The notes of a cell that is no evidence for the call's values."""
 
 
 def cells_of(need: Need, context: ProbeContext, probe: Probe) -> list[Cell]:
@@ -50,7 +49,8 @@ def cells_of(need: Need, context: ProbeContext, probe: Probe) -> list[Cell]:
             raise CannotRepeat("it is no public API of this release")
         return _Comparison(need, context, probe).cells()
     except CannotRepeat as obstacle:
-        return [probe.not_run(phase, scrub(f"not compared with the CPU: {obstacle}")) for phase in probe.phases]
+        reason = Reason(NotRun.CANNOT_REPEAT, scrub(f"not compared with the CPU: {obstacle}"))
+        return [probe.not_run(phase, reason) for phase in probe.phases]
 
 
 class _Comparison:
@@ -80,16 +80,18 @@ class _Comparison:
         cells: list[Cell] = []
         for phase in self._probe.phases:
             cell = self._probe.not_run(phase, None)
-            cell["cases"], cell["notes"], cell["case_sets"] = 1, list(self._notes), {self._need.id: 1}
+            cell.cases, cell.case_sets = 1, {self._need.id: 1}
+            cell.set_notes(Note(NoteKind.NOT_COMPARED, text) for text in self._notes)
             if phase in outcomes:
                 outcome = outcomes[phase]
-                cell["verdict"], cell["computed_on_device"] = outcome.verdict, int(outcome.verdict == "pass")
-                cell["findings"] = [] if outcome.verdict == "pass" else [self._finding(phase, outcome, again)]
-            elif findings := cells[0]["findings"]:
-                cell["verdict"] = cells[0]["verdict"]
-                cell["findings"] = [{**findings[0], "message": INHERITED + findings[0]["message"]}]
+                cell.verdict, cell.computed_on_device = outcome.verdict, int(outcome.verdict == "pass")
+                cell.findings = [] if outcome.verdict == "pass" else [self._finding(phase, outcome, again)]
+            elif findings := cells[0].findings:
+                cell.verdict = cells[0].verdict
+                cell.findings = [findings[0].for_backward()]
             else:
-                cell["cases"], cell["reason"] = 0, "the shape of its result depends on the values"
+                cell.cases = 0
+                cell.set_reason(Reason(NotRun.CANNOT_REPEAT, "the shape of its result depends on the values"))
             cells.append(cell)
         return cells
 
@@ -241,7 +243,7 @@ class _Comparison:
         control = _Comparison(copying, self._context, self._probe)
         for outcome in control._outcomes(control._own, copying.mode).values():
             if outcome.verdict != "pass":
-                raise CannotRepeat(f"{HELPER_FAILS}x * 1 fails by itself ({outcome.message})")
+                raise CannotRepeat(f"the probe's helper x * 1 fails by itself ({outcome.message})")
 
     def _finding(self, phase: str, outcome: Outcome, again: Outcomes) -> Finding:
         repeats = phase in again and again[phase].signature == outcome.signature

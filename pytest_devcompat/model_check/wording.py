@@ -28,7 +28,7 @@ def lines_of(answers: Sequence[Answer], needs: Needs, folder: Path, known: Mappi
 
 
 def _essence(item: Item) -> list[tuple[object, ...]]:
-    what = (item.cell["phase"], item.finding["symptom"]) if item.cell and item.finding else (item.note,)
+    what = (item.cell.phase, item.finding.symptom) if item.cell and item.finding else (item.note,)
     return [(item.kind, need.id, *what) for need in item.needs]
 
 
@@ -62,9 +62,14 @@ def overview(needs: Needs) -> str:
 
 def plain(answer: Answer) -> dict[str, Any]:
     def of(item: Item) -> dict[str, Any]:
-        cell = {name: value for name, value in (item.cell or {}).items() if name in ("dtype", "mode", "phase")}
+        cell = {"dtype": item.cell.dtype, "mode": item.cell.mode, "phase": item.cell.phase} if item.cell else {}
         about = {"kind": item.kind, "op": item.op, "apis": sorted({need.api for need in item.needs}), "note": item.note}
-        return {**about, **cell, **dict(item.finding or ()), "places": msgspec.to_builtins(_places(item))}
+        return {
+            **about,
+            **cell,
+            **msgspec.to_builtins(item.finding or {}),
+            "places": msgspec.to_builtins(_places(item)),
+        }
 
     return {
         "target": answer.target,

@@ -6,6 +6,7 @@ import fnmatch
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 
+import msgspec
 import pytest
 
 from pytest_devcompat.backends import registry
@@ -113,23 +114,25 @@ class CellTests:
         __tracebackhide__ = True
         self._last_shown, outcome = cell, self._gate.status(cell)
         if outcome == "skipped":
-            pytest.skip(str(cell["reason"]))
+            pytest.skip(str(cell.reason))
         elif outcome == "failed":
             changes = self._gate.failing_changes(cell)
             lines = [f"against the baseline, {change.kind}: {change.before} -> {change.after}" for change in changes]
-            red = [finding for finding in cell["findings"] if self._gate.is_red(cell, finding)]
+            red = [finding for finding in cell.findings if self._gate.is_red(cell, finding)]
             lines += [line for finding in red for line in describe(cell, finding, self._folder, self._known)]
-            pytest.fail("\n  ".join([*lines, *[f"not run: {cell['reason']}"] * (not red)]), pytrace=False)
+            pytest.fail("\n  ".join([*lines, *[f"not run: {cell.reason}"] * (not red)]), pytrace=False)
         elif outcome == "xfailed":
-            finding = cell["findings"][0]
-            known = f" (known: {finding['known']})" if finding["known"] else ""
-            raise pytest.xfail.Exception(f"{finding['verdict']}{known}: {finding['message']}", pytrace=False)
+            finding = cell.findings[0]
+            known = f" (known: {finding.known})" if finding.known else ""
+            raise pytest.xfail.Exception(f"{finding.verdict}{known}: {finding.message}", pytrace=False)
 
     def take_news(self) -> News:
         """What the lanes have found since the last call, without the phases that the user deselected."""
         news = self._runner.take_news()
         news = [(kind, v) for kind, v in news if kind != "cell" or key_of(v) not in self._deselected]
-        return self._outbox.parcel(news) if self._outbox else news
+        news = self._outbox.parcel(news) if self._outbox else news
+        # Only plain values can go from xdist's workers to the controller.
+        return [(kind, msgspec.to_builtins(value)) for kind, value in news]
 
     def pytest_sessionfinish(self) -> None:
         if self._outbox:
@@ -139,7 +142,7 @@ class CellTests:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.when == "call" and (cell := _cell_of(item)):
-            has_run = bool(self._last_shown and self._last_shown["cases"])
+            has_run = bool(self._last_shown and self._last_shown.cases)
             report.devcompat_probed = has_run and cell.probe in self._lane_of  # type: ignore[attr-defined]
             if self._config.getoption("xmlpath", None) and self._last_shown:
                 item.user_properties += properties(self._last_shown)

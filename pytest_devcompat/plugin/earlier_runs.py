@@ -38,7 +38,7 @@ class EarlierRuns:
         self._interrupted: Stored | None = None
         if given.resume and folder.matrix_path.exists():
             stored = open_matrix(folder.matrix_path)
-            if stored.matrix["cells"]:
+            if stored.matrix.cells:
                 self._last_run = stored
                 self._interrupted = None if has_ended(stored.matrix) else stored
 
@@ -47,7 +47,7 @@ class EarlierRuns:
         stored = self._last_run or self._baseline
         if not stored:
             return settings_of(self._config)
-        selection, inherited = stored.matrix["selection"], {"seed": [str(stored.matrix["seed"])]}
+        selection, inherited = stored.matrix.selection, {"seed": [str(stored.matrix.seed)]}
         for option, name in (_CELL_OPTIONS | (_TARGET_OPTIONS if self._last_run else {})).items():
             if (value := selection.get(name)) is not None:
                 inherited[option] = [str(item) for item in (value if isinstance(value, list) else [value])]
@@ -65,7 +65,7 @@ class EarlierRuns:
         settings, carried = plan.settings, None
         for stored in filter(None, (self._baseline, self._last_run)):
             folder = carried_cases(stored, supervisor.new_folder())
-            if (stored.matrix["seed"], stored.matrix["selection"].get("level")) == (settings.seed, settings.level):
+            if (stored.matrix.seed, stored.matrix.selection.get("level")) == (settings.seed, settings.level):
                 carried = folder
             if stored is self._baseline:
                 plan.baseline, plan.baseline_cases = stored.matrix, folder
@@ -87,46 +87,46 @@ def expected_again(config: pytest.Config, plan: Plan, matrix: Matrix) -> Callabl
     assert plan.baseline
     settings, earlier, before, now = (
         plan.settings,
-        plan.baseline["targets"],
-        plan.baseline["selection"],
-        matrix["selection"],
+        plan.baseline.targets,
+        plan.baseline.selection,
+        matrix.selection,
     )
     narrowed = any(now[name] and now[name] != before.get(name) for name in ("keyword", "markers"))
     narrowed |= any(config.getoption(name, None) for name in ("deselect", "lf", "ignore", "ignore_glob"))
     narrowed |= any(".py" in argument for argument in config.args)
     other_plan = (now["level"], now["modes"]) != (before.get("level", now["level"]), before.get("modes", []))
-    if narrowed or other_plan or not matrix["complete"]:
+    if narrowed or other_plan or not matrix.complete:
         return lambda cell: False
-    paired = {counterpart(name, target, earlier): target for name, target in matrix["targets"].items()}
+    paired = {counterpart(name, target, earlier): target for name, target in matrix.targets.items()}
 
     def is_expected(name: str) -> bool:
         target = earlier[name]
         if name in paired:
-            return target["level"] in ("", paired[name]["level"])
+            return target.level in ("", paired[name].level)
         stand_ins = [other for other in paired if other and family_of(earlier[other]) == family_of(target)]
         on_another_host = any(machine_of(other, earlier[other]) != machine_of(name, target) for other in stand_ins)
         devices = set(map(str, settings.devices))
-        left_out = devices and not settings.every_device and not devices & {target["device"], kind_of(target)}
+        left_out = devices and not settings.every_device and not devices & {target.device, kind_of(target)}
         if left_out or (on_another_host and plan.targets):
             return False
-        return target["framework"] in settings.frameworks if settings.frameworks else not settings.pythons
+        return target.framework in settings.frameworks if settings.frameworks else not settings.pythons
 
     targets = set(filter(is_expected, earlier))
     return lambda cell: (
-        cell["target"] in targets and matches(cell["op"], settings.ops) and matches(cell["dtype"], settings.dtypes)
+        cell.target in targets and matches(cell.op, settings.ops) and matches(cell.dtype, settings.dtypes)
     )
 
 
 def _check_baseline(plan: Plan, baseline: Stored) -> None:
-    earlier = baseline.matrix["targets"]
-    if not any(cell["verdict"] != "not-run" for cell in baseline.matrix["cells"]):
+    earlier = baseline.matrix.targets
+    if not any(cell.verdict != "not-run" for cell in baseline.matrix.cells):
         raise SetupError(f"the baseline {baseline.path} has no cell that was run. Name another.")
     if plan.targets and not any(counterpart(target.id, target.record, earlier) for target in plan.targets):
         raise SetupError(
             f"the baseline {baseline.path} has {', '.join(names_of(earlier).values())}, and nothing like "
             f"{', '.join(map(str, plan.targets))}. Name a matrix of the same framework and kind of device."
         )
-    if not baseline.matrix["complete"]:
+    if not baseline.matrix.complete:
         plan.notes.append("the baseline is from a run that was stopped, so it forgives nothing in its missing cells")
 
 

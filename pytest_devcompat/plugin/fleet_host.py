@@ -27,7 +27,7 @@ class Outbox:
     def parcel(self, news: News) -> News:
         """With the scripts that it names, and the host's name on what does not name a target."""
         news, self._waiting = [*self._waiting, *news], []
-        named = {finding["repro"] for kind, cell in news if kind == "cell" for finding in cell["findings"]}
+        named = {finding.repro for kind, cell in news if kind == "cell" for finding in cell.findings}
         # Those of a resumed run are on the controller already.
         paths = [(name, self._folder / name) for name in sorted(named - self._sent_scripts)]
         self._sent_scripts |= named
@@ -54,5 +54,5 @@ def join_fleet(config: pytest.Config, plan: Plan, host: str, launchers: Launcher
         plan.problems = [scrub(str(error))]
     for target in plan.targets:
         # Containers and cloned machines can have the same hash.
-        target.id, target.record["machine"] = target.id.replace("-", f".{host}-", 1), host
+        target.id, target.record.machine = target.id.replace("-", f".{host}-", 1), host
     return Outbox(plan, host)

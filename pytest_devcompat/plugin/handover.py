@@ -7,12 +7,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pytest
 
 from pytest_devcompat.device import Device
 from pytest_devcompat.engine.execution.supervisor import Supervisor
 from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.engine.target import Target
+from pytest_devcompat.matrix import records
 from pytest_devcompat.matrix.decoding import decode
 from pytest_devcompat.matrix.folder import as_json
 from pytest_devcompat.matrix.query import matches
@@ -30,7 +32,9 @@ def hand_over(config: pytest.Config, plan: Plan) -> dict[str, Any]:
         "keyword": config.getoption("keyword"),
         "markers": config.getoption("markexpr"),
         "started": time.time() - (time.monotonic() - plan.started),
-        "targets": [(target.id, target.label, target.python, target.record) for target in plan.targets],
+        "targets": [
+            (target.id, target.label, target.python, msgspec.to_builtins(target.record)) for target in plan.targets
+        ],
         "cases": _files_in(plan.cases),
         "baseline": _selected(plan.baseline, settings),
         "baseline_cases": _files_in(plan.baseline_cases),
@@ -46,7 +50,10 @@ def take_over(config: pytest.Config, handed: dict[str, Any], supervisor: Supervi
         settings=replace(plain, report=Path(plain.report), devices=[Device.parse(str(d)) for d in plain.devices]),
         shown_folder=Path(handed["shown_folder"]),
         started=time.monotonic() - (time.time() - handed["started"]),
-        targets=[Target(*fields) for fields in handed["targets"]],
+        targets=[
+            Target(name, label, python, msgspec.convert(record, records.Target))
+            for name, label, python, record in handed["targets"]
+        ],
         cases=_folder_of(handed["cases"], supervisor),
         baseline=handed["baseline"] and decode(handed["baseline"]),
         baseline_cases=_folder_of(handed["baseline_cases"], supervisor),
@@ -56,7 +63,9 @@ def take_over(config: pytest.Config, handed: dict[str, Any], supervisor: Supervi
 
 def _selected(matrix: Matrix | None, settings: Settings) -> bytes | None:
     return (
-        as_json({**matrix, "cells": [c for c in matrix["cells"] if matches(c["op"], settings.ops)]}) if matrix else None
+        as_json(msgspec.structs.replace(matrix, cells=[c for c in matrix.cells if matches(c.op, settings.ops)]))
+        if matrix
+        else None
     )
 
 

@@ -7,6 +7,7 @@ import json
 from collections.abc import Generator
 from typing import Any
 
+import msgspec
 import pytest
 
 from pytest_devcompat.device import Device
@@ -39,7 +40,7 @@ class MachineReport:
             "created": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
             "complete": ended and not (session.shouldfail or session.shouldstop),
             "problems": self._problems,
-            "targets": {target.id: target.record for target in self._plan.targets},
+            "targets": {target.id: msgspec.to_builtins(target.record) for target in self._plan.targets},
             "checks": self._results,
         }
         try:

@@ -21,7 +21,7 @@ from pytest_devcompat.engine.planning.budget import Budget
 from pytest_devcompat.engine.planning.probe import FORMS, Probe
 from pytest_devcompat.engine.target import Target
 from pytest_devcompat.errors import SetupError, unknown_name
-from pytest_devcompat.matrix.records import INHERITED, Cell
+from pytest_devcompat.matrix.records import Cell
 from pytest_devcompat.model_check.variants import fit
 from pytest_devcompat.ops import case_files, catalogue
 from pytest_devcompat.ops.definitions.pooling import AXES
@@ -113,13 +113,11 @@ class _Prober:
         return [value for kind, value in news if kind == "cell"]
 
     def _why_not(self, cell: Cell) -> str:
-        for finding in cell["findings"]:
-            if finding["verdict"] not in _STILL_RIGHT and not finding["message"].startswith(INHERITED):
+        for finding in cell.findings:
+            if finding.verdict not in _STILL_RIGHT and not finding.inherited:
                 lines = describe(cell, finding, shown(self._settings.report), {})
-                return f"needs {cell['op']} in {cell['dtype']}. " + ". ".join(
-                    line.rstrip(".: ") for line in lines if line
-                )
-        return f"needs {cell['op']}, which could not be probed: {cell['reason']}" * (cell["verdict"] == "not-run")
+                return f"needs {cell.op} in {cell.dtype}. " + ". ".join(line.rstrip(".: ") for line in lines if line)
+        return f"needs {cell.op}, which could not be probed: {cell.reason}" * (cell.verdict == "not-run")
 
 
 def _choices(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from pytest_devcompat.backends import registry
 from pytest_devcompat.device import Device
 from pytest_devcompat.engine.settings import CASES, Settings
 from pytest_devcompat.errors import SetupError, unknown_name
-from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
+from pytest_devcompat.matrix.records import FINDING_VERDICTS
 from pytest_devcompat.model_check.needs import read_needs
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.dtypes import DTYPES, HALVES

@@ -9,6 +9,7 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pytest
 
 from pytest_devcompat import __version__
@@ -19,7 +20,7 @@ from pytest_devcompat.engine.runner import News
 from pytest_devcompat.matrix.evidence import gaps_in_run, may_succeed
 from pytest_devcompat.matrix.folder import ReportFolder, receive_script
 from pytest_devcompat.matrix.recorder import Recorder
-from pytest_devcompat.matrix.records import FORMAT, Cell, Finding, Matrix
+from pytest_devcompat.matrix.records import FORMAT, Cell, Finding, Matrix, Target, Timing
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.model_check.answer import BLOCKER, LIKELY, answers
 from pytest_devcompat.model_check.needs import needs_in
@@ -50,7 +51,7 @@ class Reporting:
         matrix = empty_matrix(config, plan)
         self._recorder = Recorder(matrix)
         self._recorder.take(plan.opening_news())
-        self._gate = Gate(plan.settings.fail_on, plan.baseline, matrix["targets"], known_defects())
+        self._gate = Gate(plan.settings.fail_on, plan.baseline, matrix.targets, known_defects())
         budgets = (plan.settings.budget_on(target.device) for target in plan.targets)
         self._progress = Progress(config, max(budgets, default=math.inf))
         self._next_save, self._saved_well, self._ran_to_the_end = -math.inf, True, False
@@ -63,7 +64,10 @@ class Reporting:
     def take(self, news: News) -> None:
         for name, text in (value for kind, value in news if kind == "script"):
             receive_script(self._folder.path, name, text)
-        self._recorder.take(entry for entry in news if entry[0] != "script")
+        types = {"cell": Cell, "timing": Timing, "target": tuple[str, Target]}
+        self._recorder.take(
+            (kind, msgspec.convert(value, types.get(kind, Any))) for kind, value in news if kind != "script"
+        )
 
     def pytest_report_header(self) -> list[str]:
         plan, settings = self._plan, self._plan.settings
@@ -99,7 +103,7 @@ class Reporting:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        self._recorder.take(self._config.pluginmanager.getplugin(SUITE_RUN).take_news())
+        self.take(self._config.pluginmanager.getplugin(SUITE_RUN).take_news())
         if self._config.stash.get(RESULTS, None) and not self._recorder.cells:  # only the machine suites ran
             return
         ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
@@ -108,17 +112,17 @@ class Reporting:
         red_cells = sum(self._gate.status(cell) == "failed" for cell in self._recorder.cells.values())
         stopped = session.shouldfail or session.shouldstop or self._progress.failures > red_cells
         matrix = self._recorder.matrix(complete=ended and not (stopped or self.has_gaps))
-        if matrix["complete"]:
-            matrix["problems"] += self._missing_evidence(matrix)
+        if matrix.complete:
+            matrix.problems += self._missing_evidence(matrix)
         has_worsened = self._compare_with_baseline(matrix)
         report = self._config.stash[FINAL] = report_of(Stored(matrix, self._folder.matrix_path))
         # A run that selected nothing has no results to put in the place of earlier ones.
-        if matrix["cells"] or not (ended or self._plan.interrupted):
+        if matrix.cells or not (ended or self._plan.interrupted):
             self._save(matrix, report)
             if self._saved_well and self._is_accepted(matrix):
                 self._folder.keep_as_baseline(self._folder.matrix_path)
                 self._was_accepted = True
-        failed = matrix["problems"] or red_cells or has_worsened or not self._saved_well
+        failed = matrix.problems or red_cells or has_worsened or not self._saved_well
         if exitstatus == pytest.ExitCode.OK and failed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -129,10 +133,10 @@ class Reporting:
             return
         folder, gate = self._plan.shown_folder, self._gate
         matrix, width = report.matrix, self._config.get_terminal_writer().fullwidth
-        headlines = [*outlier_lines(report.outliers), *comparison_lines(matrix.get("baseline", ()), folder)]
+        headlines = [*outlier_lines(report.outliers), *comparison_lines((matrix.baseline or []), folder)]
         if self._plan.settings.needs:
             needs = needs_in(self._plan.settings.needs)
-            headlines += [(headline(answer, needs), "bold") for answer in answers(needs, matrix, matrix["targets"])]
+            headlines += [(headline(answer, needs), "bold") for answer in answers(needs, matrix, matrix.targets)]
             headlines.append((f"for the layers: devcompat query {folder} --needs=FILE", "plain"))
 
         def fails(cell: Cell, finding: Finding) -> bool:
@@ -143,7 +147,7 @@ class Reporting:
         *lines, last = summarise(matrix, folder, report.titles, fails, width, headlines)
         if self.hosts:
             lines.append((f"hosts: {', '.join(f'{name} is {where}' for name, where in self.hosts.items())}", "plain"))
-        if matrix["cells"] and self._saved_well:
+        if matrix.cells and self._saved_well:
             lines += [(f"note: {note}", "plain") for note in self._notes_on_files()]
             if self._folder.path / "matrix.html" not in self._taken_places:
                 lines.append((f"page: {folder / 'matrix.html'}", "bold"))
@@ -159,8 +163,8 @@ class Reporting:
             gaps.append("no selected cell was left to probe, so this run has no evidence of its own. Run it again.")
         if settings.needs and not gaps:
             needs = needs_in(settings.needs)
-            is_narrowed = any(matrix["selection"][name] for name in ("ops", "dtypes", "modes", "keyword", "markers"))
-            for answer in () if is_narrowed else answers(needs, matrix, matrix["targets"]):
+            is_narrowed = any(matrix.selection[name] for name in ("ops", "dtypes", "modes", "keyword", "markers"))
+            for answer in () if is_narrowed else answers(needs, matrix, matrix.targets):
                 if not (answer.is_whole(needs) or answer.of_kind(BLOCKER, LIKELY)):
                     gaps.append(f"not all that {needs.script or 'the script'} needs was probed with {answer.name}")
         return gaps
@@ -168,7 +172,7 @@ class Reporting:
     def _is_accepted(self, matrix: Matrix) -> bool:
         """Whether the folder's next run may be compared with this one."""
         if self._plan.settings.accept:
-            return matrix["complete"]
+            return matrix.complete
         if self._plan.baseline and self._folder.is_its_own_baseline:
             return may_succeed(self._plan.baseline, matrix, known_defects())
         return False
@@ -191,7 +195,7 @@ class Reporting:
             f"the baseline has nothing like {d.after}, so its verdicts count" for d in diffs if d.before == NOTHING
         ]
         compared = [target for target in diffs if target.before != NOTHING]
-        matrix["baseline"], matrix["notes"] = [target.summary() for target in compared], [*matrix["notes"], *alone]
+        matrix.baseline, matrix.notes = [target.summary() for target in compared], [*matrix.notes, *alone]
         return any(self._gate.fails(change) for target in compared for change in target.changes)
 
     def _save(self, matrix: Matrix, report: Report | None = None) -> None:
@@ -202,7 +206,7 @@ class Reporting:
                 self._taken_places = write_usual_reports(report, self._folder)
             self._saved_well = True
         except OSError as error:
-            matrix["problems"].append(f"cannot write {self._folder.matrix_path}: {error.strerror}")
+            matrix.problems.append(f"cannot write {self._folder.matrix_path}: {error.strerror}")
             self._saved_well = False
         self._next_save = time.monotonic() + max(SAVE_INTERVAL, (time.thread_time() - started) / SAVING_SHARE)
 
@@ -215,7 +219,7 @@ def empty_matrix(config: pytest.Config, plan: Plan) -> Matrix:
         format=FORMAT,
         complete=False,
         devcompat=__version__,
-        created=plan.interrupted["created"] if plan.interrupted else now,
+        created=plan.interrupted.created if plan.interrupted else now,
         seed=settings.seed,
         cases_digest=case_files.digest(cases, sorted(name for name in ops if has_cases(cases, name))),
         selection={

@@ -34,12 +34,10 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
     def obstacles_to_resuming(self, target: Target) -> list[str]:
-        earlier = self.interrupted["targets"].get(target.id) if self.interrupted else None
+        earlier = self.interrupted.targets.get(target.id) if self.interrupted else None
         if not earlier:
             return ["it was no target of that run"]
-        level = [f"level: {earlier['level']} -> {target.record['level']}"] * (
-            earlier["level"] != target.record["level"]
-        )
+        level = [f"level: {earlier.level} -> {target.record.level}"] * (earlier.level != target.record.level)
         return environment_changes(earlier, target.record) + level
 
     @cached_property
@@ -48,21 +46,21 @@ class Plan:
         same = {target.id for target in self.targets if not self.obstacles_to_resuming(target)}
         return {
             key_of(cell): cell
-            for cell in (self.interrupted["cells"] if self.interrupted else ())
-            if cell["target"] in same and cell["op"] in catalogue.OPS and (cell["cases"] or cell["findings"])
-            if case_set(self.cases, cell["op"], cell["variant"]) in cell["case_sets"]
+            for cell in (self.interrupted.cells if self.interrupted else ())
+            if cell.target in same and cell.op in catalogue.OPS and (cell.cases or cell.findings)
+            if case_set(self.cases, cell.op, cell.variant) in cell.case_sets
         }
 
     def opening_news(self) -> News:
         """What is known of the targets before any cell has run."""
         kept = {key[:2] for key in self.done}
-        timings = self.interrupted["timings"] if self.interrupted else ()
+        timings = self.interrupted.timings if self.interrupted else ()
         return [
             *(("target", [target.id, target.record]) for target in self.targets),
             *(("problem", problem) for problem in self.problems),
             *(("note", note) for note in self.notes),
             *(("cell", cell) for cell in self.done.values()),
-            *(("timing", timing) for timing in timings if (timing["target"], timing["op"]) in kept),
+            *(("timing", timing) for timing in timings if (timing.target, timing.op) in kept),
         ]
 
 

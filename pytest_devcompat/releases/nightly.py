@@ -115,7 +115,7 @@ class Nightly:
 
     def _has_just_come_out(self, release: Release) -> bool:
         """Whether it is newer than every release of its framework that an earlier night knew of."""
-        named = (name.partition(" ") for night in self._nights for name in night["releases"])
+        named = (name.partition(" ") for night in self._nights for name in night.releases)
         known = [release_of(version) for name, _, version in named if name == release.framework and version != NEWEST]
         return bool(known) and release_of(release.version) > max(known)
 
@@ -138,16 +138,16 @@ class Nightly:
         # A release that has failed tonight forgives nothing in the next one.
         has_sound_predecessor = bool(earlier) and earlier[-1].status == FINE
         if own or (has_sound_predecessor and self._has_just_come_out(release)):
-            comparisons = stored.matrix.get("baseline", [])
+            comparisons = stored.matrix.baseline or []
             against = "the baseline" if self._baseline else "its last accepted run" if own else "the release before"
             failed, words = has_worsened(comparisons), f"{tally(comparisons)} since {against}"
             # A target that the baseline has nothing like is judged by its verdicts.
-            failed |= code == WORSE and not stored.matrix["problems"]
+            failed |= code == WORSE and not stored.matrix.problems
         else:
             red, comparisons = _red_cells(stored), []
             failed = red > 0
             words = f"no accepted run yet; {counted(red, 'cell')} failed, known defects apart"
-        problems = stored.matrix["problems"]
+        problems = stored.matrix.problems
         outcome = WORSE if failed else NOT_PROBED if problems else FINE
         follows_on = not accepted or may_succeed(accepted.matrix, stored.matrix, known_defects())
         if self._accept or (outcome == FINE and follows_on):
@@ -159,14 +159,14 @@ class Nightly:
         if not sources:
             return None
         matrix = merge({name: stored.matrix for name, stored in sources.items()})
-        matrix["problems"] += [f"{result.release}: {result.words}" for result in self.results if not result.stored]
-        matrix["baseline"] = [comparison for result in self.results for comparison in result.comparisons]
+        matrix.problems += [f"{result.release}: {result.words}" for result in self.results if not result.stored]
+        matrix.baseline = [comparison for result in self.results for comparison in result.comparisons]
         tonight = Night(
             created=datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
             status=self.status,
             releases={str(result.release): result.words for result in self.results},
         )
-        matrix["nights"] = [*self._nights, tonight][-NIGHTS_KEPT:]
+        matrix.nights = [*self._nights, tonight][-NIGHTS_KEPT:]
         report = report_of(save_merged(matrix, sources, self._folder, "--report"))
         for path in write_usual_reports(report, self._report_folder):
             self._say(about_taken(path))
@@ -175,7 +175,7 @@ class Nightly:
     def _read_earlier_nights(self) -> None:
         try:
             if (self._folder / "matrix.json").exists():
-                self._nights = open_matrix(self._folder).matrix.get("nights", [])
+                self._nights = open_matrix(self._folder).matrix.nights or []
         except SetupError as error:
             self._say(f"the list of nights starts again: {error}")
 
@@ -201,14 +201,14 @@ def _baseline_option(baseline: Path | None) -> list[str]:
 
 
 def _red_cells(stored: Stored) -> int:
-    return sum(status(cell) == "failed" for cell in stored.matrix["cells"])
+    return sum(status(cell) == "failed" for cell in stored.matrix.cells)
 
 
 def _accepted_run(folder: ReportFolder) -> Stored | None:
     """A run in which no cell failed forgives nothing, so it needs nobody's consent."""
     if not folder.accepted_path.exists():
         last = folder.last_whole_matrix()
-        if not last or (stored := open_matrix(last)).matrix["problems"] or _red_cells(stored):
+        if not last or (stored := open_matrix(last)).matrix.problems or _red_cells(stored):
             return None
         folder.keep_as_baseline(last)
     return open_matrix(folder.accepted_path)

@@ -37,12 +37,12 @@ Sighting = tuple[Cell, Finding]
 def publish(sources: Mapping[str, Stored], folder: Path, name: str) -> list[Path]:
     check_output(folder, name)
     matrix = merge({source: stored.matrix for source, stored in sources.items()})
-    matrix["timings"] = []  # they tell of one machine's load on one day
+    matrix.timings = []  # they tell of one machine's load on one day
     report = report_of(Stored(matrix, folder / "matrix.json"))
     holders = {file: stored for stored, file in files_of(sources) if stored.has(file)}
     missing = {file for _, file in files_of(sources)} - holders.keys()
     obstacles = [*report.warnings, *[f"{counted(len(missing), 'script')} cannot be found."] * bool(missing)]
-    obstacles += ["A device is emulated."] * any(target["emulated"] for target in matrix["targets"].values())
+    obstacles += ["A device is emulated."] * any(target.emulated for target in matrix.targets.values())
     if obstacles:
         raise SetupError(f"only whole runs on real devices are published. {' '.join(obstacles)}")
     sightings = _sightings(report)
@@ -52,7 +52,7 @@ def publish(sources: Mapping[str, Stored], folder: Path, name: str) -> list[Path
         "defects.md": sealed("\n\n".join(_defects_page(report, sightings)) + "\n"),
     }
     for defect, seen in sightings.items():
-        script = clearest(matrix, seen)[1]["repro"]
+        script = clearest(matrix, seen)[1].repro
         files[f"defects/{defect.id}.py"] = holders[script].read(script) or b"" if script else b""
     earlier_scripts = _published_scripts(folder)
     script_kind = FileKind("script", lambda content: content.replace(b"\r\n", b"\n") in earlier_scripts)
@@ -120,30 +120,28 @@ def _archive(matrix: Matrix, holders: Mapping[str, Stored], name: str) -> bytes:
 
 def _sightings(report: Report) -> dict[KnownDefect, list[Sighting]]:
     by_id: dict[str | None, list[Sighting]] = {}
-    for cell in report.matrix["cells"]:
-        for finding in cell["findings"]:
-            by_id.setdefault(finding["known"], []).append((cell, finding))
+    for cell in report.matrix.cells:
+        for finding in cell.findings:
+            by_id.setdefault(finding.known, []).append((cell, finding))
     return {defect: by_id[name] for name, defect in sorted(report.defects.items()) if name in by_id}
 
 
 def _defects_page(report: Report, sightings: Mapping[KnownDefect, list[Sighting]]) -> Iterator[str]:
-    matrix, targets = report.matrix, report.matrix["targets"]
-    others = sum(any(is_red(cell, finding) for finding in cell["findings"]) for cell in matrix["cells"])
+    matrix, targets = report.matrix, report.matrix.targets
+    others = sum(any(is_red(cell, finding) for finding in cell.findings) for cell in matrix.cells)
     yield "# Confirmed defects"
     yield (
         f"Each was traced to its framework, and showed in the published matrix of "
-        f"{counted(len({cell['op'] for cell in matrix['cells']}), 'op')}. Its script needs only the framework and "
+        f"{counted(len({cell.op for cell in matrix.cells}), 'op')}. Its script needs only the framework and "
         "NumPy, and exits with 1 while the defect is there. \u2715 marks the releases that showed it; the others "
         "passed, or were not probed with its ops."
         + f" In {counted(others, 'cell')} the matrix also has failures that have not been traced."
         * bool(others)
     )
-    for framework in dict.fromkeys(targets[target]["framework"] for target in report.names):
-        versions = list(
-            dict.fromkeys(targets[t]["version"] for t in report.names if targets[t]["framework"] == framework)
-        )
-        own = {d: seen for d, seen in sightings.items() if targets[seen[0][0]["target"]]["framework"] == framework}
-        shown = {defect: {targets[cell["target"]]["version"] for cell, _ in seen} for defect, seen in own.items()}
+    for framework in dict.fromkeys(targets[target].framework for target in report.names):
+        versions = list(dict.fromkeys(targets[t].version for t in report.names if targets[t].framework == framework))
+        own = {d: seen for d, seen in sightings.items() if targets[seen[0][0].target].framework == framework}
+        shown = {defect: {targets[cell.target].version for cell, _ in seen} for defect, seen in own.items()}
         yield f"## {text(framework)}"
         yield table(
             ["Defect", *map(text, versions)],
@@ -151,12 +149,12 @@ def _defects_page(report: Report, sightings: Mapping[KnownDefect, list[Sighting]
         )
         for defect, seen in own.items():
             cell, finding = clearest(matrix, seen)
-            where = f"{report.names[cell['target']]}, {cell['dtype']}, {cell['mode']} mode, {cell['phase']}"
+            where = f"{report.names[cell.target]}, {cell.dtype}, {cell.mode} mode, {cell.phase}"
             lines = [
-                f"Ops: {text(', '.join(sorted({cell['op'] for cell, _ in seen})))}",
-                f"Seen with {code(cell['api'])} in {text(where)}: {finding['verdict']}, {code(finding['message'])}",
+                f"Ops: {text(', '.join(sorted({cell.op for cell, _ in seen})))}",
+                f"Seen with {code(cell.api)} in {text(where)}: {finding.verdict}, {code(finding.message)}",
                 f"Why it is the framework's: {text(defect.evidence, _UNCUT)}",
-                *[f"Tried, and right: {text('; '.join(finding['workarounds']))}"] * bool(finding["workarounds"]),
+                *[f"Tried, and right: {text('; '.join(finding.workarounds))}"] * bool(finding.workarounds),
                 *["It comes and goes by chance"] * defect.intermittent,
                 f"[Script](defects/{defect.id}.py)",
             ]

@@ -16,12 +16,12 @@ from pytest_devcompat.reports.wording import one_line
 def properties(cell: Cell) -> list[tuple[str, str]]:
     """Also those of a cell's test in pytest's own `--junitxml`."""
     named = [
-        *(("target", cell["target"]), ("op", cell["op"]), ("variant", cell["variant"]), ("dtype", cell["dtype"])),
-        *(("mode", cell["mode"]), ("phase", cell["phase"]), ("verdict", cell["verdict"])),
-        ("cases", str(cell["cases"])),
+        *(("target", cell.target), ("op", cell.op), ("variant", cell.variant), ("dtype", cell.dtype)),
+        *(("mode", cell.mode), ("phase", cell.phase), ("verdict", cell.verdict)),
+        ("cases", str(cell.cases)),
     ]
-    for finding in cell["findings"]:
-        about = ("known", finding["known"]), ("condition", finding["condition"]), ("repro", finding["repro"])
+    for finding in cell.findings:
+        about = ("known", finding.known), ("condition", finding.condition), ("repro", finding.repro)
         named += [(name, value) for name, value in about if value]
     return named
 
@@ -38,13 +38,13 @@ def junit(report: Report) -> str:
 
 
 def _suite(report: Report, target_id: str, name: str) -> Iterator[str]:
-    cells, target = report.rows[target_id], report.matrix["targets"][target_id]
+    cells, target = report.rows[target_id], report.matrix.targets[target_id]
     outcomes = {row: status(cell) for row, cell in cells.items()}
     counts = Counter(outcomes.values())
     totals = f'tests="{len(cells)}" failures="{counts["failed"]}" skipped="{counts["skipped"] + counts["xfailed"]}"'
     yield f"<testsuite name={_quoted(name)} {totals}>"
-    about = ("framework", target["framework"]), ("version", target["version"]), ("device", target["device"])
-    yield _properties([*about, ("python", target["python"]), ("numpy", target["numpy"]), *target["toolkit"].items()])
+    about = ("framework", target.framework), ("version", target.version), ("device", target.device)
+    yield _properties([*about, ("python", target.python), ("numpy", target.numpy), *target.toolkit.items()])
     yield from (_test(name, row, cell, outcomes[row]) for row, cell in cells.items())
     yield "</testsuite>"
 
@@ -52,9 +52,9 @@ def _suite(report: Report, target_id: str, name: str) -> Iterator[str]:
 def _test(suite: str, row: Row, cell: Cell, outcome: str) -> str:
     result = ""
     if outcome != "passed":
-        message = "; ".join(f"{f['verdict']}: {f['message']}" for f in cell["findings"]) or cell["reason"] or ""
+        message = "; ".join(f"{f.verdict}: {f.message}" for f in cell.findings) or cell.reason or ""
         tag = "failure" if outcome == "failed" else "skipped"
-        result = f'<{tag} type="{cell["verdict"]}" message={_quoted(message)}/>'
+        result = f'<{tag} type="{cell.verdict}" message={_quoted(message)}/>'
     names = f"classname={_quoted(suite)} name={_quoted('-'.join(row))}"
     return f"<testcase {names}>{_properties(properties(cell))}{result}</testcase>"
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_devcompat.matrix.query import distinct
-from pytest_devcompat.matrix.records import Comparison
-from pytest_devcompat.matrix.verdicts import VERDICTS, is_red
+from pytest_devcompat.matrix.records import VERDICTS, Comparison
+from pytest_devcompat.matrix.verdicts import is_red
 from pytest_devcompat.reports.report import SIGNS, Report
 from pytest_devcompat.reports.summary import cut
 from pytest_devcompat.reports.wording import accusation, counted, label, one_line, statement, tally
@@ -29,7 +29,7 @@ def markdown(report: Report, longest: float = LONGEST) -> str:
         "# Device compatibility",
         *(f"> **Problem:** {code(warning)}" for warning in report.warnings[:MOST_ITEMS]),
     ]
-    if baseline := report.matrix.get("baseline"):
+    if baseline := report.matrix.baseline:
         blocks += [f"## Against the baseline: {tally(baseline)}", *comparison_blocks(baseline)]
     if report.outliers:
         blocks += ["## Unlike their peers", _listed(_outliers(report))]
@@ -43,20 +43,19 @@ def markdown(report: Report, longest: float = LONGEST) -> str:
 
 def comparison_blocks(comparisons: Sequence[Comparison]) -> Iterator[str]:
     for comparison in comparisons:
-        yield f"### {text(comparison['before'])} \u2192 {text(comparison['after'])}: {tally([comparison])}"
-        if comparison["environment"]:
-            yield f"Environment: {', '.join(map(code, comparison['environment'][:MOST_ITEMS]))}"
+        yield f"### {text(comparison.before)} \u2192 {text(comparison.after)}: {tally([comparison])}"
+        if comparison.environment:
+            yield f"Environment: {', '.join(map(code, comparison.environment[:MOST_ITEMS]))}"
         items = [
-            f"**{text(label(group))}** {text(statement(group))}"
-            + f"<br>{code(group['message'])}" * bool(group["message"])
-            for group in comparison["groups"]
-            if group["kind"] != "unconfirmed"
+            f"**{text(label(group))}** {text(statement(group))}" + f"<br>{code(group.message)}" * bool(group.message)
+            for group in comparison.groups
+            if group.kind != "unconfirmed"
         ]
         # Or a release with many regressions would seem to have fixed nothing.
         fixes = [item for item in items if item.startswith("**fixed")]
         for part in ([item for item in items if not item.startswith("**fixed")], fixes):
             yield from [_listed(part)] * bool(part)
-        yield from map(text, comparison["notes"])
+        yield from map(text, comparison.notes)
 
 
 def fitted(blocks: Iterable[str], longest: float = LONGEST) -> str:
@@ -104,19 +103,19 @@ def _counts(report: Report) -> str:
 
 
 def _failures(report: Report) -> Iterator[str]:
-    red = ((cell, finding) for cell in report.matrix["cells"] for finding in cell["findings"] if is_red(cell, finding))
+    red = ((cell, finding) for cell in report.matrix.cells for finding in cell.findings if is_red(cell, finding))
     for cell, finding in distinct(red):
-        what = f"{cell['op']} {cell['phase']}, {cell['dtype']}, {report.names[cell['target']]}"
-        cure = f"<br>Tried, and right: {text('; '.join(finding['workarounds']))}" * bool(finding["workarounds"])
-        condition = f", {text(finding['condition'])}" if finding["condition"] else ""
-        yield f"**{finding['verdict']}** {text(what)}{condition}<br>{code(finding['message'])}{cure}"
+        what = f"{cell.op} {cell.phase}, {cell.dtype}, {report.names[cell.target]}"
+        cure = f"<br>Tried, and right: {text('; '.join(finding.workarounds))}" * bool(finding.workarounds)
+        condition = f", {text(finding.condition)}" if finding.condition else ""
+        yield f"**{finding.verdict}** {text(what)}{condition}<br>{code(finding.message)}{cure}"
 
 
 def _ops(report: Report) -> Iterator[str]:
     """Each op's worst verdict, and how many of the cells that ran pass."""
     verdicts: dict[str, dict[str, list[str]]] = {}
-    for cell in report.matrix["cells"]:
-        verdicts.setdefault(cell["op"], {}).setdefault(cell["target"], []).append(cell["verdict"])
+    for cell in report.matrix.cells:
+        verdicts.setdefault(cell.op, {}).setdefault(cell.target, []).append(cell.verdict)
 
     def entry(own: list[str]) -> str:
         run = len(own) - own.count("not-run")

@@ -10,9 +10,8 @@ from pytest_devcompat.comparison.chance import Defects
 from pytest_devcompat.comparison.history import history
 from pytest_devcompat.comparison.peers import Outlier, outliers
 from pytest_devcompat.matrix.naming import names_of
-from pytest_devcompat.matrix.records import Cell, Comparison, Row, rows_by_target
+from pytest_devcompat.matrix.records import VERDICTS, Cell, Comparison, Row, rows_by_target
 from pytest_devcompat.matrix.stored import Stored
-from pytest_devcompat.matrix.verdicts import VERDICTS
 
 BEST_FIRST = (*reversed(VERDICTS[:-1]), "not-run")
 SIGNS = {
@@ -34,7 +33,7 @@ class Report:
     def __init__(self, stored: Stored, defects: Defects, titles: Mapping[str, str]) -> None:
         """`titles` are the ops' names in plain words."""
         self.stored, self.matrix, self.defects, self.titles = stored, stored.matrix, defects, titles
-        self.names = names_of(self.matrix["targets"])
+        self.names = names_of(self.matrix.targets)
 
     @cached_property
     def rows(self) -> dict[str, dict[Row, Cell]]:
@@ -43,7 +42,7 @@ class Report:
     @cached_property
     def counts(self) -> dict[str, Counter[str]]:
         """Of verdicts, by target."""
-        return {target: Counter(cell["verdict"] for cell in self.rows[target].values()) for target in self.names}
+        return {target: Counter(cell.verdict for cell in self.rows[target].values()) for target in self.names}
 
     @cached_property
     def verdicts(self) -> list[str]:
@@ -61,7 +60,7 @@ class Report:
     @property
     def warnings(self) -> list[str]:
         """What keeps the matrix from being taken at face value."""
-        stopped = ["The run was stopped, and cells are missing."] * (not self.matrix["complete"])
-        conflicts = len(self.matrix.get("conflicts", ()))
+        stopped = ["The run was stopped, and cells are missing."] * (not self.matrix.complete)
+        conflicts = len(self.matrix.conflicts or [])
         merged = [f"The merged runs disagree in {conflicts} of the cells, which show both results."] * bool(conflicts)
-        return [*stopped, *self.matrix["problems"], *merged]
+        return [*stopped, *self.matrix.problems, *merged]

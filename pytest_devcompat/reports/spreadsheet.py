@@ -30,11 +30,11 @@ def spreadsheet(report: Report) -> str:
     """A cell's findings share its row, each on a line of its own within a field."""
     field, lines = _Fields().__getitem__, [",".join(COLUMNS)]
     for target_id in report.names:
-        target = report.matrix["targets"][target_id]
-        about = target_id, machine_of(target_id, target), target["framework"], target["version"], target["device"]
+        target = report.matrix.targets[target_id]
+        about = target_id, machine_of(target_id, target), target.framework, target.version, target.device
         for row, cell in report.rows[target_id].items():
-            own = cell["verdict"], cell["api"], cell["reason"] or "", str(cell["cases"])
-            findings = _columns(cell["findings"]) if cell["findings"] else _NO_FINDINGS
+            own = cell.verdict, cell.api, cell.reason or "", str(cell.cases)
+            findings = _columns(cell.findings) if cell.findings else _NO_FINDINGS
             lines.append(",".join(map(field, about + row + own + findings)))
     content = "\r\n".join([*lines, ""])
     # Without the mark, Excel reads UTF-8 as the local code page.
@@ -42,10 +42,7 @@ def spreadsheet(report: Report) -> str:
 
 
 def _columns(findings: list[Finding]) -> tuple[str, ...]:
-    each = [
-        (f["known"] or "", f["condition"] or "", f["message"], "; ".join(f["workarounds"]), f["repro"])
-        for f in findings
-    ]
+    each = [(f.known or "", f.condition or "", f.message, "; ".join(f.workarounds), f.repro) for f in findings]
     return (
         each[0]
         if len(each) == 1

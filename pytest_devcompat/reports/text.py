@@ -20,22 +20,22 @@ _STYLES = {"fixed": "green", "unconfirmed": "plain"}
 def comparison_lines(comparisons: Sequence[Comparison], folder: Path, everything: bool = False) -> Iterator[Line]:
     """`folder` is that of the later matrix. Unless `everything` is asked for, each kind is cut short."""
     for comparison in comparisons:
-        yield f"{comparison['before']} -> {comparison['after']}: {tally([comparison])}", "bold"
-        if comparison["environment"]:
-            yield f"  environment: {'; '.join(comparison['environment'])}", "plain"
+        yield f"{comparison.before} -> {comparison.after}: {tally([comparison])}", "bold"
+        if comparison.environment:
+            yield f"  environment: {'; '.join(comparison.environment)}", "plain"
         by_label: dict[str, list[ChangeGroup]] = {}
-        for group in comparison["groups"]:
+        for group in comparison.groups:
             by_label.setdefault(label(group), []).append(group)
         for name, groups in by_label.items():
             shown = len(groups) if everything else 0 if name == "unconfirmed" else MOST_OF_A_KIND
             for group in groups[:shown]:
                 yield from _group_lines(group, folder)
             if rest := groups[shown:]:
-                ops = ", ".join(dict.fromkeys(group["op"] for group in rest))
-                cells = counted(sum(group["cells"] for group in rest), "finding")
+                ops = ", ".join(dict.fromkeys(group.op for group in rest))
+                cells = counted(sum(group.cells for group in rest), "finding")
                 head = f"and {cells} more, {name}" if shown else f"not counted, being chance or unproven: {cells}"
                 yield cut(f"  {head}: {ops}", LONGEST_MESSAGE), "plain"
-        yield from ((f"  note: {note}", "plain") for note in comparison["notes"])
+        yield from ((f"  note: {note}", "plain") for note in comparison.notes)
 
 
 def outlier_lines(outliers: Sequence[Outlier]) -> Iterator[Line]:
@@ -51,10 +51,10 @@ def outlier_lines(outliers: Sequence[Outlier]) -> Iterator[Line]:
 
 
 def _group_lines(group: ChangeGroup, folder: Path) -> Iterator[Line]:
-    name = label(group).upper() if group["worse"] else label(group)
-    yield f"  {name} {statement(group)}", "red" if group["worse"] else _STYLES.get(group["kind"], "yellow")
-    if group["kind"] not in _STYLES:
-        if group["message"]:
-            yield cut(f"    {group['message']}", LONGEST_MESSAGE), "plain"
-        if group["repro"]:
-            yield f"    script: {folder / group['repro']}", "plain"
+    name = label(group).upper() if group.worse else label(group)
+    yield f"  {name} {statement(group)}", "red" if group.worse else _STYLES.get(group.kind, "yellow")
+    if group.kind not in _STYLES:
+        if group.message:
+            yield cut(f"    {group.message}", LONGEST_MESSAGE), "plain"
+        if group.repro:
+            yield f"    script: {folder / group.repro}", "plain"

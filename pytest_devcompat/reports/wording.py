@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from pytest_devcompat.comparison.diff import count
 from pytest_devcompat.comparison.peers import Outlier
-from pytest_devcompat.matrix.records import ChangeGroup, Comparison
-from pytest_devcompat.matrix.verdicts import VERDICTS, worst
+from pytest_devcompat.matrix.records import VERDICTS, ChangeGroup, Comparison
+from pytest_devcompat.matrix.verdicts import worst
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+")
 _COUNTED = {"regression": "regressed", "lost": "lost", "changed": "changed", "new": "new", "fixed": "fixed"}
@@ -27,26 +27,24 @@ def tally(comparisons: Sequence[Comparison]) -> str:
     counts = count(comparisons)
     if words := [f"{counts[kind]:,} {word}" for kind, word in _COUNTED.items() if counts[kind]]:
         return ", ".join(words)
-    has_evidence = any(comparison.get("compared", 1) for comparison in comparisons)
+    has_evidence = any(comparison.compared != 0 for comparison in comparisons)
     return "no change" if has_evidence else "no cell to compare"
 
 
 def label(group: ChangeGroup) -> str:
-    verdicts = {group["before"], group["after"]}
-    is_milder = verdicts <= set(VERDICTS) and worst(verdicts) != group["after"]
-    if group["kind"] == "changed" and group["worse"] and not is_milder:
+    verdicts = {group.before, group.after}
+    is_milder = verdicts <= set(VERDICTS) and worst(verdicts) != group.after
+    if group.kind == "changed" and group.worse and not is_milder:
         return "worse"
-    return "lost coverage" if group["kind"] == "lost" else group["kind"]
+    return "lost coverage" if group.kind == "lost" else group.kind
 
 
 def statement(group: ChangeGroup) -> str:
     """All but its kind and its message."""
-    where = f"{counted(group['cells'], 'cell')} in {', '.join(group['dtypes'])}"
-    known = f"; {group['known']}" * bool(group["known"])
-    note = f"; {group['note']}" * bool(group["note"])
-    return (
-        f"{group['op']} {' and '.join(group['phases'])}: {group['before']} -> {group['after']} ({where}{known}{note})"
-    )
+    where = f"{counted(group.cells, 'cell')} in {', '.join(group.dtypes)}"
+    known = f"; {group.known}" * bool(group.known)
+    note = f"; {group.note}" * bool(group.note)
+    return f"{group.op} {' and '.join(group.phases)}: {group.before} -> {group.after} ({where}{known}{note})"
 
 
 def accusation(outlier: Outlier) -> str:

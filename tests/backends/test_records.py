@@ -5,7 +5,7 @@ import pytest
 
 import pytest_devcompat
 from pytest_devcompat.backends import registry
-from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
+from pytest_devcompat.matrix.records import FINDING_VERDICTS
 from pytest_devcompat.ops.catalogue import OPS
 
 PACKAGE = Path(pytest_devcompat.__file__).parent

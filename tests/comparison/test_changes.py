@@ -1,13 +1,16 @@
 """Each row is a cell before, the cell after, and what must be said of them. A ! marks what fails the comparison."""
 
+import msgspec
 import pytest
-from matrices import cell, finding, matrix, not_run, target
+from matrices import cell, finding, not_run, records, target
 
 from pytest_devcompat.comparison.diff import diff
 from pytest_devcompat.comparison.matching import fingerprint
 from pytest_devcompat.matrix.known_defects import KnownDefect
-from pytest_devcompat.matrix.records import HELPER_FAILS, NOT_REACHED
+from pytest_devcompat.matrix.records import Finding
 
+HELPER_FAILS = not_run("stack fails", reason_kind="helper-fails")
+NOT_REACHED = not_run("no case came through", reason_kind="not-reached")
 DEFECTS = {
     name: KnownDefect(name, "", "", ["*"], fields.pop("verdicts", ["wrong"]), "", **fields)
     for name, fields in {
@@ -27,7 +30,7 @@ OVERRUN = finding("unchecked", symptom="accepted", known="overrun")
 
 
 def rechecked(stored, runs, *findings, **fields):
-    return cell(*findings, rechecks={fingerprint(stored): runs}, **fields)
+    return cell(*findings, rechecks={fingerprint(msgspec.convert(stored, Finding)): runs}, **fields)
 
 
 ROWS = {
@@ -55,8 +58,8 @@ ROWS = {
     "the list is turned off": (cell(KNOWN), cell(WRONG), ""),
     "two errors change places": (cell(NO_AXIS, NULL), cell(NULL, NO_AXIS), ""),
     "an error follows a flaky one": (cell({**NO_AXIS, "blame": "intermittent"}), cell(NULL), "changed!"),
-    "a failure was a helper's": (cell(WRONG), not_run(HELPER_FAILS + "stack"), "unconfirmed"),
-    "a helper breaks": (cell(), not_run(HELPER_FAILS + "stack"), "lost!"),
+    "a failure was a helper's": (cell(WRONG), HELPER_FAILS, "unconfirmed"),
+    "a helper breaks": (cell(), HELPER_FAILS, "lost!"),
     "a new cell that passes": (None, cell(), ""),
     "it is fixed": (cell(WRONG), cell(), "fixed"),
     "a kernel is added": (cell(REFUSED, cases=3), cell(), "fixed"),
@@ -82,7 +85,7 @@ ROWS = {
     "it is not run": (cell(), not_run(), "lost!"),
     "a failing cell is not run": (cell(WRONG), not_run(), "lost!"),
     "it is missing": (cell(), None, "lost!"),
-    "chance keeps it from running": (cell(OVERRUN), not_run(NOT_REACHED), "unconfirmed"),
+    "chance keeps it from running": (cell(OVERRUN), NOT_REACHED, "unconfirmed"),
 }
 
 
@@ -93,21 +96,21 @@ def said(old, new):
 @pytest.mark.parametrize(("before", "after", "expected"), ROWS.values(), ids=ROWS)
 def test_a_cell(before, after, expected):
     old, new = target(*filter(None, [before]), version="3.0.0"), target(*filter(None, [after]))
-    assert said(matrix(old), matrix(new)) == expected.split()
+    assert said(records(old), records(new)) == expected.split()
 
 
 @pytest.mark.parametrize("own", [own for row in ROWS.values() for own in row[:2] if own])
 def test_no_cell_differs_from_itself(own):
-    assert said(matrix(target(own)), matrix(target(own))) == []
+    assert said(records(target(own)), records(target(own))) == []
 
 
 def test_an_intermittent_fault_may_move_between_the_cells_of_an_api():
     old, new = target(cell(FLAKY), cell(dtype="float64")), target(cell(), cell(FLAKY, dtype="float64"))
-    assert said(matrix(old), matrix(new)) == ["unconfirmed", "unconfirmed"]
+    assert said(records(old), records(new)) == ["unconfirmed", "unconfirmed"]
 
 
 def pairs(old, new):
-    return [(d.before, d.after) for d in diff(matrix(*old), matrix(*new), DEFECTS)]
+    return [(d.before, d.after) for d in diff(records(*old), records(*new), DEFECTS)]
 
 
 def test_targets_pair_by_framework_and_kind_of_device():
@@ -128,10 +131,10 @@ def test_of_several_releases_the_nearest_is_taken(version, partner):
 
 def test_a_card_that_has_gone_is_lost_coverage():
     cards = [target(cell(), device=f"npu:{index}") for index in (0, 1)]
-    assert said(matrix(*cards), matrix(cards[0])) == ["lost!"]
+    assert said(records(*cards), records(cards[0])) == ["lost!"]
 
 
 def test_what_changed_in_the_environment():
     old = target(cell(), toolkit={"cann": "8.0"}, flags={"FLAGS_a": "1"})
-    (only,) = diff(matrix(old), matrix(target(cell(), toolkit={"cann": "8.1"}, numpy="1.26.4")), DEFECTS)
+    (only,) = diff(records(old), records(target(cell(), toolkit={"cann": "8.1"}, numpy="1.26.4")), DEFECTS)
     assert only.environment == ["NumPy: 2.0.0 -> 1.26.4", "cann: 8.0 -> 8.1", "FLAGS_a: 1 -> unset"]

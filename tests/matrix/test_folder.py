@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from matrices import matrix
+from matrices import cell, finding, records, target
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.folder import ReportFolder, write_script
@@ -12,9 +12,9 @@ def save_run(path, seed, complete=True, baseline=None):
     if baseline:
         folder.take_baseline(baseline)
     folder.claim()
-    cells = [{"findings": [{"repro": write_script(path, "case", f"# {seed}")}]}]
-    folder.save(matrix(seed=seed, complete=False))
-    folder.save(matrix(seed=seed, complete=complete, cells=cells))
+    failing = cell(finding(repro=write_script(path, "case", f"# {seed}")))
+    folder.save(records(seed=seed, complete=False))
+    folder.save(records(target(failing), seed=seed, complete=complete))
     folder.release()
 
 

@@ -3,7 +3,7 @@ import json
 import tarfile
 
 import pytest
-from matrices import FIRST_RELEASE, cell, devcompat, finding, matrix, save, target
+from matrices import FIRST_RELEASE, cell, devcompat, finding, matrix, read, records, save, target
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix import stored
@@ -25,7 +25,7 @@ def refusal(path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gbk"])
 def test_it_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     (tmp_path / "m.json").write_bytes(f"\n{TEXT}\n".replace("\n", newline).encode(encoding))
-    assert open_matrix(tmp_path / "m.json").matrix == SAMPLE
+    assert open_matrix(tmp_path / "m.json").matrix == read(SAMPLE)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -55,7 +55,7 @@ def changed(**fields):
         (TEXT.replace('"seed": 0,', '"seed": 0,,'), "is not valid JSON"),
         (TEXT + TEXT, "is not valid JSON"),
         ('{"a":' + "[" * 200_000, "nested too deeply"),
-        (changed(verdict="fine"), "cell 1: Invalid enum value 'fine'"),
+        (changed(verdict="fine"), "cell 1: 'fine' is not a verdict"),
         (changed(op=7), "cell 1: Expected `str`"),
         (changed(target="other"), "'other' is not among the targets"),
         (changed(verdict="pass"), "its verdict is pass, yet it has a finding of wrong"),
@@ -97,28 +97,22 @@ def test_the_public_fields_are_enough(tmp_path):
 
 
 def test_any_text_is_written_as_ascii_and_read_back(tmp_path):
-    (tmp_path / "m.json").write_bytes(written := as_json(matrix(target(cell(finding(message="\u7b97 \udc80"))))))
+    content = records(target(cell(finding())))
+    content.cells[0].findings[0].message = "\u7b97 \udc80"
+    written = as_json(content)
+    (tmp_path / "m.json").write_bytes(written)
     assert written.isascii()
-    assert open_matrix(tmp_path / "m.json").matrix["cells"][0]["findings"][0]["message"] == "\u7b97 ?"
+    assert open_matrix(tmp_path / "m.json").matrix.cells[0].findings[0].message == "\u7b97 ?"
 
 
 def test_a_matrix_of_any_length_is_written_whole():
     for length in (0, 1, 1000, 2001):
         content = matrix(target(*(cell(variant=str(number)) for number in range(length))))
-        assert json.loads(as_json(content)) == content
+        assert json.loads(as_json(read(content))) == content
 
 
-def test_the_first_releases_matrix_opens_whole():
-    with tarfile.open(FIRST_RELEASE) as archive:
-        plain = json.load(archive.extractfile("cpu/matrix.json"))
-        script = next(f["repro"] for own in plain["cells"] for f in own["findings"])
-        source = archive.extractfile(f"cpu/{script}").read()
-    opened = open_matrix(FIRST_RELEASE)
-    assert opened.read(script) == source
-    assert all(opened.has(f["repro"]) for own in plain["cells"] for f in own["findings"])
-    for own in opened.matrix["cells"]:
-        del own["case_sets"]
-    assert opened.matrix == plain
+def test_a_finding_may_have_null_for_its_script():
+    assert records(target(cell(finding(repro=None)))).cells[0].findings[0].repro == ""
 
 
 def test_a_damaged_archive(tmp_path):

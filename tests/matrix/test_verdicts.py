@@ -1,3 +1,4 @@
+import matrices
 import pytest
 
 from pytest_devcompat.matrix.known_defects import KnownDefect
@@ -6,7 +7,7 @@ from pytest_devcompat.privacy import scrub
 
 
 def cell(verdict, dtype="float32", on_cpu=None, known=None):
-    return {"verdict": verdict, "dtype": dtype, "findings": [{"verdict": verdict, "on_cpu": on_cpu, "known": known}]}
+    return matrices.cell(matrices.finding(verdict, on_cpu=on_cpu, known=known), dtype=dtype)
 
 
 @pytest.mark.parametrize(
@@ -25,12 +26,13 @@ def cell(verdict, dtype="float32", on_cpu=None, known=None):
         (cell("fallback", known="old"), ("crash", "known"), "xfailed"),
         (cell("fallback"), ("fallback",), "failed"),
         (cell("wrong"), ("crash",), "xfailed"),
-        ({"verdict": "not-run", "findings": []}, (), "skipped"),
-        ({"verdict": "not-run", "findings": []}, ("not-run",), "failed"),
+        (matrices.not_run(), (), "skipped"),
+        (matrices.not_run(), ("not-run",), "failed"),
     ],
 )
 def test_what_pytest_shows(judged, fail_on, shown):
-    assert status(judged, fail_on) == shown
+    (record,) = matrices.records(matrices.target(judged)).cells
+    assert status(record, fail_on) == shown
 
 
 def test_the_worst_finding_decides():

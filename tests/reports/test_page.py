@@ -6,7 +6,7 @@ from matrices import cell, devcompat, finding, not_run, save, target
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
-from pytest_devcompat.matrix.verdicts import FINDING_VERDICTS
+from pytest_devcompat.matrix.records import FINDING_VERDICTS
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -5,8 +5,9 @@ import shutil
 
 import fake_npu_smi
 import pytest
-from matrices import cell, devcompat, finding, matrix, not_run, save, target
+from matrices import cell, devcompat, finding, not_run, records, save, target
 from model_check.scripts import on_script
+from msgspec.structs import replace
 from plugin.repos import run_repo
 from runs import PADDLE_CPU, run_devcompat, run_pytest, with_paddle_patched
 
@@ -74,22 +75,22 @@ def test_the_partial_matrix_of_a_cancelled_job_is_not_the_folders_baseline(healt
 
 
 def test_only_a_whole_run_with_no_other_failure_takes_its_baselines_place():
-    baseline = matrix(target(cell(finding()), cell(op="relu")))
+    baseline = records(target(cell(finding()), cell(op="relu")))
     assert may_succeed(baseline, baseline, {})
-    assert may_succeed(baseline, matrix(target(cell(), cell(op="relu"), cell(op="gelu"))), {})
-    assert not may_succeed(baseline, matrix(target(cell(op="relu"))), {})
-    assert not may_succeed(baseline, baseline | {"complete": False}, {})
-    assert not may_succeed(baseline, baseline | {"problems": ["npu:0 is down"]}, {})
-    assert not may_succeed(baseline, matrix(target(cell(), cell(op="relu"), cell(finding(), op="gelu"))), {})
+    assert may_succeed(baseline, records(target(cell(), cell(op="relu"), cell(op="gelu"))), {})
+    assert not may_succeed(baseline, records(target(cell(op="relu"))), {})
+    assert not may_succeed(baseline, replace(baseline, complete=False), {})
+    assert not may_succeed(baseline, replace(baseline, problems=["npu:0 is down"]), {})
+    assert not may_succeed(baseline, records(target(cell(), cell(op="relu"), cell(finding(), op="gelu"))), {})
 
 
 def test_a_default_budget_that_leaves_ops_out_is_not_green_and_can_be_resumed():
-    short = matrix(target(cell(), not_run(phase="backward"), not_run(op="conv2d"), device="npu:0"))
+    short = records(target(cell(), not_run(phase="backward"), not_run(op="conv2d"), device="npu:0"))
     (gap,) = gaps_in_run(short, chose_budget=False)
     assert "1 of the ops were probed with paddle 3.3.1 on npu:0, such as conv2d" in gap
     assert not list(gaps_in_run(short, chose_budget=True))
     assert not has_ended(short)
-    untouched = matrix(target(cell(), device="npu:0"), target(not_run()))
+    untouched = records(target(cell(), device="npu:0"), target(not_run()))
     assert "before anything ran with paddle 3.3.1 on cpu" in next(gaps_in_run(untouched, chose_budget=True))
 
 

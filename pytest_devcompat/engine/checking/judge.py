@@ -14,7 +14,7 @@ from pytest_devcompat.engine.checking.accuracy import HALF_PRECISION_EXCESS, jud
 from pytest_devcompat.engine.checking.outcome import Outcome, OwnFault
 from pytest_devcompat.engine.planning.sample import Expected, Sample
 from pytest_devcompat.logs.error_kinds import essence, kind_of
-from pytest_devcompat.matrix.verdicts import VERDICTS
+from pytest_devcompat.matrix.records import VERDICTS
 from pytest_devcompat.ops.dtypes import FORMATS, HALVES, Array
 from pytest_devcompat.ops.record import ANY_INTEGER
 from pytest_devcompat.ops.sampled import Sampled

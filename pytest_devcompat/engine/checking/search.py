@@ -18,7 +18,7 @@ from pytest_devcompat.engine.planning.sample import SHAPE_CHANGES, Sample
 from pytest_devcompat.engine.triage.blame import assign_blame
 from pytest_devcompat.engine.triage.failure import Failure
 from pytest_devcompat.logs.error_kinds import MACHINE_KINDS
-from pytest_devcompat.matrix.records import OUT_OF_TIME, REFUSED
+from pytest_devcompat.matrix.reasons import Note, NoteKind
 from pytest_devcompat.ops.choices import Case, Inapplicable
 
 FEWEST_CASES = 2
@@ -32,7 +32,7 @@ LARGEST_BATCH, BATCH_SECONDS = 50, 0.5
 class Tally:
     seen: list[tuple[Sample, Outcomes]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
-    notes: dict[str, None] = field(default_factory=dict)
+    notes: dict[Note, None] = field(default_factory=dict)
     cases: Counter[str] = field(default_factory=Counter)
     computed_on_device: Counter[str] = field(default_factory=Counter)
     error_over_bound: dict[str, float] = field(default_factory=dict)
@@ -76,7 +76,10 @@ class Search:
         except OutOfTime:
             if not self._tally.seen:
                 raise
-            self._note(f"{OUT_OF_TIME} allowed {len(self._tally.seen)} of {self._probe.case_count} cases")
+            self._note(
+                f"the time budget allowed {len(self._tally.seen)} of {self._probe.case_count} cases",
+                NoteKind.OUT_OF_TIME,
+            )
         return self._tally
 
     def _samples(self, cases: Sequence[Case]) -> Iterator[Sample]:
@@ -127,7 +130,7 @@ class Search:
             if outcome_in(self._control, phase).raised or outcome_in(self._control, phase).verdict == "fallback":
                 failed, self._control = self._control, None
                 return control, failed
-        self._note(REFUSED + refusal.message, once=REFUSED)
+        self._note(f"refused: {refusal.message}", NoteKind.REFUSED)
         if refusal.poisoned:
             self._note("after the refusal the device needed a new process, so no further case was tried")
             self._finished = True
@@ -215,9 +218,10 @@ class Search:
             for sample, outcomes in seen
         )
 
-    def _note(self, note: str, once: str = "") -> None:
-        if not (once and any(earlier.startswith(once) for earlier in self._tally.notes)):
-            self._tally.notes[note] = None
+    def _note(self, text: str, kind: NoteKind = NoteKind.OTHER) -> None:
+        """Of several refusals only the first is noted."""
+        if kind is not NoteKind.REFUSED or not any(earlier.kind is kind for earlier in self._tally.notes):
+            self._tally.notes[Note(kind, text)] = None
 
 
 def _belongs_to_its_cell(sample: Sample) -> bool:

@@ -85,9 +85,9 @@ def _target(inventory: Inventory, install: Install, device: Device, level: str) 
         if (
             _MACHINE_VARIABLES.fullmatch(name) or target.backend.devices.relevant_variables.fullmatch(name)
         ) and not is_secret(name):
-            record["flags"][name] = scrub(value)
+            record.flags[name] = scrub(value)
     if device.is_accelerator:
-        record["fallback_detection"] = {
+        record.fallback_detection = {
             mode: target.backend.fallbacks.detection(device, mode, about["version"]) for mode in MODES
         }
     return target

@@ -109,7 +109,7 @@ class Launchers:
         return self._by_install.setdefault((python, framework), launcher)
 
     def of_target(self, target: Target) -> Launcher:
-        return self.of(target.python, target.record["framework"])
+        return self.of(target.python, target.record.framework)
 
     def close(self) -> None:
         self.supervisor.close()

@@ -151,7 +151,7 @@ class DeviceSession:
         step = "cannot be opened"
         try:
             if self.on_card:
-                variables = self._target.backend.devices.environment(self.device, self._target.record["version"])
+                variables = self._target.backend.devices.environment(self.device, self._target.record.version)
                 self._worker, _ = self._launcher.spawn(variables)
             else:
                 self._worker = self._launcher.start_on_cpu()

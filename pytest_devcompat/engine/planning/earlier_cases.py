@@ -34,7 +34,7 @@ def case_set(folder: Path, op: str, variant: str) -> str:
 def open_for_comparing(path: Path) -> Stored:
     """With its cells' cases named as they are today, if it is from before cells had such names."""
     stored = open_matrix(path)
-    if any(stored.matrix["cases_digest"] in cell["case_sets"] for cell in stored.matrix["cells"][:1]):
+    if any(stored.matrix.cases_digest in cell.case_sets for cell in stored.matrix.cells[:1]):
         with tempfile.TemporaryDirectory() as scratch:
             carried_cases(stored, Path(scratch))
     return stored
@@ -43,9 +43,9 @@ def open_for_comparing(path: Path) -> Stored:
 def carried_cases(stored: Stored, scratch: Path) -> Path:
     """A folder with the drawn cases that lie beside the matrix and that its cells name."""
     by_op: dict[str, list[Cell]] = {}
-    for cell in stored.matrix["cells"]:
-        if cell["op"] in catalogue.OPS:
-            by_op.setdefault(cell["op"], []).append(cell)
+    for cell in stored.matrix.cells:
+        if cell.op in catalogue.OPS:
+            by_op.setdefault(cell.op, []).append(cell)
     chosen = scratch / "chosen"
     chosen.mkdir()
     files = [(name, op) for name in stored.case_files() if (op := posixpath.basename(name)[:-5]) in by_op]
@@ -55,7 +55,7 @@ def carried_cases(stored: Stored, scratch: Path) -> Path:
     _name_case_sets(stored, by_op, scratch)
     for name, op in files:
         # Of a cell's sets, the last is that of the run's own seed.
-        wanted = {(cell["variant"], [*cell["case_sets"]][-1]) for cell in by_op[op]}
+        wanted = {(cell.variant, [*cell.case_sets][-1]) for cell in by_op[op]}
         folder = (scratch / name).parent
         if _is_sound(folder, op) and any(case_set(folder, op, variant) == named for variant, named in wanted):
             (chosen / f"{op}.json").write_bytes((scratch / name).read_bytes())
@@ -65,17 +65,17 @@ def carried_cases(stored: Stored, scratch: Path) -> Path:
 def _name_case_sets(stored: Stored, by_op: dict[str, list[Cell]], scratch: Path) -> None:
     """The first matrices had one digest for all their cases, which changes with the selection of ops."""
     matrix = stored.matrix
-    unnamed = [cell for cells in by_op.values() for cell in cells if matrix["cases_digest"] in cell["case_sets"]]
-    if not (unnamed and matrix["cases_digest"].isalnum()):
+    unnamed = [cell for cells in by_op.values() for cell in cells if matrix.cases_digest in cell.case_sets]
+    if not (unnamed and matrix.cases_digest.isalnum()):
         return
-    folder = scratch / "cases" / matrix["cases_digest"]
+    folder = scratch / "cases" / matrix.cases_digest
     selections: list[Sequence[str]] = [list(by_op)]
     with contextlib.suppress(SetupError, TypeError):
-        selections.append([op.name for op in catalogue.matching(matrix["selection"].get("ops", ()))])
+        selections.append([op.name for op in catalogue.matching(matrix.selection.get("ops", ()))])
     sound = (ops for ops in selections if all(_is_sound(folder, op) for op in ops))
-    if any(case_files.digest(folder, sorted(ops)) == matrix["cases_digest"] for ops in sound):
+    if any(case_files.digest(folder, sorted(ops)) == matrix.cases_digest for ops in sound):
         for cell in unnamed:
-            cell["case_sets"] = {case_set(folder, cell["op"], cell["variant"]): cell["cases"]}
+            cell.case_sets = {case_set(folder, cell.op, cell.variant): cell.cases}
 
 
 def _is_sound(folder: Path, op: str) -> bool:

@@ -11,6 +11,7 @@ from pytest_devcompat.engine.planning.probe import AFTER_CONV, FORMS, SECOND_ORD
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.engine.target import Target
+from pytest_devcompat.matrix.reasons import NotRun, Reason
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.choices import Choices, Inapplicable
 from pytest_devcompat.ops.dtypes import HALVES
@@ -20,7 +21,7 @@ SECOND_ORDER_DTYPES = ("float32", "float64")
 
 
 def probes_of(target: Target, settings: Settings) -> Iterator[Probe]:
-    level = target.record["level"]
+    level = target.record.level
     for op in catalogue.matching(settings.ops):
         if level == "smoke" and not settings.ops and op.name in catalogue.BEYOND_SMOKE:
             continue
@@ -42,7 +43,7 @@ def probes_of(target: Target, settings: Settings) -> Iterator[Probe]:
 
 def _dtypes(op: Op, variant: Variant, mode: str, target: Target, settings: Settings, leading: bool) -> Sequence[str]:
     """A compile costs as much as a hundred eager cases, so the other modes run whole only when they are named."""
-    level, main_mode = target.record["level"], "graph" if target.why_no("eager") else "eager"
+    level, main_mode = target.record.level, "graph" if target.why_no("eager") else "eager"
     if (settings.modes and mode not in settings.modes) or (variant.procedure_phase and mode != "eager"):
         return ()
     offered = [dtype for dtype in op.dtypes_of(variant) if mode != "amp" or dtype in HALVES]
@@ -62,7 +63,7 @@ def _has_form(probe: Probe, leading: bool) -> bool:
     if probe.form not in (AFTER_CONV, SECOND_ORDER):
         return True
     if probe.form == SECOND_ORDER:
-        wanted = leading and probe.target.record["level"] == "deep" and probe.dtype in SECOND_ORDER_DTYPES
+        wanted = leading and probe.target.record.level == "deep" and probe.dtype in SECOND_ORDER_DTYPES
         if not (wanted and probe.target.backend.mode_details.has_second_order and len(probe.op.phases) > 1):
             return False
     try:
@@ -72,16 +73,16 @@ def _has_form(probe: Probe, leading: bool) -> bool:
     return isinstance(code, Code) and not (probe.form == SECOND_ORDER and code.parameters)
 
 
-def _why_impossible(target: Target, op: Op, binding: Binding, variant: Variant) -> str:
+def _why_impossible(target: Target, op: Op, binding: Binding, variant: Variant) -> Reason | None:
     if not binding.api:
-        return f"the {target.backend.name} backend has no binding for {op.name}"
+        return Reason(NotRun.NO_BINDING, f"the {target.backend.name} backend has no binding for {op.name}")
     if not binding.limits:
-        return ""
+        return None
     try:
         op.call(Choices({}, [variant.pins, binding.limits], binding.conventions), 0, op.dtypes[0])
     except Inapplicable as choice:
-        return f"{binding.api} has no argument for this variant's {choice}"
-    return ""
+        return Reason(NotRun.NO_SUCH_ARGUMENT, f"{binding.api} has no argument for this variant's {choice}")
+    return None
 
 
 @cache

@@ -10,6 +10,7 @@ from typing import Any
 from pytest_devcompat.backends.record import Binding
 from pytest_devcompat.engine.settings import CASES
 from pytest_devcompat.engine.target import Target
+from pytest_devcompat.matrix.reasons import Reason
 from pytest_devcompat.matrix.records import Cell, CellKey
 from pytest_devcompat.ops.choices import Pins
 from pytest_devcompat.ops.dtypes import FORMATS
@@ -28,7 +29,7 @@ class Probe:
     variant: Variant
     dtype: str
     mode: str
-    impossible: str = ""
+    impossible: Reason | None = None
     """Why it cannot be run."""
     planned: bool = True
     """False for one that is made up to try a workaround."""
@@ -68,12 +69,12 @@ class Probe:
 
     @property
     def case_count(self) -> int:
-        return CASES[self.target.record["level"]]["graph" if self.is_compiled else "eager"]
+        return CASES[self.target.record.level]["graph" if self.is_compiled else "eager"]
 
     def key(self, phase: str) -> CellKey:
         return self.target.id, self.op.name, self.variant_name, self.dtype, self.mode, phase
 
-    def not_run(self, phase: str, reason: str | None) -> Cell:
+    def not_run(self, phase: str, reason: Reason | None) -> Cell:
         return Cell(
             target=self.target.id,
             op=self.op.name,
@@ -85,8 +86,6 @@ class Probe:
             cases=0,
             computed_on_device=0,
             api=self.binding.api,
-            error_over_bound=None,
-            reason=reason,
-            notes=[],
-            findings=[],
+            reason=reason.text if reason else None,
+            reason_kind=reason.kind if reason else None,
         )

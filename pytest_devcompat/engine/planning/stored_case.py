@@ -10,7 +10,7 @@ from pytest_devcompat.backends.record import Binding
 from pytest_devcompat.engine.planning.probe import FORMS, Probe
 from pytest_devcompat.engine.planning.sample import SHAPE_CHANGES, UNPINNED, Sample
 from pytest_devcompat.engine.target import Target
-from pytest_devcompat.matrix.records import Cell
+from pytest_devcompat.matrix.records import Cell, HistoryStep
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.choices import Inapplicable, Pins
 from pytest_devcompat.ops.dtypes import DTYPES
@@ -25,17 +25,17 @@ class CannotReplay(Exception):
 
 def probe_of(target: Target, cell: Cell) -> Probe:
     """Another framework has other APIs, so there its main one stands in."""
-    op, (name, *suffixes) = _op(cell["op"]), cell["variant"].split(".")
+    op, (name, *suffixes) = _op(cell.op), cell.variant.split(".")
     variant = next((variant for variant in op.variants if variant.name == name), None)
     if not variant:
         raise CannotReplay(f"{op.name} has no variant {name!r}")
-    if cell["mode"] not in op.modes or target.why_no(cell["mode"]):
-        raise CannotReplay(f"{op.name} has no {cell['mode']!r} mode with {target.backend.name}")
-    form = next((form for form in FORMS[cell["mode"]] if form and form in suffixes), FORMS[cell["mode"]][0])
-    binding = _binding(target, op, cell["api"], suffixes)
-    probe = Probe(target, op, binding, variant, _dtype(cell["dtype"]), cell["mode"], form=form)
-    if cell["phase"] not in probe.phases:
-        raise CannotReplay(f"{op.name} has no {cell['phase']!r} phase in {probe.dtype}")
+    if cell.mode not in op.modes or target.why_no(cell.mode):
+        raise CannotReplay(f"{op.name} has no {cell.mode!r} mode with {target.backend.name}")
+    form = next((form for form in FORMS[cell.mode] if form and form in suffixes), FORMS[cell.mode][0])
+    binding = _binding(target, op, cell.api, suffixes)
+    probe = Probe(target, op, binding, variant, _dtype(cell.dtype), cell.mode, form=form)
+    if cell.phase not in probe.phases:
+        raise CannotReplay(f"{op.name} has no {cell.phase!r} phase in {probe.dtype}")
     return probe
 
 
@@ -43,15 +43,13 @@ def sample_of(probe: Probe, case: Mapping[str, Any]) -> Sample:
     return _exact([(probe, probe.pins), (probe, UNPINNED)], case)
 
 
-def earlier_sample(probe: Probe, step: Mapping[str, Any]) -> Sample:
+def earlier_sample(probe: Probe, step: HistoryStep) -> Sample:
     """A step of a finding's history. It names no variant or mode, so the finding's own are tried first."""
-    op, case = _op(step.get("op")), step.get("case")
-    if not isinstance(case, dict):
-        raise CannotReplay("a step of its history has no case")
+    op, case = _op(step.op), step.case
     mode, form = (probe.mode, probe.form) if op is probe.op and probe.mode != "graph" else ("eager", "")
     if SHAPE_CHANGES in case:
         mode, form = "graph", ""
-    binding, dtype = _binding(probe.target, op, step.get("api"), [probe.binding.suffix]), _dtype(step.get("dtype"))
+    binding, dtype = _binding(probe.target, op, step.api, [probe.binding.suffix]), _dtype(step.dtype)
 
     def of(variant: Variant) -> Probe:
         return Probe(probe.target, op, binding, variant, dtype, mode, planned=False, form=form)

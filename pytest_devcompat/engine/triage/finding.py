@@ -15,7 +15,7 @@ from pytest_devcompat.engine.triage.script import script_text
 from pytest_devcompat.engine.triage.shrink import shrink
 from pytest_devcompat.engine.triage.workarounds import find_workarounds
 from pytest_devcompat.matrix.folder import write_script
-from pytest_devcompat.matrix.records import Finding
+from pytest_devcompat.matrix.records import Finding, HistoryStep
 from pytest_devcompat.ops.dtypes import FORMATS
 from pytest_devcompat.privacy import scrub
 
@@ -64,12 +64,9 @@ def work_out(context: ProbeContext, failure: Failure, seen: Seen) -> Finding:
         known=failure.known.id if failure.known else None,
         blame=failure.blame,
         history=[
-            {
-                "op": sample.probe.op.name,
-                "api": sample.probe.binding.api,
-                "dtype": sample.probe.dtype,
-                "case": sample.case,
-            }
+            HistoryStep(
+                op=sample.probe.op.name, api=sample.probe.binding.api, dtype=sample.probe.dtype, case=sample.case
+            )
             for sample in [*failure.history, *[failure.sample] * (failure.blame == "victim")]
         ],
         condition=condition,

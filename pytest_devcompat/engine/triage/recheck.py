@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pytest_devcompat.comparison.chance import UNSTEADY_BLAMES
 from pytest_devcompat.comparison.changes import Pair
 from pytest_devcompat.comparison.matching import fingerprint
@@ -32,18 +34,18 @@ class Baseline:
 def recheck(context: ProbeContext, probe: Probe, pair: Pair, cell: Cell) -> None:
     """A stored case that still fails is a finding of the cell, like any other."""
     old = pair.old_cells.get(row_of(cell))
-    for finding in pair.missing_from(old, cell) if old and cell["verdict"] != "not-run" else ():
-        if finding["blame"] == "seen-once":
+    for finding in pair.missing_from(old, cell) if old and cell.verdict != "not-run" else ():
+        if finding.blame == "seen-once":
             continue  # its case passed at the time, too
         with contextlib.suppress(CannotReplay, OutOfTime):
-            again = replay(context, probe, cell["phase"], finding, pair.is_unsteady(finding))
-            cell.setdefault("rechecks", {})[fingerprint(finding)] = again.runs * (again.result == PASSES)
-            symptoms = [(other["verdict"], other["symptom"]) for other in cell["findings"]]
+            again = replay(context, probe, cell.phase, finding, pair.is_unsteady(finding))
+            cell.rechecks[fingerprint(finding)] = again.runs * (again.result == PASSES)
+            symptoms = [(other.verdict, other.symptom) for other in cell.findings]
             is_news = not again.history and (again.outcome.verdict, again.outcome.symptom) not in symptoms
             if again.result == SHOWS or (again.result != PASSES and is_news):
                 failure = _failure(context, probe, finding, again)
                 found = work_out(context, failure, [(again.sample, {again.phase: again.outcome})])
-                add_finding({cell["phase"]: cell}, failure, {**found, "case_set": STORED_CASE})
+                add_finding({cell.phase: cell}, failure, replace(found, case_set=STORED_CASE))
                 if failure.needs_new_worker or context.is_hazardous(again.sample):
                     context.session.stop()
 
@@ -52,11 +54,11 @@ def _failure(context: ProbeContext, probe: Probe, stored: Finding, again: Replay
     failure = Failure(
         again.sample, again.phase, again.outcome, context.known_defect(again.sample, again.phase, again.outcome)
     )
-    if again.result == SHOWS and stored["blame"] in UNSTEADY_BLAMES:
-        failure.blame, failure.history = stored["blame"], again.history
+    if again.result == SHOWS and stored.blame in UNSTEADY_BLAMES:
+        failure.blame, failure.history = stored.blame, again.history
         failure.repeats = REPEATS if failure.blame == "intermittent" else 1
-        failure.culprit = sample_of(probe, stored["case"]) if failure.blame == "victim" else None
-        failure.known = next((defect for defect in context.defects if defect.id == stored["known"]), failure.known)
+        failure.culprit = sample_of(probe, stored.case) if failure.blame == "victim" else None
+        failure.known = next((defect for defect in context.defects if defect.id == stored.known), failure.known)
     else:
         assign_blame(context, failure, [])
     return failure

@@ -34,15 +34,15 @@ class Replay:
 
 def replay(context: ProbeContext, probe: Probe, phase: str, finding: Finding, unsteady: bool) -> Replay:
     """Raises CannotReplay."""
-    if len(finding["history"]) > HISTORY_LENGTH + 1:
+    if len(finding.history) > HISTORY_LENGTH + 1:
         raise CannotReplay(f"its history is longer than {HISTORY_LENGTH} cases")
-    sample, history = sample_of(probe, finding["case"]), [earlier_sample(probe, step) for step in finding["history"]]
+    sample, history = sample_of(probe, finding.case), [earlier_sample(probe, step) for step in finding.history]
     if pointless := mixed_precision.why_pointless(context, probe):
-        raise CannotReplay(pointless)
-    if finding["blame"] == "victim" and history:
+        raise CannotReplay(pointless.text)
+    if finding.blame == "victim" and history:
         sample, phase = history.pop(), "backward"
     session, cold = context.session, probe.op.needs_cold_process
-    fatal = finding["verdict"] in ("crash", "timeout") or finding["symptom"] == "sticky"
+    fatal = finding.verdict in ("crash", "timeout") or finding.symptom == "sticky"
     own_worker = unsteady or cold or fatal or bool(history) or context.is_hazardous(sample)
     # With backward, a crash there would be taken for the one in forward.
     backward = phase == "backward" or not fatal
@@ -93,6 +93,6 @@ def _judged(context: ProbeContext, sample: Sample, phase: str, outcomes: Outcome
 def _result(finding: Finding, outcome: Outcome) -> str:
     if outcome.verdict == "pass":
         return PASSES
-    same = (outcome.verdict, outcome.symptom) == (finding["verdict"], finding["symptom"])
+    same = (outcome.verdict, outcome.symptom) == (finding.verdict, finding.symptom)
     # A bias takes many cases to tell. One of them is merely imprecise.
-    return SHOWS if same or (finding["symptom"], outcome.verdict) == ("bias", "imprecise") else DIFFERS
+    return SHOWS if same or (finding.symptom, outcome.verdict) == ("bias", "imprecise") else DIFFERS

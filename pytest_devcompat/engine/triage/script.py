@@ -164,7 +164,7 @@ def _expected_code(sample: Sample, phase: str, device: Device) -> str:
 def supervising(target: Target, outcome: Outcome, device: Device, timeout: float) -> str:
     backend = target.backend
     variables = (
-        backend.devices.environment(device, target.record["version"])
+        backend.devices.environment(device, target.record.version)
         if device.is_accelerator
         else backend.devices.hide_accelerators
     )

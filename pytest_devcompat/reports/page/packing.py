@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 
 from pytest_devcompat.matrix.naming import kind_of, machine_of
-from pytest_devcompat.matrix.records import Cell, Finding, Row
-from pytest_devcompat.matrix.verdicts import VERDICTS
+from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding, Row
 from pytest_devcompat.reports.report import SIGNS, Report
 from pytest_devcompat.reports.summary import ON_CPU
 
@@ -45,12 +44,12 @@ def pack(report: Report) -> dict[str, str]:
         rows += [number for row, in_row in own.items() for number in (*map(words.__getitem__, row[1:]), len(in_row))]
         in_op = [cell for in_row in own.values() for cell in in_row]
         for cell in in_op:
-            cells += columns[cell["target"]], ranks[cell["verdict"]], texts[_searched(cell)]
+            cells += columns[cell.target], ranks[cell.verdict], texts[_searched(cell)]
         details.append(_packed(_details(report, in_op)))
     index = {
         "targets": [_target(report, target) for target in report.names],
         "verdicts": [[verdict, SIGNS[verdict][0]] for verdict in VERDICTS],
-        "known": {name: [text, _condition(report, name)] for name, text in report.matrix["known_defects"].items()},
+        "known": {name: [text, _condition(report, name)] for name, text in report.matrix.known_defects.items()},
         "onCpu": ON_CPU,
         **{"ops": ops, "words": list(words), "rows": rows, "cells": cells},
     }
@@ -59,12 +58,12 @@ def pack(report: Report) -> dict[str, str]:
 
 
 def _target(report: Report, target_id: str) -> dict[str, Any]:
-    target = report.matrix["targets"][target_id]
+    target = report.matrix.targets[target_id]
     return {
         "name": report.names[target_id],
-        "framework": target["framework"],
-        "version": target["version"],
-        "device": "emulated " * target["emulated"] + target["device"],
+        "framework": target.framework,
+        "version": target.version,
+        "device": "emulated " * target.emulated + target.device,
         "kind": kind_of(target),
         "machine": machine_of(target_id, target),
         "odd": any(outlier.target == target_id for outlier in report.outliers),
@@ -84,21 +83,21 @@ def _condition(report: Report, known: str) -> str:
 
 
 def _searched(cell: Cell) -> str:
-    if not cell["findings"]:
-        return cell["api"]
-    said = (f"{f['known'] or ''} {f['condition'] or ''} {f['message'][:LONGEST_SEARCHED]}" for f in cell["findings"])
-    return " ".join((cell["api"], *said))
+    if not cell.findings:
+        return cell.api
+    said = (f"{f.known or ''} {f.condition or ''} {f.message[:LONGEST_SEARCHED]}" for f in cell.findings)
+    return " ".join((cell.api, *said))
 
 
 def _details(report: Report, cells: Sequence[Cell]) -> dict[str, Any]:
     """Scripts are mostly the same functions, so they are stored as lists of parts."""
     parts = _Numbering()
     scripts: dict[str, list[int] | None] = {}
-    for name in {finding["repro"]: None for cell in cells for finding in cell["findings"]}:
+    for name in {finding.repro: None for cell in cells for finding in cell.findings}:
         script = report.stored.read(name)
         scripts[name] = None if script is None else list(map(parts.__getitem__, script.split(b"\n\n\n")))
     return {
-        "cells": [[c["api"], c["cases"], c["reason"], c["notes"], list(map(_finding, c["findings"]))] for c in cells],
+        "cells": [[c.api, c.cases, c.reason, c.notes, list(map(_finding, c.findings))] for c in cells],
         "scripts": scripts,
         "parts": [part.decode(errors="replace") for part in parts if isinstance(part, bytes)],
     }
@@ -106,15 +105,15 @@ def _details(report: Report, cells: Sequence[Cell]) -> dict[str, Any]:
 
 def _finding(f: Finding) -> list[Any]:
     return [
-        f["verdict"],
-        f["message"],
-        f["condition"],
-        f["on_cpu"],
-        f["known"],
-        f["workarounds"],
-        f["case"],
-        f["cases"],
-        f["repro"],
+        f.verdict,
+        f.message,
+        f.condition,
+        f.on_cpu,
+        f.known,
+        f.workarounds,
+        f.case,
+        f.cases,
+        f.repro,
     ]
 
 

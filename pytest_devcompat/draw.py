@@ -1,4 +1,4 @@
-"""Draws cases as `ops/draw.py` does, for the ops of extensions too: `--extension=FILE`, as often as needed."""
+"""Draws cases as `ops/draw.py` does, and for the ops of extensions too. Give `--extension=FILE` once for each."""
 
 from __future__ import annotations
 
@@ -9,13 +9,18 @@ from pytest_devcompat import extension
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.ops import draw
 
-if __name__ == "__main__":
+
+def main() -> None:
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--extension", action="append", default=[])
-    own, sys.argv[1:] = parser.parse_known_args()
+    arguments, other_arguments = parser.parse_known_args()
     try:
-        for source in own.extension:
+        for source in arguments.extension:
             extension.load(source)
-        draw.main()
+        draw.main(other_arguments)
     except SetupError as error:
         sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_devcompat.model_check.needs import Need
-from pytest_devcompat.ops.definitions.pooling import AXES
+from pytest_devcompat.ops.common import AXES
 from pytest_devcompat.ops.record import Op
 from pytest_devcompat.worker.tracing.values import parts_of
 

@@ -1,1 +1,1 @@
-"""What each op means: its cases and its float64 reference. Knows no framework."""
+"""What each op means: its cases and its reference in float64. Nothing in this package knows a framework."""

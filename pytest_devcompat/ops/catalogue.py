@@ -11,34 +11,92 @@ from pytest_devcompat.ops import case_files
 from pytest_devcompat.ops.record import Op
 
 FAMILIES = (
-    *("cold_start", "softmax", "cross_entropy", "pooling", "parameters", "models", "convolution", "normalisation"),
-    *("linear_algebra", "recurrent", "ctc", "resampling", "indexing", "activations", "losses", "optimizers"),
-    *("reductions", "scans", "sorting", "binary", "unary", "views", "random_ops"),
+    "cold_start",
+    "softmax",
+    "cross_entropy",
+    "pooling",
+    "parameters",
+    "models",
+    "convolution",
+    "normalisation",
+    "linear_algebra",
+    "recurrent",
+    "ctc",
+    "resampling",
+    "indexing",
+    "activations",
+    "losses",
+    "optimizers",
+    "reductions",
+    "scans",
+    "sorting",
+    "binary",
+    "unary",
+    "views",
+    "random_ops",
 )
-_MOST_OFTEN_BROKEN = ("cold_start", "avg_pool2d", "cross_entropy", "conv2d")
-_ALL = {op.name: op for family in FAMILIES for op in importlib.import_module(f"{__package__}.definitions.{family}").OPS}
+"""The modules in `definitions`, in the order in which their ops run. Each has a list `OPS`."""
 
-OPS: dict[str, Op] = {name: _ALL[name] for name in (*_MOST_OFTEN_BROKEN, *_ALL)}
-"""In the order in which they run. Extensions add to it."""
+_RUN_FIRST = ("cold_start", "avg_pool2d", "cross_entropy", "conv2d")
+"""These are broken most often, so a user sees their results first."""
+
+
+def _ops_in_running_order() -> dict[str, Op]:
+    by_name = {}
+    for family in FAMILIES:
+        module = importlib.import_module(f"{__package__}.definitions.{family}")
+        for op in module.OPS:
+            by_name[op.name] = op
+    first = {name: by_name[name] for name in _RUN_FIRST}
+    return first | by_name
+
+
+OPS: dict[str, Op] = _ops_in_running_order()
+"""Every op, in the order in which they run. Extensions add theirs to it."""
 
 _SMOKE_SUITES = ("cold_start", "pooling", "cross_entropy", "parameters")
 _IN_MOST_MODELS = (
-    *("conv2d", "conv_transpose2d", "batch_norm", "layer_norm", "matmul", "linear", "embedding", "interpolate"),
-    *("relu", "gelu", "add", "mul", "sum", "mean", "to", "cat", "permute", "dropout", "ctc_loss", "adam"),
+    "conv2d",
+    "conv_transpose2d",
+    "batch_norm",
+    "layer_norm",
+    "matmul",
+    "linear",
+    "embedding",
+    "interpolate",
+    "relu",
+    "gelu",
+    "add",
+    "mul",
+    "sum",
+    "mean",
+    "to",
+    "cat",
+    "permute",
+    "dropout",
+    "ctc_loss",
+    "adam",
 )
 BEYOND_SMOKE = {name for name, op in OPS.items() if op.suite not in _SMOKE_SUITES and name not in _IN_MOST_MODELS}
-"""`smoke` runs these only when they are selected by name."""
+"""The level `smoke` runs these ops only when they are selected by name."""
 
 
 def choices_of(op: Op) -> set[str]:
-    """The names of all its choices, from its stored cases."""
-    by_variant = case_files.read(case_files.STORED, op.name) if case_files.stored_path(op.name).exists() else {}
-    return {name for cases in by_variant.values() for case in cases for name in case} - {"seed"}
+    """The names of all the choices that the op makes in its stored cases."""
+    if not case_files.stored_path(op.name).exists():
+        return set()
+    by_variant = case_files.read(case_files.STORED, op.name)
+    return set(case_files.choice_names(by_variant)) - {"seed"}
 
 
 def matching(patterns: Sequence[str]) -> list[Op]:
-    """The ops that any of the globs names; every op if there is no glob."""
+    """The ops that match any of these globs, or every op if there is no glob."""
+    if not patterns:
+        return list(OPS.values())
+    matched = set()
     for pattern in patterns:
-        if not fnmatch.filter(OPS, pattern):
+        names = [name for name in OPS if fnmatch.fnmatchcase(name, pattern)]
+        if not names:
             raise unknown_name("op", pattern, OPS)
-    return [op for name, op in OPS.items() if not patterns or any(fnmatch.fnmatchcase(name, p) for p in patterns)]
+        matched.update(names)
+    return [op for name, op in OPS.items() if name in matched]

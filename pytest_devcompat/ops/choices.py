@@ -1,8 +1,16 @@
-"""A case is a flat mapping of named choices.
+"""A case is a flat mapping of named choices, such as `{"rank": 2, "size_0": 3, "size_1": 17, "axis": -1}`.
 
-An op asks for its choices one by one, each from a domain that may depend on the earlier ones. Hypothesis answers
-when cases are drawn; a stored case answers when it is run. An answer outside the domain is moved into it, so any
-edit of a case gives a valid case. Shrinking and the search for a failure's condition rest on that.
+An op asks for its choices one by one. It offers a domain for each, which may depend on the earlier answers:
+
+    rank = choices.pick("rank", (2, 1, 3))
+    axis = choices.pick("axis", tuple(range(rank)))
+
+Hypothesis gives the answers when cases are drawn, and a stored case gives them when it is run. An answer that is
+missing or outside its domain is replaced: a size by the nearest allowed size, and any other choice by its first allowed
+option. For example, `{"rank": 1, "axis": 2}` becomes `{"rank": 1, "axis": 0}`.
+
+So every edit of a case gives a valid case. Shrinking, and the search for the condition of a failure, rely on this: they
+change one choice at a time, and need to know nothing about the op.
 """
 
 from __future__ import annotations
@@ -12,36 +20,40 @@ from typing import Any, TypeVar
 
 Case = dict[str, Any]
 Pins = Mapping[str, Any]
-"""Narrows choices by name: to one value, to a tuple of values, or by a test `(value, earlier choices) -> bool`."""
+"""Narrows choices by their names. Each pin is one value, a tuple of values, or a `PinTest`."""
+PinTest = Callable[[Any, Case], bool]
+"""Takes a value and the earlier choices, and says whether the value is allowed."""
 
 T = TypeVar("T")
 
 VECTOR_EDGES = (15, 16, 17, 31, 32, 33, 63, 64, 65)
 """Sizes around the block widths of vectorised kernels."""
+USUAL_SIZES_PER_EDGE = 2
+"""A usual size is drawn about this many times as often as an edge size."""
 
 
 class Inapplicable(Exception):
-    """The pins leave no value for a choice: the API lacks what the variant is about."""
+    """The pins leave no value for a choice. For example, a variant asks for a dilation and the API has none."""
 
 
 def any_value(value: Any, chosen: Case) -> bool:
     return True
 
 
-def same_as(name: str) -> Callable[[Any, Case], bool]:
+def same_as(name: str) -> PinTest:
     return lambda value, chosen: value == chosen[name]
 
 
-def other_than(name: str) -> Callable[[Any, Case], bool]:
+def other_than(name: str) -> PinTest:
     return lambda value, chosen: value != chosen[name]
 
 
-def at_least(lowest: int) -> Callable[[Any, Case], bool]:
+def at_least(lowest: int) -> PinTest:
     return lambda value, chosen: value >= lowest
 
 
 class Choices:
-    """Answers an op's questions from `given`, or from `draw` if there is one, and records the answers."""
+    """Answers an op's questions, and records each answer in `chosen` and its options in `domains`."""
 
     def __init__(
         self,
@@ -51,62 +63,93 @@ class Choices:
         draw: Callable[[Sequence[Any]], Any] | None = None,
         beyond: Mapping[str, Any] | None = None,
     ) -> None:
-        """`beyond` has values that some choices may take beside the op's own."""
-        self._given, self._pins, self._draw, self._beyond = given, pins, draw, beyond or {}
+        """Answers come from `given`. Where that has no allowed answer, `draw` picks one from a list of options.
+
+        `beyond` has values that some choices may take beside the op's own, such as the kernel size 11 of a real model.
+        """
+        self._given = given
+        self._pins = pins
         self._conventions = conventions or {}
+        self._draw = draw
+        self._beyond = beyond or {}
         self.chosen: Case = {}
         self.domains: dict[str, Sequence[Any]] = {}
 
     def pick(self, name: str, options: Sequence[T]) -> T:
-        """One of `options`, which are listed simplest first."""
-        return self._choose(name, options, options)
+        """One of `options`, which are listed with the simplest first."""
+        return self._choose(name, options, likely=options)
+
+    def pick_each(self, options: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+        """One option for each name."""
+        return {name: self.pick(name, values) for name, values in options.items()}
 
     def flag(self, name: str) -> bool:
         return self.pick(name, (False, True))
 
     def size(self, name: str, low: int, high: int, edges: Sequence[int] = ()) -> int:
-        """An integer that is drawn from low..high, or one time in three from the larger `edges`."""
-        if not self._draw:
-            return self._choose(name, range(low, max(low, high, *edges) + 1), ())
-        usual = list(range(low, max(low, high) + 1))
-        edges = [edge for edge in edges if edge > usual[-1]]
-        repeats = max(1, round(2 * len(edges) / len(usual)))
-        return self._choose(name, range(low, max(usual + edges) + 1), usual * repeats + edges)
+        """An integer from `low` to `high`. About one time in three, it is one of the larger `edges` instead.
+
+        The domain has every integer up to the largest edge, so that shrinking can find the size where a fault starts.
+        """
+        high = max(low, high)
+        domain = range(low, max((high, *edges)) + 1)
+        likely = _likely_sizes(low, high, edges) if self._draw else ()
+        return self._choose(name, domain, likely)
 
     def convention(self, name: str, default: T) -> T:
-        """What the framework documents where frameworks differ. The default is PyTorch's."""
+        """What the framework documents, on a point where frameworks differ. The default is what PyTorch does."""
         return self._conventions.get(name, default)
 
-    def _choose(self, name: str, options: Sequence[Any], likely: Sequence[Any]) -> Any:
-        value, extra = self._given.get(name), self._beyond.get(name)
-        if extra is not None and not isinstance(options, range):
-            options = tuple(dict.fromkeys((*options, extra))) if isinstance(options[0], int | float) else options
-        elif isinstance(options, range) and isinstance(extra, int):
-            options = range(options.start, max(options.stop, extra + 1))
-        if value is None or value not in options or not self._admits(name, value):
-            allowed = [option for option in options if self._admits(name, option)]
-            if not allowed:
-                raise Inapplicable(name)
-            if self._draw and len(allowed) > 1:
-                value = self._draw([option for option in likely if option in allowed] or allowed)
-            elif isinstance(options, range) and isinstance(value, int):
-                wanted = value
-                value = min(allowed, key=lambda option: abs(option - wanted))
-            else:
-                value = allowed[0]
-        self.chosen[name], self.domains[name] = value, options
+    def _choose(self, name: str, domain: Sequence[Any], likely: Sequence[Any]) -> Any:
+        if name in self._beyond:
+            domain = _widened(domain, self._beyond[name])
+        value = self._given.get(name)
+        if value is None or value not in domain or not self._is_allowed(name, value):
+            value = self._replacement(name, value, domain, likely)
+        self.chosen[name] = value
+        self.domains[name] = domain
         return value
 
-    def _admits(self, name: str, value: Any) -> bool:
-        for pins in self._pins:
-            if name in pins:
-                pin = pins[name]
-                if not (
-                    pin(value, self.chosen)
-                    if callable(pin)
-                    else value in pin
-                    if isinstance(pin, tuple)
-                    else value == pin
-                ):
-                    return False
+    def _replacement(self, name: str, given: Any, domain: Sequence[Any], likely: Sequence[Any]) -> Any:
+        """The answer to use where the given one is missing or not allowed."""
+        allowed = [option for option in domain if self._is_allowed(name, option)]
+        if not allowed:
+            raise Inapplicable(name)
+        if self._draw and len(allowed) > 1:
+            candidates = [option for option in likely if option in allowed]
+            return self._draw(candidates or allowed)
+        if isinstance(domain, range) and isinstance(given, int):
+            return min(allowed, key=lambda size: abs(size - given))
+        return allowed[0]
+
+    def _is_allowed(self, name: str, value: Any) -> bool:
+        for pins in self._pins:  # noqa: SIM110 (this runs for every choice, and a loop is quicker than a generator)
+            if name in pins and not self._pin_allows(pins[name], value):
+                return False
         return True
+
+    def _pin_allows(self, pin: Any, value: Any) -> bool:
+        if callable(pin):
+            return pin(value, self.chosen)
+        if isinstance(pin, tuple):
+            return value in pin
+        return value == pin
+
+
+def _likely_sizes(low: int, high: int, edges: Sequence[int]) -> list[int]:
+    """The sizes to draw from. The usual ones are repeated, so that many edges do not crowd them out."""
+    usual = list(range(low, high + 1))
+    larger = [edge for edge in edges if edge > high]
+    repeats = max(1, round(USUAL_SIZES_PER_EDGE * len(larger) / len(usual)))
+    return usual * repeats + larger
+
+
+def _widened(domain: Sequence[Any], extra: Any) -> Sequence[Any]:
+    """The domain with one more value. Only a domain of numbers can grow, since an op must know each word it offers."""
+    if isinstance(domain, range):
+        if isinstance(extra, int):
+            return range(domain.start, max(domain.stop, extra + 1))
+        return domain
+    if extra is None or extra in domain or not isinstance(domain[0], int | float):
+        return domain
+    return (*domain, extra)

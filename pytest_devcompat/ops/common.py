@@ -1,4 +1,4 @@
-"""Choices and variants that most ops have."""
+"""Choices and variants that most ops have. In each function, `c` is the `Choices` of the case."""
 
 from __future__ import annotations
 
@@ -12,55 +12,94 @@ from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Call, Variant
 
-ANY_RANK, WITH_AXES, MATRICES = (2, 1, 3, 4, 0), (2, 1, 3, 4), (2, 3, 4)
+# These are the ranks that `choose_shape` can choose from. A matrix comes first, as the plainest input.
+ANY_RANK = (2, 1, 3, 4, 0)
+WITH_AXES = (2, 1, 3, 4)
+MATRICES = (2, 3, 4)
+
+AXES = {0: "", 1: "w", 2: "hw", 3: "dhw"}
+"""The names of an image's spatial axes, by their number. They end the names of choices, as in `stride_h`."""
+
 INFINITIES = (math.inf, -math.inf)
 NONFINITE = (*INFINITIES, math.nan)
-ORDINARY: dict[str, Any] = {"strided": False, "empty": False, "values": "ordinary", "index": "valid"}
-"""Pins that keep the special variants' inputs out of the others."""
 
-# What these probe does not depend on the dtype, but for overflow.
+ORDINARY: dict[str, Any] = {"strided": False, "empty": False, "values": "ordinary", "index": "valid"}
+"""These pins keep the inputs of the special variants below out of all other variants."""
+
+# What these variants test does not depend on the dtype, apart from overflow, so they run in few dtypes.
 STRIDED = Variant("strided_input", {"strided": True, "rank": at_least(2)}, dtypes=("float32",))
 EMPTY = Variant("empty", {"empty": True, "rank": at_least(1)}, dtypes=("float32",))
 SPECIAL_VALUES = Variant("nonfinite", {"values": "nonfinite"}, dtypes=("float32", "float16"), forward_only=True)
+
+_BAD_INDICES = ("size", "far_above", "negative")
 OUT_OF_RANGE = tuple(
-    Variant(f"index_{edge}", {"index": edge}, suite="label_ranges", dtypes=("float32",))
-    for edge in ("size", "far_above", "negative")
+    Variant(f"index_{kind}", {"index": kind}, suite="label_ranges", dtypes=("float32",)) for kind in _BAD_INDICES
 )
 
 
 def variants(*listed: Variant | str, base: Pins | None = None) -> tuple[Variant, ...]:
-    """Gives each the ordinary pins and `base`, where it has none of its own. A bare name pins nothing more."""
-    named = (Variant(entry) if isinstance(entry, str) else entry for entry in listed)
-    return tuple(replace(variant, pins={**ORDINARY, **(base or {}), **variant.pins}) for variant in named)
+    """Adds the pins of `ORDINARY` and of `base` to each variant. A variant's own pins win over them.
+
+    A string is the name of a variant that has no pins of its own.
+    """
+    shared_pins = {**ORDINARY, **(base or {})}
+    completed = []
+    for entry in listed:
+        variant = Variant(entry) if isinstance(entry, str) else entry
+        completed.append(replace(variant, pins={**shared_pins, **variant.pins}))
+    return tuple(completed)
 
 
 def choose_shape(c: Choices, ranks: Sequence[int] = ANY_RANK, may_be_empty: bool = True) -> list[int]:
-    """The last axis can be as long as a vector unit, and a matrix's first one too."""
+    """A small shape. Its last axis can be as long as a vector unit, and so can the first axis of a matrix."""
     rank = c.pick("rank", ranks)
-    edges = {rank - 1: VECTOR_EDGES} | ({0: (17, 33)} if rank == 2 else {})
+    edges: dict[int, Sequence[int]] = {rank - 1: VECTOR_EDGES}
+    if rank == 2:
+        edges[0] = (17, 33)
     shape = [c.size(f"size_{axis}", 1, 4, edges.get(axis, ())) for axis in range(rank)]
-    if rank and may_be_empty and c.flag("empty"):
-        shape[c.pick("empty_axis", tuple(range(rank)))] = 0
+    if rank > 0 and may_be_empty and c.flag("empty"):
+        empty_axis = c.pick("empty_axis", tuple(range(rank)))
+        shape[empty_axis] = 0
     return shape
 
 
 def choose_axis(c: Choices, rank: int, name: str = "axis") -> int:
+    """An axis that is counted from the start, or a negative one that is counted from the end."""
     return c.pick(name, (*range(rank), *range(-rank, 0)))
 
 
 def choose_batch(c: Choices, high: int = 3) -> int:
-    return 0 if c.flag("empty") else c.size("batch", 1, high)
+    if c.flag("empty"):
+        return 0
+    return c.size("batch", 1, high)
+
+
+def choose_channels_last(c: Choices) -> bool:
+    return c.pick("layout", ("channels_first", "channels_last")) == "channels_last"
+
+
+def image_shape(batch: int, channels: int, sizes: Sequence[int], channels_last: bool) -> tuple[int, ...]:
+    if channels_last:
+        return (batch, *sizes, channels)
+    return (batch, channels, *sizes)
 
 
 def choose_strided(c: Choices, inputs: dict[str, Array], *names: str) -> list[str]:
-    viewable = [name for name in names or ("x",) if inputs[name].ndim > 1]
-    return viewable if viewable and c.flag("strided") else []
+    """Which of the named inputs reach the op as non-contiguous views. Without names, only `x` can."""
+    candidates = names or ("x",)
+    viewable = [name for name in candidates if inputs[name].ndim > 1]
+    if viewable and c.flag("strided"):
+        return viewable
+    return []
 
 
 def with_specials(c: Choices, fill: Fill, array: Array, specials: Sequence[float]) -> Array:
-    if specials and not fill.integer_dtype and c.pick("values", ("ordinary", "nonfinite")) == "nonfinite":
-        return fill.sprinkled(array, specials)
-    return array
+    """Puts special values, such as NaN, into some places of a float array, if the case asks for them."""
+    if not specials or fill.integer_dtype:
+        return array
+    if c.pick("values", ("ordinary", "nonfinite")) == "ordinary":
+        return array
+    return fill.sprinkled(array, specials)
 
 
 def choose_index_dtype(c: Choices) -> str:
@@ -68,11 +107,23 @@ def choose_index_dtype(c: Choices) -> str:
 
 
 def spoil_index(c: Choices, fill: Fill, call: Call, name: str, size: int, lowest: int) -> Call:
-    """Puts an index out of range, if the case asks for it. Below `lowest` no framework gives one a meaning."""
+    """Puts some indices of the input `name` out of range, if the case asks for it.
+
+    `lowest` is the lowest index that any framework accepts. It is `-size` where indices may count from the end.
+    """
     index = call.inputs[name]
-    edge = c.pick("index", ("valid", "size", "far_above", "negative")) if index.size else "valid"
-    if edge != "valid":
-        bad = lowest - 1 if edge == "negative" else size + (edge != "size" and c.pick("overshoot", (250, 100_000)))
-        index[fill.mask(index.shape, 0.2)] = bad
-        call.invalid, call.repair = f"index {bad} for a size of {size}", {"index": "valid"}
+    if index.size == 0:
+        return call
+    kind = c.pick("index", ("valid", *_BAD_INDICES))
+    if kind == "valid":
+        return call
+    if kind == "size":
+        bad_index = size
+    elif kind == "far_above":
+        bad_index = size + c.pick("overshoot", (250, 100_000))
+    else:
+        bad_index = lowest - 1
+    index[fill.mask(index.shape, 0.2)] = bad_index
+    call.invalid = f"index {bad_index} for a size of {size}"
+    call.repair = {"index": "valid"}
     return call

@@ -1,4 +1,4 @@
-"""Elementary functions, which take a Bounded or an array, and what else several references share."""
+"""Elementary functions with their error bounds and gradients, and other parts that several references share."""
 
 from __future__ import annotations
 
@@ -8,59 +8,69 @@ from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.ops.bounded import ANY_FINITE, TRANSCENDENTAL_ROUNDINGS, Bounded, select
+from pytest_devcompat.ops.bounded import TRANSCENDENTAL_ROUNDINGS, Bounded, select
 from pytest_devcompat.ops.dtypes import Array
 
 NEAR = 2.0**-6
-"""In units of a value's error: how far the coarsest dtype may move it."""
+"""The coarsest dtype may move a value by this share of its `error`. It is four roundoffs of bfloat16."""
 
 Function = Callable[[Any], Any]
+"""Takes a Bounded and returns a Bounded, or takes an array and returns an array."""
 
 
 def smooth(value: Function, slope: Function, absolute_error: float = 0) -> Function:
-    """A function with this derivative, which is written with arithmetic and with other such functions."""
+    """Makes an elementary function from its NumPy form `value` and its derivative `slope`.
+
+    Write `slope` with arithmetic and the functions of this module, so that it can be differentiated in turn.
+    `absolute_error` is allowed however small the result is.
+    """
 
     def function(x: Any) -> Any:
         if not isinstance(x, Bounded):
             return value(x)
         result = value(x.value)
+        # The slope may be infinite, but an exact input has no error that it could magnify.
         steepness = np.where(x.error == 0, 0.0, np.abs(slope(x.value)))
         error = steepness * x.error + TRANSCENDENTAL_ROUNDINGS * np.abs(result) + absolute_error
         variance = steepness**2 * x.variance + TRANSCENDENTAL_ROUNDINGS * result**2 + absolute_error**2
-        return Bounded(result, error, False, [(x, lambda g: g * slope(x))], variance)
+        return Bounded(result, error, False, [(x, lambda grad: grad * slope(x))], variance)
 
     return function
 
 
 def _erf(x: Array) -> Array:
-    return np.reshape([math.erf(value) for value in np.ravel(x).tolist()], np.shape(x))
+    results = [math.erf(value) for value in np.ravel(x).tolist()]
+    return np.reshape(results, np.shape(x))
 
 
-exp: Function = smooth(np.exp, lambda x: exp(x), absolute_error=1e-300)  # so that a subnormal number may stand for 0
+def _sigmoid_slope(x: Any) -> Any:
+    probability = sigmoid(x)
+    return probability * (1 - probability)
+
+
+# The tiny absolute error keeps the bound above 0 where the result underflows, so a subnormal number passes for 0.
+exp: Function = smooth(np.exp, lambda x: exp(x), absolute_error=1e-300)
 log: Function = smooth(np.log, lambda x: 1 / x)
 sqrt: Function = smooth(np.sqrt, lambda x: 0.5 / sqrt(x))
 expm1: Function = smooth(np.expm1, lambda x: expm1(x) + 1)
-log1p = smooth(np.log1p, lambda x: 1 / (1 + x))
+log1p: Function = smooth(np.log1p, lambda x: 1 / (1 + x))
 sin: Function = smooth(np.sin, lambda x: cos(x))
 cos: Function = smooth(np.cos, lambda x: -sin(x))
 tan: Function = smooth(np.tan, lambda x: 1 + square(tan(x)))
-asin = smooth(np.arcsin, lambda x: 1 / sqrt(1 - x * x))
-acos = smooth(np.arccos, lambda x: -1 / sqrt(1 - x * x))
-atan = smooth(np.arctan, lambda x: 1 / (1 + x * x))
+asin: Function = smooth(np.arcsin, lambda x: 1 / sqrt(1 - x * x))
+acos: Function = smooth(np.arccos, lambda x: -1 / sqrt(1 - x * x))
+atan: Function = smooth(np.arctan, lambda x: 1 / (1 + x * x))
 sinh: Function = smooth(np.sinh, lambda x: cosh(x))
 cosh: Function = smooth(np.cosh, lambda x: sinh(x))
-asinh = smooth(np.arcsinh, lambda x: 1 / sqrt(x * x + 1))
-acosh = smooth(np.arccosh, lambda x: 1 / sqrt(x * x - 1))
-atanh = smooth(np.arctanh, lambda x: 1 / (1 - x * x))
-# Kernels compute these three from one another or from exp, and so are right only in absolute terms.
-erf = smooth(_erf, lambda x: 2 / math.sqrt(math.pi) * exp(-x * x), absolute_error=1)
+asinh: Function = smooth(np.arcsinh, lambda x: 1 / sqrt(x * x + 1))
+acosh: Function = smooth(np.arccosh, lambda x: 1 / sqrt(x * x - 1))
+atanh: Function = smooth(np.arctanh, lambda x: 1 / (1 - x * x))
+
+# Kernels compute these four from one another or from exp. So a small result has the rounding error of the number 1.
+erf: Function = smooth(_erf, lambda x: 2 / math.sqrt(math.pi) * exp(-x * x), absolute_error=1)
 tanh: Function = smooth(np.tanh, lambda x: 1 - square(tanh(x)), absolute_error=1)
-sigmoid: Function = smooth(lambda x: 1 / (1 + np.exp(-x)), lambda x: _logistic_slope(sigmoid(x)), absolute_error=1)
-softplus = smooth(lambda x: np.logaddexp(0, x), lambda x: sigmoid(x), absolute_error=1)
-
-
-def _logistic_slope(probability: Any) -> Any:
-    return probability * (1 - probability)
+sigmoid: Function = smooth(lambda x: 1 / (1 + np.exp(-x)), _sigmoid_slope, absolute_error=1)
+softplus: Function = smooth(lambda x: np.logaddexp(0, x), sigmoid, absolute_error=1)
 
 
 def square(x: Any) -> Any:
@@ -68,30 +78,39 @@ def square(x: Any) -> Any:
 
 
 def power(x: Bounded, exponent: float) -> Bounded:
-    """Kernels may go through a logarithm, whose error the exponential magnifies."""
     if exponent == 0:
         return Bounded.constant(np.ones(x.shape))
     value = x.value**exponent
-    size = np.where(value == 0, 0.0, np.abs(value) * (TRANSCENDENTAL_ROUNDINGS + np.abs(np.log(np.abs(value)))))
+    magnitude = np.abs(value)
+    # Kernels may compute exp(exponent * log(x)), in which the exponential magnifies the rounding of its argument.
+    own_error = np.where(value == 0, 0.0, magnitude * (TRANSCENDENTAL_ROUNDINGS + np.abs(np.log(magnitude))))
     steepness = np.where(x.error == 0, 0.0, np.abs(exponent * x.value ** (exponent - 1)))
-    parents = [(x, lambda g: g * (exponent * power(x, exponent - 1)))]
-    return Bounded(value, steepness * x.error + size, False, parents, steepness**2 * x.variance + size**2)
+    error = steepness * x.error + own_error
+    variance = steepness**2 * x.variance + own_error**2
+    parents = [(x, lambda grad: grad * (exponent * power(x, exponent - 1)))]
+    return Bounded(value, error, False, parents, variance)
 
 
 def near(x: Bounded, point: float) -> Array:
+    """True where rounding could move the value to the point, or across it."""
     return np.asarray(np.abs(x.value - point) <= NEAR * x.error)
 
 
 def kinked(x: Bounded, *points: float) -> Bounded:
-    """For a function with a corner at these points: its gradient there is the kernel's choice."""
+    """Marks the input of a function that has a corner at these points. There the kernel may choose the gradient."""
     for point in points:
         x = x.with_open_gradient(near(x, point))
     return x
 
 
 def bent(x: Bounded, point: float) -> Bounded:
-    """For a function whose slope has a corner at this point: its second gradient there is the kernel's choice."""
-    return Bounded(x.value, x.error, x.whole, [(x, lambda g: g + kinked(x, point) * 0)], x.variance)
+    """Marks the input of a function whose slope has a corner. There the kernel may choose the second gradient."""
+
+    def pullback(grad: Bounded) -> Bounded:
+        # Adding zero keeps the first gradient, but makes it depend on an input that has a corner.
+        return grad + kinked(x, point) * 0
+
+    return Bounded(x.value, x.error, x.whole, [(x, pullback)], x.variance)
 
 
 def absolute(x: Bounded) -> Bounded:
@@ -100,12 +119,14 @@ def absolute(x: Bounded) -> Bounded:
 
 
 def clamp(x: Bounded, low: float = -math.inf, high: float = math.inf) -> Bounded:
-    corners = [bound for bound in (low, high) if math.isfinite(bound)]
-    # A value that was rounded across a bound keeps its error.
-    unsure = sum(np.where(near(x, corner), x.error, 0.0) for corner in corners)
-    unsure_variance = np.where(unsure, x.variance, 0.0)
+    corners = [limit for limit in (low, high) if math.isfinite(limit)]
+    # A value just outside a limit may be rounded to the inside, and is then not clamped. So it keeps its error.
+    kept_error = sum(np.where(near(x, corner), x.error, 0.0) for corner in corners)
+    kept_variance = np.where(kept_error != 0, x.variance, 0.0)
     x = kinked(x, *corners)
-    return select((x.value < low) | (x.value > high), np.clip(x.value, low, high), x).allowing(unsure, unsure_variance)
+    is_outside = (x.value < low) | (x.value > high)
+    clamped = select(is_outside, np.clip(x.value, low, high), x)
+    return clamped.allowing(kept_error, kept_variance)
 
 
 def relu(x: Bounded) -> Bounded:
@@ -113,22 +134,32 @@ def relu(x: Bounded) -> Bounded:
 
 
 def variance(x: Bounded, axis: int | tuple[int, ...] | None) -> Bounded:
-    """The biased one, with its axes kept. Many kernels take the square of the mean from the mean of the squares."""
-    centred = square(x - x.mean(axis, keepdims=True)).mean(axis, keepdims=True)
-    if not x.value.size:
-        return centred
-    squares = square(x).mean(axis, keepdims=True)
-    return centred.allowing(squares.error, squares.variance)
+    """The biased variance, with the reduced axes kept."""
+    result = square(x - x.mean(axis, keepdims=True)).mean(axis, keepdims=True)
+    if x.value.size == 0:
+        return result
+    # Many kernels compute mean(x**2) - mean(x)**2, which has the larger error of the mean of the squares.
+    mean_square = square(x).mean(axis, keepdims=True)
+    return result.allowing(mean_square.error, mean_square.variance)
 
 
 def extreme(x: Bounded, axis: int, largest: bool) -> tuple[Bounded, Bounded]:
-    """The value and its index, with the axis kept. Of tied elements, any may be named and take the gradient."""
-    index = (np.argmax if largest else np.argmin)(x.value, axis, keepdims=True)
-    winners = x.value == np.take_along_axis(x.value, index, axis)
-    tied = winners.sum(axis, keepdims=True) > 1
-    value = x.with_open_gradient(winners & tied).take(np.take_along_axis(x.positions(), index, axis))
-    return value, Bounded.constant(index).allowing(ANY_FINITE * tied)
+    """The largest or smallest value and its index, with the axis kept.
+
+    Where several elements tie, a kernel may return the index of any of them, and may share the gradient among them.
+    """
+    find = np.argmax if largest else np.argmin
+    index = find(x.value, axis, keepdims=True)
+    is_extreme = x.value == np.take_along_axis(x.value, index, axis)
+    is_tied = is_extreme.sum(axis, keepdims=True) > 1
+    value = x.with_open_gradient(is_extreme & is_tied).take_along_axis(index, axis)
+    return value, Bounded.constant(index).allowing_any(is_tied)
 
 
 def reduced(losses: Bounded, reduction: str) -> Bounded:
-    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+    """Applies the `reduction` argument of a loss function."""
+    if reduction == "none":
+        return losses
+    if reduction == "sum":
+        return losses.sum()
+    return losses.mean()

@@ -15,8 +15,10 @@ from pytest_devcompat.ops.fill import DATA_KINDS, Fill
 MODES = ("eager", "graph", "amp", "deploy")
 PHASES = ("forward", "backward")
 ANY_INTEGER = "integer"
+"""Stands for the dtype of an output that may have whichever integer dtype the framework likes."""
 
 Attributes = SimpleNamespace
+"""The arguments of a call that are not tensors, such as `stride`. The reference and the bindings read them."""
 
 
 @dataclass
@@ -26,74 +28,93 @@ class Call:
     inputs: dict[str, Array]
     attributes: Attributes = field(default_factory=Attributes)
     trainable: Sequence[str] = ("x",)
+    """The inputs whose gradients are checked."""
     strided: Sequence[str] = ()
-    """Inputs that reach the op as non-contiguous views."""
+    """The inputs that reach the op as non-contiguous views."""
     facts: Mapping[str, Any] = field(default_factory=dict)
-    """What follows from the choices and values, for conditions to speak of."""
+    """What follows from the choices and values, such as `window_crosses_border`. A finding's condition can name it."""
     invalid: str = ""
-    """What is wrong with the input, if the op ought to refuse it."""
+    """Says what is wrong with the input, if the op ought to refuse it."""
     repair: Mapping[str, Any] = field(default_factory=dict)
     """The choices that make an invalid case valid."""
     trains: bool = False
-    """The call is one of training, which an exported model does not make."""
+    """True for a call that only training makes. An exported model never makes it."""
     input_dtypes: Mapping[str, str] = field(default_factory=dict)
-    """For float inputs that have another dtype than the cell's."""
+    """The dtype of each float input that does not have the cell's dtype, by its name."""
     output_dtypes: Mapping[int, str] = field(default_factory=dict)
-    """Likewise, by position. ANY_INTEGER stands for whichever the framework likes."""
+    """The dtype of each output that does not have the cell's dtype, by its position. It may be ANY_INTEGER."""
+
+
+Builder = Callable[[Choices, Fill], Call]
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
+    """A named part of an op's cases, such as those with ceil mode. Each variant has its own cells in the matrix."""
+
     name: str
     pins: Pins = field(default_factory=dict)
     suite: str = ""
-    """Where it is not in its op's suite."""
+    """Set this if the variant belongs to another suite than its op."""
     dtypes: Sequence[str] = ()
-    """Where it has only some of its op's."""
+    """Set this if the variant runs in only some of its op's dtypes."""
     forward_only: bool = False
     procedure_phase: str = ""
-    """Where it alone is a procedure."""
+    """Set this if the variant is a procedure and its op is not. See `Op.procedure_phase`."""
     beyond: Mapping[str, Any] = field(default_factory=dict)
-    """For a model's needs: values that lie outside the op's own choices."""
+    """Values that a real model uses and that lie outside the op's own choices, such as a kernel size of 11."""
 
 
 @dataclass(frozen=True, eq=False)
 class Op:
+    """How to make the cases of an op, and what their right results are."""
+
     name: str
     title: str
-    """In plain words."""
+    """The op's name in plain words, such as "average pooling", for reports."""
     suite: str
-    build: Callable[[Choices, Fill], Call]
+    build: Builder
+    """Asks for each size and attribute, and fills the arrays."""
     reference: Callable[..., Bounded | tuple[Bounded, ...]]
-    """Takes the attributes, then the inputs by name: floats as Bounded, integers as arrays."""
+    """Takes the attributes, and then the inputs by name. Float inputs are Bounded, and integer inputs are arrays."""
     variants: Sequence[Variant]
-    """The first is the one that `smoke` runs."""
+    """The level `smoke` runs only the first of them."""
     smoke_dtypes: Sequence[str] = ()
-    """By default the first of its dtypes."""
+    """The dtypes that the level `smoke` runs. By default that is the first of `dtypes`."""
     dtypes: Sequence[str] = FLOATS
     modes: Sequence[str] = MODES
     index_outputs: Sequence[int] = ()
-    """Outputs that may have any integer dtype."""
+    """The positions of the outputs that may have any integer dtype."""
     procedure_phase: str = ""
-    """Set for a procedure, which compiles and differentiates by itself and has a cell in this phase alone."""
+    """Set this for a procedure, such as a training loop, which compiles and differentiates by itself.
+
+    A procedure has a cell in this phase only.
+    """
     needs_cold_process: bool = False
+    """True if it must be the first op that its process runs."""
     runs_kernels: bool = True
-    """False where a pass says nothing of the device's arithmetic."""
+    """False if a pass says nothing about the device's arithmetic, as for saving and loading a file."""
     compiled_by_default: bool = False
     """Whether the default level runs its first variant in graph mode too."""
     mixed_by_default: bool = False
+    """Whether the default level runs it in mixed precision too."""
     deployed_by_default: bool = False
+    """Whether the default level runs it as an exported model too."""
     differentiable: bool = True
 
     @property
     def phases(self) -> Sequence[str]:
         if self.procedure_phase:
             return (self.procedure_phase,)
-        return PHASES if self.differentiable else PHASES[:1]
+        return PHASES if self.differentiable else ("forward",)
 
     def dtypes_of(self, variant: Variant) -> list[str]:
-        return [dtype for dtype in self.dtypes if dtype in (variant.dtypes or self.dtypes)]
+        if not variant.dtypes:
+            return list(self.dtypes)
+        return [dtype for dtype in self.dtypes if dtype in variant.dtypes]
 
     def call(self, choices: Choices, seed: int, dtype: str) -> tuple[Call, Fill]:
-        fill = Fill(seed, choices.pick("data", DATA_KINDS), DTYPES[dtype])
+        """Builds one case. The Fill is returned too, since the upstream gradients come from its seed."""
+        data_kind = choices.pick("data", DATA_KINDS)
+        fill = Fill(seed, data_kind, DTYPES[dtype])
         return self.build(choices, fill), fill

@@ -24,7 +24,7 @@ from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.matrix.records import Cell
 from pytest_devcompat.model_check.variants import fit
 from pytest_devcompat.ops import case_files, catalogue
-from pytest_devcompat.ops.definitions.pooling import AXES
+from pytest_devcompat.ops.common import AXES
 from pytest_devcompat.ops.record import Op
 from pytest_devcompat.plugin import NEEDS
 from pytest_devcompat.plugin.reading import settings_of

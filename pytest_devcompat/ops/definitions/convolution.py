@@ -11,9 +11,8 @@ import numpy as np
 
 from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.choices import Choices, any_value, at_least
-from pytest_devcompat.ops.common import EMPTY, STRIDED, choose_batch, choose_strided, variants
+from pytest_devcompat.ops.common import AXES, EMPTY, STRIDED, choose_batch, choose_strided, variants
 from pytest_devcompat.ops.definitions import windows
-from pytest_devcompat.ops.definitions.pooling import AXES
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Call, Op, Variant

@@ -3,219 +3,336 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.ops.bounded import ANY_FINITE, Bounded
-from pytest_devcompat.ops.choices import VECTOR_EDGES, Case, Choices, any_value, at_least, other_than, same_as
+from pytest_devcompat.ops.bounded import Bounded
+from pytest_devcompat.ops.choices import VECTOR_EDGES, Choices, PinTest, any_value, at_least, other_than, same_as
+from pytest_devcompat.ops.common import AXES, INFINITIES, NONFINITE, choose_channels_last, choose_strided, image_shape
 from pytest_devcompat.ops.definitions import windows
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
 
-AXES = {1: "w", 2: "hw", 3: "dhw"}
 NEAR_TIE = 2.0**-10
-"""Maxima this close are equal to a device that compares at half precision."""
+"""Two maxima that are this close are equal to a device that compares in half precision."""
+HUGE = 1e300
+"""Stands for infinity while maxima are compared."""
+EXTRA_SIZE = {1: 8, 2: 6, 3: 3}
+"""By rank, how much longer than its smallest possible size an axis usually gets."""
+FEW_CHANNELS = 4
 
 
-def _choose_batch(c: Choices, rank: int, a: Attributes) -> None:
-    a.rank = rank
-    a.batch = 0 if c.flag("empty_batch") else c.size("batch", 1, 2)
-    a.channels = c.size("channels", 1, 4, (16, 17, 33) if rank < 3 else (17,))
-    a.channels_last = c.pick("layout", ("channels_first", "channels_last")) == "channels_last"
+# Cases
 
 
-def _choose_size(c: Choices, axis: str, a: Attributes, smallest: int) -> int:
-    # One long axis at a time keeps a case to a few thousand elements.
-    long = axis == "w" and a.channels <= 4
-    return c.size(f"size_{axis}", smallest, smallest + (8, 6, 3)[a.rank - 1], VECTOR_EDGES if long else ())
-
-
-def _call(c: Choices, fill: Fill, a: Attributes, is_max: bool, facts: dict[str, Any]) -> Call:
-    a.return_indices = is_max and not a.channels_last and c.flag("return_indices")
-    shape = (a.batch, *a.sizes, a.channels) if a.channels_last else (a.batch, a.channels, *a.sizes)
-    values = c.pick("values", ("ordinary", "tied", "nonfinite") if is_max else ("ordinary", "nonfinite"))
-    x = fill.distinct(shape) if is_max and values != "tied" else fill.values(shape)
-    if values == "tied":
-        x = np.sign(x)
-    elif values == "nonfinite":
-        # No NaN for max: IEEE 754 has one maximum that spreads it and one that skips it.
-        special = fill.random.choice([np.inf, -np.inf] if is_max else [np.inf, -np.inf, np.nan], shape)
-        x = fill.rounded(np.where(fill.mask(shape, 0.1), special, x))
-    if is_max:
-        facts["window_all_minus_infinity"] = values == "nonfinite" and _has_window_of_minus_infinity(a, x)
-    return Call({"x": x}, a, strided=["x"] if c.flag("strided") else [], facts=facts)
-
-
-def _has_window_of_minus_infinity(a: Attributes, x: Array) -> bool:
-    lowest = (x.take(_window_positions(a, x.shape)) == -np.inf) | ~a.windows.inside
-    return bool((lowest.all(-1) & a.windows.inside.any(-1)).any())
-
-
-def build_sliding(c: Choices, fill: Fill, rank: int, is_max: bool) -> Call:
-    a, axes = Attributes(), AXES[rank]
-    _choose_batch(c, rank, a)
-    a.kernel = tuple(c.size(f"kernel_{axis}", 1, 3 if rank == 3 else 4, (7,) if rank < 3 else ()) for axis in axes)
-    a.stride = tuple(c.size(f"stride_{axis}", 1, 3) for axis in axes)
-    a.same = c.pick("padding", ("explicit", "same")) == "same"
-    a.padding, a.dilation, a.ceil_mode = (0,) * rank, (1,) * rank, False
-    if not a.same:
-        a.padding = tuple(c.size(f"padding_{axis}", 0, k // 2) for axis, k in zip(axes, a.kernel, strict=True))
-        a.ceil_mode = c.flag("ceil_mode")
-        if is_max:
-            a.dilation = tuple(c.size(f"dilation_{axis}", 1, 2) for axis in axes)
+def build_sliding(choices: Choices, fill: Fill, rank: int, is_max: bool) -> Call:
+    attrs = _choose_batch(choices, rank)
+    _choose_kernel(choices, attrs, is_max)
     if not is_max:
-        a.count_include_pad = c.flag("count_include_pad")
-        a.divisor = c.pick("divisor_override", (0, 1, 3, 4)) if rank > 1 else 0
-    keep_empty = c.convention("ceil_mode_keeps_empty_window", False)
-    a.sizes, along_axes = [], []
-    for axis, kernel, stride, pad, dilation in zip(axes, a.kernel, a.stride, a.padding, a.dilation, strict=True):
-        size = _choose_size(c, axis, a, max(dilation, dilation * (kernel - 1) + 1 - 2 * pad))
-        padding = windows.same_padding(size, kernel, stride) if a.same else (pad, pad)
-        a.sizes.append(size)
-        along_axes.append(windows.sliding(size, kernel, stride, padding, dilation, a.ceil_mode, keep_empty))
-    a.windows = found = windows.across_axes(along_axes, a.sizes)
+        attrs.count_include_pad = choices.flag("count_include_pad")
+        attrs.divisor = choices.pick("divisor_override", (0, 1, 3, 4)) if rank > 1 else 0
+    _choose_sliding_windows(choices, attrs)
     facts = {
-        "window_beyond_input": not found.inside.any(axis=1).all(),
-        "window_overhangs_padding": not found.inside_padding.all(),
-        "window_crosses_border": not found.inside.all(),
-        "stride_exceeds_kernel": any(stride > kernel for stride, kernel in zip(a.stride, a.kernel, strict=True)),
-        "room_for_one_window": a.sizes[-1] - a.kernel[-1] < a.stride[-1],
+        "window_beyond_input": not attrs.windows.inside.any(axis=1).all(),
+        "window_overhangs_padding": not attrs.windows.inside_padding.all(),
+        "window_crosses_border": not attrs.windows.inside.all(),
+        "stride_exceeds_kernel": any(attrs.stride[axis] > attrs.kernel[axis] for axis in range(rank)),
+        "room_for_one_window": attrs.sizes[-1] - attrs.kernel[-1] < attrs.stride[-1],
     }
-    return _call(c, fill, a, is_max, facts)
+    return _call(choices, fill, attrs, is_max, facts)
 
 
-def build_adaptive(c: Choices, fill: Fill, rank: int, is_max: bool) -> Call:
-    a = Attributes(count_include_pad=False, divisor=0)
-    _choose_batch(c, rank, a)
-    a.output_size = tuple(c.size(f"output_{axis}", 1, 3 if rank == 3 else 5) for axis in AXES[rank])
-    a.sizes = [_choose_size(c, axis, a, 1) for axis in AXES[rank]]
-    pairs = list(zip(a.sizes, a.output_size, strict=True))
-    a.windows = windows.across_axes([windows.adaptive(*pair) for pair in pairs], a.sizes)
-    return _call(c, fill, a, is_max, {"uneven_windows": any(size % count for size, count in pairs)})
+def build_adaptive(choices: Choices, fill: Fill, rank: int, is_max: bool) -> Call:
+    attrs = _choose_batch(choices, rank)
+    attrs.count_include_pad = False
+    attrs.divisor = 0
+    largest_output = 3 if rank == 3 else 5
+    attrs.output_size = tuple(choices.size(f"output_{axis}", 1, largest_output) for axis in AXES[rank])
+    attrs.sizes = [_choose_size(choices, attrs, axis, smallest=1) for axis in AXES[rank]]
+    sizes_and_counts = list(zip(attrs.sizes, attrs.output_size, strict=True))
+    along_axes = [windows.adaptive(size, count) for size, count in sizes_and_counts]
+    attrs.windows = windows.across_axes(along_axes, attrs.sizes)
+    facts = {"uneven_windows": any(size % count != 0 for size, count in sizes_and_counts)}
+    return _call(choices, fill, attrs, is_max, facts)
 
 
-def _window_positions(a: Attributes, shape: tuple[int, ...]) -> Array:
-    """Flat positions in the input, by batch, channel, window and place in the window."""
+def _choose_batch(choices: Choices, rank: int) -> Attributes:
+    attrs = Attributes(rank=rank)
+    attrs.batch = 0 if choices.flag("empty_batch") else choices.size("batch", 1, 2)
+    attrs.channels = choices.size("channels", 1, FEW_CHANNELS, (16, 17, 33) if rank < 3 else (17,))
+    attrs.channels_last = choose_channels_last(choices)
+    return attrs
+
+
+def _choose_kernel(choices: Choices, attrs: Attributes, is_max: bool) -> None:
+    axes = AXES[attrs.rank]
+    if attrs.rank == 3:
+        attrs.kernel = tuple(choices.size(f"kernel_{axis}", 1, 3) for axis in axes)
+    else:
+        attrs.kernel = tuple(choices.size(f"kernel_{axis}", 1, 4, (7,)) for axis in axes)
+    attrs.stride = tuple(choices.size(f"stride_{axis}", 1, 3) for axis in axes)
+    attrs.same = choices.pick("padding", ("explicit", "same")) == "same"
+    attrs.padding = (0,) * attrs.rank
+    attrs.dilation = (1,) * attrs.rank
+    attrs.ceil_mode = False
+    if attrs.same:
+        return
+    attrs.padding = tuple(
+        choices.size(f"padding_{axis}", 0, kernel // 2) for axis, kernel in zip(axes, attrs.kernel, strict=True)
+    )
+    attrs.ceil_mode = choices.flag("ceil_mode")
+    if is_max:
+        attrs.dilation = tuple(choices.size(f"dilation_{axis}", 1, 2) for axis in axes)
+
+
+def _choose_sliding_windows(choices: Choices, attrs: Attributes) -> None:
+    """Chooses the size of each axis so that at least one window fits."""
+    keep_empty = choices.convention("ceil_mode_keeps_empty_window", False)
+    attrs.sizes = []
+    along_axes = []
+    settings = zip(AXES[attrs.rank], attrs.kernel, attrs.stride, attrs.padding, attrs.dilation, strict=True)
+    for axis, kernel, stride, padding, dilation in settings:
+        smallest = max(dilation, windows.span(kernel, dilation) - 2 * padding)
+        size = _choose_size(choices, attrs, axis, smallest)
+        sides = windows.same_padding(size, kernel, stride) if attrs.same else (padding, padding)
+        attrs.sizes.append(size)
+        along_axes.append(windows.sliding(size, kernel, stride, sides, dilation, attrs.ceil_mode, keep_empty))
+    attrs.windows = windows.across_axes(along_axes, attrs.sizes)
+
+
+def _choose_size(choices: Choices, attrs: Attributes, axis: str, smallest: int) -> int:
+    # Either the channels or the width may be long, and never both. That keeps a case to a few thousand elements.
+    may_be_long = axis == "w" and attrs.channels <= FEW_CHANNELS
+    edges = VECTOR_EDGES if may_be_long else ()
+    return choices.size(f"size_{axis}", smallest, smallest + EXTRA_SIZE[attrs.rank], edges)
+
+
+def _call(choices: Choices, fill: Fill, attrs: Attributes, is_max: bool, facts: dict[str, Any]) -> Call:
+    shape = image_shape(attrs.batch, attrs.channels, attrs.sizes, attrs.channels_last)
+    attrs.return_indices = False
+    if is_max:
+        if not attrs.channels_last:
+            attrs.return_indices = choices.flag("return_indices")
+        x = _choose_values_for_max(choices, fill, shape)
+        facts["window_all_minus_infinity"] = _has_window_of_minus_infinity(attrs, x)
+    else:
+        x = _choose_values_for_average(choices, fill, shape)
+    inputs = {"x": x}
+    return Call(inputs, attrs, strided=choose_strided(choices, inputs), facts=facts)
+
+
+def _choose_values_for_average(choices: Choices, fill: Fill, shape: tuple[int, ...]) -> Array:
+    if choices.pick("values", ("ordinary", "nonfinite")) == "nonfinite":
+        return fill.sprinkled(fill.values(shape), NONFINITE, share=0.1)
+    return fill.values(shape)
+
+
+def _choose_values_for_max(choices: Choices, fill: Fill, shape: tuple[int, ...]) -> Array:
+    kind = choices.pick("values", ("ordinary", "tied", "nonfinite"))
+    if kind == "tied":
+        return np.sign(fill.values(shape))
+    if kind == "nonfinite":
+        # There is no NaN here, because IEEE 754 defines one maximum that returns NaN and another that skips it.
+        return fill.sprinkled(fill.distinct(shape), INFINITIES, share=0.1)
+    return fill.distinct(shape)
+
+
+def _has_window_of_minus_infinity(attrs: Attributes, x: Array) -> bool:
+    is_minus_infinity = x == -np.inf
+    if not is_minus_infinity.any():
+        return False
+    inside = attrs.windows.inside
+    has_nothing_larger = (is_minus_infinity.take(_window_positions(attrs, x.shape)) | ~inside).all(-1)
+    return bool((has_nothing_larger & inside.any(-1)).any())
+
+
+# References
+
+
+def average_pool(attrs: Attributes, x: Bounded) -> Bounded:
+    inside = attrs.windows.inside
+    elements = x.take(_window_positions(attrs, x.shape))
+    if inside.all():
+        return _as_output(attrs, elements.sum(-1) / (attrs.divisor or inside.shape[-1]))
+    counted = attrs.windows.inside_padding if attrs.count_include_pad else inside
+    divisor = attrs.divisor or np.maximum(counted.sum(-1), 1)
+    average = elements.where(inside).sum(-1) / divisor
+    # A window that holds no element of the input has no defined average.
+    return _as_output(attrs, average.allowing_any(~inside.any(-1)))
+
+
+def max_pool(attrs: Attributes, x: Bounded) -> Bounded | tuple[Bounded, Bounded]:
+    inside = attrs.windows.inside
+    positions = _window_positions(attrs, x.shape)
+    # Padding must lose even to an input of -inf, so the input's infinities are made finite for the comparison.
+    finite = np.nan_to_num(x.value, neginf=-HUGE, posinf=HUGE)
+    candidates = np.where(inside, finite.take(positions), -np.inf)
+    best = candidates.argmax(-1, keepdims=True)
+    largest = np.take_along_axis(candidates, best, -1)
+    best_positions = np.take_along_axis(positions, best, -1)[..., 0]
+
+    # Where several elements of a window tie, the kernel may give the gradient to any of them.
+    is_maximum = inside & (candidates >= largest - NEAR_TIE * np.abs(largest))
+    is_tied = is_maximum.sum(-1) > 1
+    in_a_tie = np.zeros(x.value.size, bool)
+    in_a_tie[positions[is_maximum & is_tied[..., None]]] = True
+    maxima = x.with_open_gradient(in_a_tie.reshape(x.shape)).take(best_positions)
+
+    # A window that holds no element of the input may give anything, even an infinity.
+    is_empty = ~inside.any(-1)
+    if is_empty.any():
+        maxima = maxima.where(~is_empty).allowing(np.where(is_empty, np.inf, 0))
+    if not attrs.return_indices:
+        return _as_output(attrs, maxima)
+    indices = Bounded.constant(best_positions % math.prod(attrs.sizes)).allowing_any(is_tied | is_empty)
+    return _as_output(attrs, maxima), _as_output(attrs, indices)
+
+
+def _window_positions(attrs: Attributes, shape: tuple[int, ...]) -> Array:
+    """Flat positions in the input. The axes are batch, channel, window, and place in the window."""
     positions = np.arange(math.prod(shape)).reshape(shape)
-    planes = np.moveaxis(positions, -1, 1) if a.channels_last else positions
-    return planes.reshape(a.batch, a.channels, math.prod(a.sizes))[:, :, a.windows.positions]
+    if attrs.channels_last:
+        positions = np.moveaxis(positions, -1, 1)
+    planes = positions.reshape(attrs.batch, attrs.channels, math.prod(attrs.sizes))
+    return planes[:, :, attrs.windows.positions]
 
 
-def _laid_out(a: Attributes, pooled: Bounded) -> Bounded:
-    pooled = pooled.reshape((a.batch, a.channels, *a.windows.shape))
-    return pooled.move_axis(1, -1) if a.channels_last else pooled
+def _as_output(attrs: Attributes, by_window: Bounded) -> Bounded:
+    image = by_window.reshape((attrs.batch, attrs.channels, *attrs.windows.shape))
+    return image.move_axis(1, -1) if attrs.channels_last else image
 
 
-def average_pool(a: Attributes, x: Bounded) -> Bounded:
-    inside = a.windows.inside
-    total = x.take(_window_positions(a, x.shape)).where(inside).sum(-1)
-    counted = (a.windows.inside_padding if a.count_include_pad else inside).sum(-1)
-    average = total / (a.divisor or np.maximum(counted, 1))
-    return _laid_out(a, average.allowing(ANY_FINITE * ~inside.any(-1)))
+# Variants
+
+_ORDINARY: dict[str, Any] = {"empty_batch": False, "values": "ordinary"}
+_PLAIN = _ORDINARY | {"layout": "channels_first", "strided": False, "return_indices": False}
 
 
-def max_pool(a: Attributes, x: Bounded) -> Bounded | tuple[Bounded, Bounded]:
-    inside, positions = a.windows.inside, _window_positions(a, x.shape)
-    # Padding must lose even to an input of -inf.
-    values = np.where(inside, np.nan_to_num(x.value.take(positions), neginf=-1e300, posinf=1e300), -np.inf)
-    best = values.argmax(-1)[..., None]
-    top = np.take_along_axis(values, best, -1)
-    winners = inside & (values >= top - NEAR_TIE * np.abs(top))
-    tied = winners.sum(-1) > 1
-    open_gradient = np.zeros(x.value.size, bool)
-    open_gradient[positions[winners & tied[..., None]]] = True
-    empty = ~inside.any(-1)
-    chosen = np.take_along_axis(positions, best, -1)[..., 0]
-    pooled = x.with_open_gradient(open_gradient.reshape(x.shape)).take(chosen).where(~empty)
-    pooled = _laid_out(a, pooled.allowing(np.where(empty, np.inf, 0)))
-    if not a.return_indices:
-        return pooled
-    return pooled, _laid_out(a, Bounded.constant(chosen % math.prod(a.sizes)).allowing(ANY_FINITE * (tied | empty)))
+def pin_axes(attribute: str, axes: str, pin: Any) -> dict[str, Any]:
+    """The same pin on each axis. For example, `pin_axes("stride", "hw", 1)` is `{"stride_h": 1, "stride_w": 1}`."""
+    return {f"{attribute}_{axis}": pin for axis in axes}
 
 
-def _common_variants(plain: dict[str, Any], free: dict[str, Any], is_max: bool) -> Iterator[Variant]:
-    yield Variant("channels_last", {**plain, "layout": "channels_last"})
-    yield Variant("strided_input", {**plain, "strided": True})
-    if is_max:
-        yield Variant("return_indices", {**plain, "return_indices": True})
-        yield Variant("tied_maxima", {**plain, "values": "tied"})
-    yield Variant("nonfinite", {**plain, "values": "nonfinite"})
-    yield Variant("empty_batch", {**plain, "empty_batch": True})
-    yield Variant("combined", free)
+def sliding_variants(rank: int, is_max: bool) -> list[Variant]:
+    axes = AXES[rank]
+    first_axis = axes[0]
+    other_axes = axes[1:]
+    plain = _PLAIN | {"padding": "explicit", "ceil_mode": False, "count_include_pad": True, "divisor_override": 0}
+    plain |= pin_axes("padding", axes, 0)
+    plain |= pin_axes("dilation", axes, 1)
+    plain |= pin_axes("stride", other_axes, same_as(f"stride_{first_axis}"))
+    square = plain | pin_axes("kernel", other_axes, same_as(f"kernel_{first_axis}"))
+    wide_kernel = pin_axes("kernel", axes, at_least(2))
+    any_padding = pin_axes("padding", axes, any_value) | {"count_include_pad": any_value}
 
-
-_ORDINARY = {"empty_batch": False, "values": "ordinary"}
-_PLAIN = {**_ORDINARY, "layout": "channels_first", "strided": False, "return_indices": False}
-
-
-def sliding_variants(rank: int, is_max: bool) -> Iterator[Variant]:
-    def each(attribute: str, pin: Any, axes: str = AXES[rank]) -> dict[str, Any]:
-        return {f"{attribute}_{axis}": pin for axis in axes}
-
-    first, rest = AXES[rank][0], AXES[rank][1:]
-    plain = {**_PLAIN, "padding": "explicit", "ceil_mode": False, "count_include_pad": True, "divisor_override": 0}
-    plain |= each("padding", 0) | each("dilation", 1) | each("stride", same_as(f"stride_{first}"), rest)
-    square = plain | each("kernel", same_as(f"kernel_{first}"), rest)
-    wide = each("kernel", at_least(2))
+    listed = []
     if rank > 1:
-        uneven = each("stride", any_value) | {"stride_w": other_than("stride_h")}
-        yield Variant("asymmetric_strides", square | uneven)
-        yield Variant("asymmetric_kernel", plain | {"kernel_w": other_than("kernel_h")})
-    yield Variant("symmetric", square)
-    padded = each("padding", any_value) | {"count_include_pad": any_value}
-    yield Variant("padded", plain | wide | padded | {"padding_w": at_least(1)})
-    yield Variant("same_padding", plain | {"padding": "same", "count_include_pad": False})
-    yield Variant("ceil_mode", plain | padded | {"ceil_mode": True, f"stride_{first}": at_least(2)})
+        unequal_strides = pin_axes("stride", axes, any_value) | {"stride_w": other_than("stride_h")}
+        listed.append(Variant("asymmetric_strides", square | unequal_strides))
+        listed.append(Variant("asymmetric_kernel", plain | {"kernel_w": other_than("kernel_h")}))
+    listed += [
+        Variant("symmetric", square),
+        Variant("padded", plain | wide_kernel | any_padding | {"padding_w": at_least(1)}),
+        Variant("same_padding", plain | {"padding": "same", "count_include_pad": False}),
+        Variant("ceil_mode", plain | any_padding | {"ceil_mode": True, f"stride_{first_axis}": at_least(2)}),
+    ]
     if is_max:
-        yield Variant("dilated", plain | wide | each("dilation", any_value) | {"dilation_w": 2})
+        dilated = pin_axes("dilation", axes, any_value) | {"dilation_w": 2}
+        listed.append(Variant("dilated", plain | wide_kernel | dilated))
     elif rank > 1:
-        yield Variant("divisor_override", plain | padded | {"divisor_override": at_least(1)})
-    yield from _common_variants(plain, _ORDINARY | {"padding": "explicit"}, is_max)
+        listed.append(Variant("divisor_override", plain | any_padding | {"divisor_override": at_least(1)}))
+    return listed + _common_variants(plain, _ORDINARY | {"padding": "explicit"}, is_max)
 
 
-def adaptive_variants(rank: int, is_max: bool) -> Iterator[Variant]:
-    def sizes(test: Any, axes: str = AXES[rank]) -> dict[str, Any]:
-        return {f"size_{axis}": partial(test, f"output_{axis}") for axis in axes}
+def adaptive_variants(rank: int, is_max: bool) -> list[Variant]:
+    axes = AXES[rank]
+    even = _PLAIN | {f"size_{axis}": _multiple_of(f"output_{axis}") for axis in axes}
+    shrinking = _PLAIN | {f"size_{axis}": _no_smaller_than(f"output_{axis}") for axis in axes}
+    listed = [
+        Variant(
+            "uneven_windows", shrinking | {"size_w": _above_and_no_multiple_of("output_w"), "output_w": at_least(2)}
+        ),
+        Variant("even_windows", even),
+        Variant("global", _PLAIN | pin_axes("output", axes, 1)),
+        Variant("larger_output", _PLAIN | {"size_w": _smaller_than("output_w"), "output_w": at_least(2)}),
+    ]
+    return listed + _common_variants(even, _ORDINARY, is_max)
 
-    def multiple(output: str, size: int, chosen: Case) -> bool:
-        return size % chosen[output] == 0
 
-    def larger(output: str, size: int, chosen: Case) -> bool:
-        return size >= chosen[output]
+def _multiple_of(name: str) -> PinTest:
+    return lambda size, chosen: size % chosen[name] == 0
 
-    def ragged(output: str, size: int, chosen: Case) -> bool:
-        return larger(output, size, chosen) and not multiple(output, size, chosen)
 
-    def smaller(output: str, size: int, chosen: Case) -> bool:
-        return size < chosen[output]
+def _above_and_no_multiple_of(name: str) -> PinTest:
+    return lambda size, chosen: size > chosen[name] and size % chosen[name] != 0
 
-    even, several = _PLAIN | sizes(multiple), {"output_w": at_least(2)}
-    yield Variant("uneven_windows", _PLAIN | sizes(larger) | sizes(ragged, "w") | several)
-    yield Variant("even_windows", even)
-    yield Variant("global", _PLAIN | {f"output_{axis}": 1 for axis in AXES[rank]})
-    yield Variant("larger_output", _PLAIN | sizes(smaller, "w") | several)
-    yield from _common_variants(even, _ORDINARY, is_max)
+
+def _no_smaller_than(name: str) -> PinTest:
+    return lambda size, chosen: size >= chosen[name]
+
+
+def _smaller_than(name: str) -> PinTest:
+    return lambda size, chosen: size < chosen[name]
+
+
+def _common_variants(plain: dict[str, Any], combined: dict[str, Any], is_max: bool) -> list[Variant]:
+    listed = [
+        Variant("channels_last", plain | {"layout": "channels_last"}),
+        Variant("strided_input", plain | {"strided": True}),
+    ]
+    if is_max:
+        listed.append(Variant("return_indices", plain | {"return_indices": True}))
+        listed.append(Variant("tied_maxima", plain | {"values": "tied"}))
+    listed += [
+        Variant("nonfinite", plain | {"values": "nonfinite"}),
+        Variant("empty_batch", plain | {"empty_batch": True}),
+        Variant("combined", combined),
+    ]
+    return listed
+
+
+# Ops
+
+
+def _sliding(name: str, rank: int, is_max: bool) -> Op:
+    return Op(
+        name,
+        title="max pooling" if is_max else "average pooling",
+        suite="pooling",
+        build=partial(build_sliding, rank=rank, is_max=is_max),
+        reference=max_pool if is_max else average_pool,
+        variants=tuple(sliding_variants(rank, is_max)),
+        index_outputs=(1,),
+        compiled_by_default=rank == 2,
+    )
+
+
+def _adaptive(name: str, rank: int, is_max: bool) -> Op:
+    return Op(
+        name,
+        title="adaptive max pooling" if is_max else "adaptive average pooling",
+        suite="pooling",
+        build=partial(build_adaptive, rank=rank, is_max=is_max),
+        reference=max_pool if is_max else average_pool,
+        variants=tuple(adaptive_variants(rank, is_max)),
+        index_outputs=(1,),
+    )
 
 
 OPS = [
-    Op(
-        f"{prefix}{'max' if is_max else 'avg'}_pool{rank}d",
-        f"{prefix.replace('_', ' ')}{'max' if is_max else 'average'} pooling",
-        "pooling",
-        partial(build, rank=rank, is_max=is_max),
-        max_pool if is_max else average_pool,
-        tuple(variants(rank, is_max)),
-        index_outputs=(1,),
-        compiled_by_default=rank == 2 and not prefix,
-    )
-    for rank in (2, 1, 3)
-    for prefix, build, variants in (
-        ("", build_sliding, sliding_variants),
-        ("adaptive_", build_adaptive, adaptive_variants),
-    )
-    for is_max in (False, True)
+    _sliding("avg_pool2d", rank=2, is_max=False),
+    _sliding("max_pool2d", rank=2, is_max=True),
+    _adaptive("adaptive_avg_pool2d", rank=2, is_max=False),
+    _adaptive("adaptive_max_pool2d", rank=2, is_max=True),
+    _sliding("avg_pool1d", rank=1, is_max=False),
+    _sliding("max_pool1d", rank=1, is_max=True),
+    _adaptive("adaptive_avg_pool1d", rank=1, is_max=False),
+    _adaptive("adaptive_max_pool1d", rank=1, is_max=True),
+    _sliding("avg_pool3d", rank=3, is_max=False),
+    _sliding("max_pool3d", rank=3, is_max=True),
+    _adaptive("adaptive_avg_pool3d", rank=3, is_max=False),
+    _adaptive("adaptive_max_pool3d", rank=3, is_max=True),
 ]

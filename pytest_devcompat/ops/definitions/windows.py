@@ -1,4 +1,11 @@
-"""Where the windows of a pooling op lie."""
+"""Where the windows of a pooling or a convolution lie.
+
+For example, take an axis of size 4, a kernel of 3, a stride of 2 and a padding of 1. There are two windows, which cover
+the places [-1, 0, 1] and [1, 2, 3]. The place -1 is padding:
+
+    positions = [[0, 0, 1], [1, 2, 3]]
+    inside    = [[False, True, True], [True, True, True]]
+"""
 
 from __future__ import annotations
 
@@ -11,59 +18,96 @@ import numpy as np
 
 from pytest_devcompat.ops.dtypes import Array
 
+CACHED_AXES = 4096
 
-@dataclass
+
+@dataclass(frozen=True, eq=False)
 class Windows:
-    """Each array has a row for each window and a column for each place in it."""
+    """Each array has a row for each window and a column for each place in it. Cases share the arrays."""
 
     shape: tuple[int, ...]
-    """Of the output's spatial axes."""
+    """The spatial shape of the output."""
     positions: Array
-    """Flat positions in the input's spatial axes; arbitrary where not `inside`."""
+    """The flat position of each place in the input's spatial axes. It means nothing where `inside` is false."""
     inside: Array
+    """True where the place is in the input."""
     inside_padding: Array
-    """True for the input and its padding, false where ceil mode overhangs both."""
+    """True where the place is in the input or its padding. In ceil mode, a window can reach beyond both."""
+
+    @property
+    def count(self) -> int:
+        return len(self.positions)
 
 
-@lru_cache(maxsize=4096)
+def span(kernel: int, dilation: int) -> int:
+    """The length that a dilated kernel covers."""
+    return dilation * (kernel - 1) + 1
+
+
+@lru_cache(maxsize=CACHED_AXES)
 def sliding(
-    size: int, kernel: int, stride: int, padding: tuple[int, int], dilation: int, ceil_mode: bool, keep_empty: bool
+    size: int,
+    kernel: int,
+    stride: int,
+    padding: tuple[int, int] = (0, 0),
+    dilation: int = 1,
+    ceil_mode: bool = False,
+    keep_empty: bool = False,
 ) -> Windows:
-    """`keep_empty` keeps a last ceil-mode window that starts beyond the input."""
+    """The windows along one axis. In ceil mode, `keep_empty` keeps a last window that starts beyond the input."""
     before, after = padding
-    room = size + before + after - (dilation * (kernel - 1) + 1)
-    count = (math.ceil(room / stride) if ceil_mode else room // stride) + 1
-    if ceil_mode and not keep_empty and (count - 1) * stride >= size + before:
-        count -= 1
-    places = np.arange(count)[:, None] * stride - before + np.arange(kernel) * dilation
-    return Windows((count,), np.clip(places, 0, size - 1), (places >= 0) & (places < size), places < size + after)
+    room = size + before + after - span(kernel, dilation)
+    if ceil_mode:
+        count = math.ceil(room / stride) + 1
+        last_start = (count - 1) * stride - before
+        if last_start >= size and not keep_empty:
+            count -= 1
+    else:
+        count = room // stride + 1
+    starts = np.arange(count) * stride - before
+    places = starts[:, None] + np.arange(kernel) * dilation
+    return Windows(
+        shape=(count,),
+        positions=np.clip(places, 0, size - 1),
+        inside=(places >= 0) & (places < size),
+        inside_padding=places < size + after,
+    )
 
 
 def same_padding(size: int, kernel: int, stride: int) -> tuple[int, int]:
-    total = max((math.ceil(size / stride) - 1) * stride + kernel - size, 0)
-    return total // 2, total - total // 2
+    """The padding before and after an axis that gives ceil(size / stride) windows. An odd place goes after it."""
+    count = math.ceil(size / stride)
+    total = max((count - 1) * stride + kernel - size, 0)
+    before = total // 2
+    return before, total - before
 
 
+@lru_cache(maxsize=CACHED_AXES)
 def adaptive(size: int, count: int) -> Windows:
-    starts = np.arange(count) * size // count
-    ends = -(-np.arange(1, count + 1) * size // count)
-    places = starts[:, None] + np.arange((ends - starts).max())
+    """`count` windows along one axis. Window i goes from floor(i * size / count) to ceil((i + 1) * size / count)."""
+    numbers = np.arange(count)
+    starts = numbers * size // count
+    ends = ((numbers + 1) * size + count - 1) // count
+    longest = (ends - starts).max()
+    places = starts[:, None] + np.arange(longest)
     inside = places < ends[:, None]
-    return Windows((count,), np.minimum(places, size - 1), inside, inside)
+    return Windows(shape=(count,), positions=np.minimum(places, size - 1), inside=inside, inside_padding=inside)
 
 
 def across_axes(axes: Sequence[Windows], sizes: Sequence[int]) -> Windows:
-    """The product of one-dimensional windows."""
-
-    def paired(outer: Array, inner: Array, combine: np.ufunc) -> Array:
-        return combine(outer[:, None, :, None], inner[None, :, None, :]).reshape(len(outer) * len(inner), -1)
-
+    """Combines the windows along each axis into the windows of an image whose axes have these sizes."""
     result = axes[0]
     for axis, size in zip(axes[1:], sizes[1:], strict=True):
         result = Windows(
-            result.shape + axis.shape,
-            paired(result.positions * size, axis.positions, np.add),
-            paired(result.inside, axis.inside, np.logical_and),
-            paired(result.inside_padding, axis.inside_padding, np.logical_and),
+            shape=result.shape + axis.shape,
+            positions=_every_pair(np.add, result.positions * size, axis.positions),
+            inside=_every_pair(np.logical_and, result.inside, axis.inside),
+            inside_padding=_every_pair(np.logical_and, result.inside_padding, axis.inside_padding),
         )
     return result
+
+
+def _every_pair(combine: np.ufunc, outer: Array, inner: Array) -> Array:
+    """The result has a row for each pair of windows, and a column for each pair of places."""
+    pairs = combine(outer[:, None, :, None], inner[None, :, None, :])
+    return pairs.reshape(len(outer) * len(inner), -1)

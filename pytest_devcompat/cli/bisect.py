@@ -26,7 +26,8 @@ from pytest_devcompat.releases.bisection import Bisection, Turn
 from pytest_devcompat.releases.environments import Environments
 from pytest_devcompat.releases.release import NEWEST, NIGHTLY, Release, version_named
 from pytest_devcompat.reports.knowledge import known_defects
-from pytest_devcompat.reports.summary import Line, cut
+from pytest_devcompat.reports.summary import Line
+from pytest_devcompat.reports.wording import cut
 from pytest_devcompat.words import words_in
 
 MOST_LISTED = 6

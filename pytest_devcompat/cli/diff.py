@@ -17,10 +17,10 @@ from pytest_devcompat.cli.arguments import MATRIX_HELP, add_json
 from pytest_devcompat.cli.output import place_of, show, show_json
 from pytest_devcompat.comparison.changes import Change
 from pytest_devcompat.comparison.diff import TargetDiff, count, diff, has_worsened
+from pytest_devcompat.comparison.evidence import gaps_in_comparison
 from pytest_devcompat.engine.planning.earlier_cases import open_for_comparing
 from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.matrix.decoding import without_garbage_collection
-from pytest_devcompat.matrix.evidence import gaps_in_comparison
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import Selection, matches
 from pytest_devcompat.matrix.records import Matrix

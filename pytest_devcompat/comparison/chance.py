@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pytest_devcompat.matrix.known_defects import KnownDefect
-from pytest_devcompat.matrix.records import Finding
+from pytest_devcompat.matrix.records import UNSTEADY_BLAMES, Finding
 
 Defects = Mapping[str, KnownDefect]
 """By ID."""
-
-UNSTEADY_BLAMES = frozenset({"history", "victim", "intermittent", "seen-once"})
 
 
 def defect_of(finding: Finding, defects: Defects) -> KnownDefect | None:

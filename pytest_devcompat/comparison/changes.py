@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from pytest_devcompat.comparison.chance import UNSTEADY_BLAMES, Defects, defect_of, is_erratic, is_unsteady
+from pytest_devcompat.comparison.chance import Defects, defect_of, is_erratic, is_unsteady
 from pytest_devcompat.comparison.matching import OUT_OF_BOUNDS, fingerprint, match, wording
 from pytest_devcompat.matrix.reasons import NoteKind, NotRun
-from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding, Row, Target
+from pytest_devcompat.matrix.records import UNSTEADY_BLAMES, VERDICTS, Cell, Finding, Row, Target
 from pytest_devcompat.matrix.verdicts import is_red
 
 KINDS = ("regression", "lost", "changed", "new", "fixed", "unconfirmed")

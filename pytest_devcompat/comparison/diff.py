@@ -9,7 +9,8 @@ from typing import Any
 
 from pytest_devcompat.comparison.chance import Defects
 from pytest_devcompat.comparison.changes import ABSENT, KINDS, Change, Pair
-from pytest_devcompat.comparison.pairing import counterpart, environment_changes, is_other_release
+from pytest_devcompat.comparison.pairing import counterpart, is_other_release
+from pytest_devcompat.matrix.environment import environment_changes
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.records import VERDICTS, Cell, ChangeGroup, Comparison, Matrix, Row, row_of, rows_by_target
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_devcompat.comparison.chance import Defects, defect_of, is_erratic
-from pytest_devcompat.comparison.pairing import environment_changes, family_of
+from pytest_devcompat.comparison.pairing import family_of
+from pytest_devcompat.matrix.environment import environment_changes
 from pytest_devcompat.matrix.naming import machine_of, names_of
 from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding, Matrix, Row
 

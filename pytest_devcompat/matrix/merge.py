@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from pytest_devcompat import __version__
-from pytest_devcompat.comparison.pairing import environment_changes
+from pytest_devcompat.matrix.environment import environment_changes
 from pytest_devcompat.matrix.naming import machine_of
 from pytest_devcompat.matrix.reasons import Note, NoteKind
 from pytest_devcompat.matrix.records import FORMAT, VERDICTS, Cell, CellKey, Conflict, Finding, Matrix, Target, key_of

@@ -8,13 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pytest_devcompat.comparison.chance import UNSTEADY_BLAMES
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import unknown_name
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.matrix.naming import kind_of, machine_of, names_of
 from pytest_devcompat.matrix.reasons import NoteKind, NotRun
-from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding, Matrix, Target
+from pytest_devcompat.matrix.records import UNSTEADY_BLAMES, VERDICTS, Cell, Finding, Matrix, Target
 
 _NOTHING_TO_RUN = (NotRun.NO_BINDING, NotRun.NO_SUCH_ARGUMENT, NotRun.NO_SUCH_MODE, NotRun.NO_EFFECT)
 _RIGHT_VALUES = ("pass", "unchecked", "imprecise", "fallback")

@@ -35,6 +35,8 @@ VERDICTS = (*FINDING_VERDICTS, "pass", "not-run")
 """The worst comes first."""
 CHANGE_KINDS = ("regression", "lost", "changed", "new", "fixed", "unconfirmed")
 """In the order of a report. `unconfirmed` is a difference that may be chance, and counts as no change."""
+UNSTEADY_BLAMES = frozenset({"history", "victim", "intermittent", "seen-once"})
+"""The blames of a finding that its own case does not show every time."""
 LEVELS = ("smoke", "default", "deep")
 """The shallowest comes first."""
 

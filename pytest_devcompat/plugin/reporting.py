@@ -14,10 +14,11 @@ import pytest
 
 from pytest_devcompat import __version__
 from pytest_devcompat.comparison.diff import NOTHING, diff
+from pytest_devcompat.comparison.evidence import may_succeed
 from pytest_devcompat.comparison.gate import Gate
 from pytest_devcompat.engine.planning.earlier_cases import has_cases
 from pytest_devcompat.engine.runner import News
-from pytest_devcompat.matrix.evidence import gaps_in_run, may_succeed
+from pytest_devcompat.matrix.evidence import gaps_in_run
 from pytest_devcompat.matrix.folder import ReportFolder, receive_script
 from pytest_devcompat.matrix.recorder import Recorder
 from pytest_devcompat.matrix.records import FORMAT, Cell, Finding, Matrix, Target, Timing

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from pytest_devcompat.comparison.pairing import environment_changes
 from pytest_devcompat.engine.planning.earlier_cases import case_set
 from pytest_devcompat.engine.runner import News
 from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.engine.target import Target
+from pytest_devcompat.matrix.environment import environment_changes
 from pytest_devcompat.matrix.records import Cell, CellKey, Matrix, key_of
 from pytest_devcompat.ops import case_files, catalogue
 

@@ -15,8 +15,8 @@ from typing import Any
 from packaging.version import Version
 
 from pytest_devcompat.comparison.diff import has_worsened
+from pytest_devcompat.comparison.evidence import may_succeed
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.evidence import may_succeed
 from pytest_devcompat.matrix.folder import ReportFolder
 from pytest_devcompat.matrix.gathering import save_merged
 from pytest_devcompat.matrix.known_defects import release_of

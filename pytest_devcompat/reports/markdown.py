@@ -10,8 +10,7 @@ from pytest_devcompat.matrix.query import distinct
 from pytest_devcompat.matrix.records import VERDICTS, Comparison
 from pytest_devcompat.matrix.verdicts import is_red
 from pytest_devcompat.reports.report import SIGNS, Report
-from pytest_devcompat.reports.summary import cut
-from pytest_devcompat.reports.wording import accusation, counted, label, one_line, statement, tally
+from pytest_devcompat.reports.wording import accusation, counted, cut, label, one_line, statement, tally
 
 LONGEST = 60_000
 """Characters. GitHub takes 65,536 in a comment."""

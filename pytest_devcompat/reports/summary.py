@@ -12,6 +12,7 @@ from pathlib import Path
 from pytest_devcompat.matrix.naming import machine_of, names_of
 from pytest_devcompat.matrix.reasons import NoteKind, NotRun
 from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding, Matrix
+from pytest_devcompat.reports.wording import cut
 
 MOST_RED_GROUPS = 4
 MOST_LIMITS = 5
@@ -214,7 +215,3 @@ def _known(matrix: Matrix, pairs: Sequence[tuple[Cell, Finding]], width: int) ->
 
 def _name(matrix: Matrix, target: str) -> str:
     return names_of(matrix.targets).get(target, target)
-
-
-def cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pytest_devcompat.comparison.peers import Outlier
 from pytest_devcompat.matrix.records import ChangeGroup, Comparison
-from pytest_devcompat.reports.summary import Line, cut
-from pytest_devcompat.reports.wording import accusation, counted, label, statement, tally
+from pytest_devcompat.reports.summary import Line
+from pytest_devcompat.reports.wording import accusation, counted, cut, label, statement, tally
 
 MOST_OF_A_KIND = 10
 MOST_OUTLIERS, MOST_OPS = 5, 4

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from plugin.repos import run_repo
 from runs import PADDLE_CPU, run_devcompat, run_pytest, with_paddle_patched
 
-from pytest_devcompat.matrix.evidence import gaps_in_run, has_ended, may_succeed
+from pytest_devcompat.comparison.evidence import may_succeed
+from pytest_devcompat.matrix.evidence import gaps_in_run, has_ended
 
 pytestmark = pytest.mark.xdist_group("evidence")
 SMOKE = (*PADDLE_CPU, "--devcompat-level=smoke")

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_devcompat.comparison.chance import UNSTEADY_BLAMES
 from pytest_devcompat.comparison.changes import Pair
 from pytest_devcompat.comparison.matching import fingerprint
 from pytest_devcompat.engine.cell_records import add_finding
@@ -21,7 +20,7 @@ from pytest_devcompat.engine.triage.blame import REPEATS, assign_blame
 from pytest_devcompat.engine.triage.failure import Failure
 from pytest_devcompat.engine.triage.finding import work_out
 from pytest_devcompat.engine.triage.replay import PASSES, SHOWS, Replay, replay
-from pytest_devcompat.matrix.records import STORED_CASE, Cell, Finding, row_of
+from pytest_devcompat.matrix.records import STORED_CASE, UNSTEADY_BLAMES, Cell, Finding, row_of
 
 
 @dataclass(frozen=True)

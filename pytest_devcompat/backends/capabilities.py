@@ -81,11 +81,6 @@ class Tracing:
     """The op of each API that no binding names. A key is the last part of its name, in lower case, without `_`."""
     dtype_names: Mapping[str, str] = field(default_factory=dict)
     """The dtypes that have another name in the framework's module, such as `{"bool": "bool_"}`."""
-    layer_setup: str = ""
-    """Statements that give `layer` the tensors in `given`, and leave its parameters in `own`, by name.
-
-    `{training}` and `{casts}` stand for its mode, and for the dtype that it casts to or None.
-    """
     autocast: str = ""
     """The context manager for mixed precision, with `{level}` and `{dtype}`."""
     placing: str = ""

@@ -28,17 +28,21 @@ from pytest_devcompat.ops.record import Attributes
 
 @dataclass(frozen=True)
 class Code:
-    """The statements of the op, which end in a `return`, and those that run once before it, outside any graph."""
+    """The source text of a binding that needs more than one expression."""
 
     body: str
+    """The statements of the op. The last one is a `return`."""
     setup: str = ""
-    """Of what it defines, the body may use only `layer`, unless the op is a procedure."""
+    """Statements that run once before the op, outside any graph.
+
+    Of the names that they define, the body may use only `layer`, unless the op is a procedure.
+    """
     parameters: Mapping[str, str] = field(default_factory=dict)
-    """For inputs that the set-up has copied into the layer: the parameter that takes each one's gradient."""
+    """For each input that the set-up has copied into the layer, the parameter that gets that input's gradient."""
     definitions: str = ""
-    """Classes and functions that must stand at the top of a file, for a tool that rewrites their source."""
+    """Classes and functions for the top of the file. Graph compilers look for their source there."""
     changes_layer: bool = False
-    """A second call would return something else, so none is made before the one that is judged."""
+    """True if a second call would return something else. The op is then not called before the call that is judged."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,21 +51,23 @@ class Binding:
 
     op: str
     api: str
+    """The full name of what is called, such as "paddle.nn.functional.relu"."""
     source: Callable[[Attributes], str | Code]
-    """An expression or Code, over the op's inputs and the names in `calls.py`.
+    """Returns an expression or a `Code`, which may use the op's inputs and the names in `calls.py`.
 
-    The attributes include the cell's `mode`, `form` and `dtype`.
+    It takes the attributes of the case, which include the cell's `mode`, `form` and `dtype`.
     """
     suffix: str = ""
-    """Tells a further API apart in the variant's name."""
+    """A second API for the same op needs one. It is added to the variant's name."""
     limits: Pins = field(default_factory=dict)
-    """Choices for which the API has no argument. Never a way to hide a refusal or a defect."""
+    """Fixes the choices for which the API has no argument. Never use it to hide a refusal or a defect."""
     conventions: Mapping[str, Any] = field(default_factory=dict)
+    """Tells the reference where the framework documents another result than PyTorch's, such as how halves round."""
 
     @classmethod
     def absent(cls, op: str) -> Binding:
-        """For the `not-run` cells of an op that a backend does not bind."""
-        return cls(op, "", lambda a: "")
+        """Returns a placeholder for the `not-run` cells of an op that a backend does not bind."""
+        return cls(op, "", lambda attrs: "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +104,7 @@ class Backend:
 
     @property
     def package(self) -> str:
-        """The name under which its folder is imported beside the framework."""
+        """The name under which the backend's folder is imported beside the framework."""
         return f"devcompat_backend_{self.name}" if self.home else f"{__package__}.{self.name}"
 
     @property
@@ -106,17 +112,23 @@ class Backend:
         return self.home or Path(__file__).with_name(self.name)
 
     def module(self, part: str) -> ModuleType:
-        """One of its modules that import the framework, for use in a user's own process."""
+        """Imports one of the modules that import the framework, such as "calls". Only a user's own process may."""
         return importlib.import_module(f"{self.package}.{part}")
 
     @cached_property
     def known_defects(self) -> Sequence[KnownDefect]:
         files = [*sorted(self.folder.glob("known_defects/*.toml")), *self.more_defects]
-        return [defect for file in files for defect in load_defects(file)]
+        defects: list[KnownDefect] = []
+        for file in files:
+            defects += load_defects(file)
+        return defects
 
     def bindings_of(self, op: str) -> list[Binding]:
-        """The main API comes first."""
-        return sorted(self._by_op.get(op, []), key=lambda binding: bool(binding.suffix))
+        """Returns the op's bindings, with that of the main API first."""
+        bindings = self._by_op.get(op, [])
+        main = [binding for binding in bindings if not binding.suffix]
+        others = [binding for binding in bindings if binding.suffix]
+        return main + others
 
     @cached_property
     def _by_op(self) -> dict[str, list[Binding]]:

@@ -10,29 +10,41 @@ from types import ModuleType
 from pytest_devcompat.backends.record import Backend
 from pytest_devcompat.errors import unknown_name
 
-_FIRST = ("paddle", "mindspore")
-NAMES = tuple(
-    dict.fromkeys((*_FIRST, *sorted(path.parent.name for path in Path(__file__).parent.glob("*/backend.py"))))
-)
+_LISTED_FIRST = ("paddle", "mindspore")
 
+
+def _built_in_names() -> tuple[str, ...]:
+    found = sorted(path.parent.name for path in Path(__file__).parent.glob("*/backend.py"))
+    others = [name for name in found if name not in _LISTED_FIRST]
+    return (*_LISTED_FIRST, *others)
+
+
+NAMES = _built_in_names()
 _registered: dict[str, Backend] = {}
 
 
 def load(name: str) -> Backend:
-    return _registered.get(name) or importlib.import_module(f"{__package__}.{name}.backend").BACKEND
+    if name in _registered:
+        return _registered[name]
+    return importlib.import_module(f"{__package__}.{name}.backend").BACKEND
 
 
 def named(text: str) -> str:
-    """The backend's name, from that, its name for pip or its name in prose. Raises SetupError for any other."""
+    """Returns the name of the backend that a user means, such as "torch" for "PyTorch". Raises SetupError if none."""
     for name in NAMES:
-        if text.lower() in (name, load(name).distribution, *load(name).aliases):
+        backend = load(name)
+        if text.lower() in (name, backend.distribution, *backend.aliases):
             return name
     raise unknown_name("framework", text, NAMES)
 
 
 def register(backend: Backend) -> None:
-    """Adds it, or puts it in the place of the one with its name."""
+    """Adds a backend, or replaces the one that has its name."""
     global NAMES
-    NAMES, _registered[backend.name] = tuple(dict.fromkeys((*NAMES, backend.name))), backend
-    if backend.home:  # for a user's own tests, which import it in this process
-        sys.modules.setdefault(backend.package, ModuleType(backend.package)).__path__ = [str(backend.home)]
+    _registered[backend.name] = backend
+    if backend.name not in NAMES:
+        NAMES = (*NAMES, backend.name)
+    if backend.home:
+        # A user's own tests import the backend's modules in this process, so its folder has to be a package here.
+        package = sys.modules.setdefault(backend.package, ModuleType(backend.package))
+        package.__path__ = [str(backend.home)]

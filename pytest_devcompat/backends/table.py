@@ -3,38 +3,75 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from pytest_devcompat.backends.record import Binding, Code
+from pytest_devcompat.ops.choices import Pins
 from pytest_devcompat.ops.record import Attributes
 
-FIRST_ONLY = {"layout": "channels_first"}
+CHANNELS_FIRST_ONLY = {"layout": "channels_first"}
+"""The limits of an API that has no argument for the layout."""
 
 
 class Table:
-    """Collects bindings whose source is a template, in which `{name}` stands for an attribute of the case."""
+    """Collects bindings. In a template such as "F.elu(x, {alpha})", `{alpha}` stands for an attribute of the case."""
 
     def __init__(self, modules: Mapping[str, str], suffix: str = "") -> None:
-        """`modules` has the full name of each module that the source calls by a short one."""
+        """`modules` has the full name of each module that the source calls by a short name, such as `F`."""
         self.bindings: list[Binding] = []
-        self._modules, self._suffix = modules, suffix
-        self._first_call = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, modules))})(\.[\w.]+)")
+        self._modules = modules
+        self._suffix = suffix
+        short_names = "|".join(re.escape(name) for name in modules)
+        self._api_pattern = re.compile(rf"(?<![\w.])(?P<module>{short_names})(?P<rest>\.[\w.]+)")
 
-    def bind(self, op: str, source: str | Callable[[Attributes], str | Code], api: str = "", **rest: Any) -> None:
-        """The API is the first that the template calls. Name it where that is another, or the source is a function."""
-        first = self._first_call.search(api or str(source))
-        assert first, f"the binding of {op} must name its API"
-        function = (lambda a: source.format_map(vars(a))) if isinstance(source, str) else source
-        self.bindings.append(
-            Binding(op, self._modules[first[1]] + first[2], function, **{"suffix": self._suffix, **rest})
+    def bind(
+        self,
+        op: str,
+        source: str | Callable[[Attributes], str | Code],
+        api: str = "",
+        *,
+        suffix: str = "",
+        limits: Pins | None = None,
+        conventions: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Adds one binding, from a template or from a function of the case's attributes.
+
+        The binding's API is the first one that the template calls. Give `api` if it is another one, or if `source` is
+        a function.
+        """
+        if isinstance(source, str):
+            api = api or source
+            source = partial(fill_in, source)
+        binding = Binding(
+            op,
+            self._full_name(api),
+            source,
+            suffix=suffix or self._suffix,
+            limits=limits or {},
+            conventions=conventions or {},
         )
+        self.bindings.append(binding)
 
-    def each(self, **templates: str) -> None:
+    def bind_each(self, **templates: str) -> None:
+        """Adds a binding for each op, from a template of its own."""
         for op, template in templates.items():
             self.bind(op, template)
 
-    def alike(self, template: str, ops: str, **renamed: str) -> None:
-        """`@` in the template stands for each op's name, or for what the framework calls it."""
-        for op, name in ({op: op for op in ops.split()} | renamed).items():
-            self.bind(op, template.replace("@", name))
+    def bind_all(self, ops: Sequence[str], template: str) -> None:
+        """Adds a binding for each op, from one template in which `{name}` stands for the op's name."""
+        for op in ops:
+            self.bind(op, template.replace("{name}", op))
+
+    def _full_name(self, text: str) -> str:
+        """Returns the first API in the text. For Paddle, "F.elu(x)" gives "paddle.nn.functional.elu"."""
+        match = self._api_pattern.search(text)
+        if not match:
+            raise ValueError(f"a binding must name its API, and {text!r} names none")
+        return self._modules[match["module"]] + match["rest"]
+
+
+def fill_in(template: str, attrs: Attributes) -> str:
+    """Puts the case's attributes into a template."""
+    return template.format_map(vars(attrs))

@@ -11,43 +11,56 @@ from pytest_devcompat.backends.mindspore.bindings import (
     layers,
     math,
     mint,
-    models,
-    parameters,
     pooling,
     training,
 )
+from pytest_devcompat.backends.mindspore.naming import PROGRAMS
+from pytest_devcompat.backends.model_code import model_bindings
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.ops.record import MODES
 
 OTHER_NAMES = {
-    **{f"reduce{name}": name for name in ("sum", "mean", "prod", "all", "any")},
-    **{
-        f"{name}{rank}d": op for rank in (1, 2, 3) for name, op in (("batchnorm", "batch_norm"), ("constantpad", "pad"))
-    },
-    **dict.fromkeys(("resizebilinear", "resizebilinearv2", "resizenearestneighbor", "upsample"), "interpolate"),
-    **{"reducemax": "amax", "reducemin": "amin", "max": "amax", "min": "amin", "biasadd": "add", "realdiv": "div"},
-    **{"transpose": "permute", "batchmatmul": "bmm", "expanddims": "unsqueeze", "stridedslice": "slice"},
-    **{"hswish": "hardswish", "hsigmoid": "hardsigmoid", "select": "where", "clipbyvalue": "clamp", "clip": "clamp"},
-    **{
-        "avgpool": "avg_pool2d",
-        "maxpool": "max_pool2d",
-        "momentum": "sgd",
-        "mixedprecisioncast": "to",
-        "reversev2": "flip",
-        "gather": "index_select",
-        "gatherd": "gather",
-    },
+    "biasadd": "add",
+    "reduceall": "all",
+    "max": "amax",
+    "reducemax": "amax",
+    "min": "amin",
+    "reducemin": "amin",
+    "reduceany": "any",
+    "avgpool": "avg_pool2d",
+    "batchnorm1d": "batch_norm",
+    "batchnorm2d": "batch_norm",
+    "batchnorm3d": "batch_norm",
+    "batchmatmul": "bmm",
+    "clip": "clamp",
+    "clipbyvalue": "clamp",
+    "realdiv": "div",
+    "reversev2": "flip",
+    "gatherd": "gather",
+    "hsigmoid": "hardsigmoid",
+    "hswish": "hardswish",
+    "gather": "index_select",
+    "resizebilinear": "interpolate",
+    "resizebilinearv2": "interpolate",
+    "resizenearestneighbor": "interpolate",
+    "upsample": "interpolate",
+    "maxpool": "max_pool2d",
+    "reducemean": "mean",
+    "constantpad1d": "pad",
+    "constantpad2d": "pad",
+    "constantpad3d": "pad",
+    "transpose": "permute",
+    "reduceprod": "prod",
+    "momentum": "sgd",
+    "stridedslice": "slice",
+    "reducesum": "sum",
+    "mixedprecisioncast": "to",
+    "expanddims": "unsqueeze",
+    "select": "where",
 }
-LAYER_SETUP = """\
-layer.set_train({training})
-if {casts!r}:
-    layer.to_float(getattr(ms, {casts!r}))
-own = dict(layer.parameters_and_names())
-for name, value in given.items():
-    own[name].set_dtype(value.dtype)
-    own[name].set_data(value)"""
+RENAMED_PARAMETERS = {"norm.weight": "norm.gamma", "norm.bias": "norm.beta", "table.weight": "table.embedding_table"}
 
 
 def environment(device: Device, version: str) -> dict[str, str]:
@@ -77,15 +90,14 @@ BACKEND = Backend(
     name="mindspore",
     distribution="mindspore",
     bindings=(
-        Binding("cold_start", "mindspore.Tensor.__add__", lambda a: f"x + {a.scalar}"),
+        Binding("cold_start", "mindspore.Tensor.__add__", lambda attrs: f"x + {attrs.scalar}"),
         *pooling.BINDINGS,
         *cross_entropy.BINDINGS,
-        *parameters.BINDINGS,
         *indexing.BINDINGS,
         *layers.BINDINGS,
         *math.BINDINGS,
         *mint.BINDINGS,
-        *models.BINDINGS,
+        *model_bindings(PROGRAMS, "mindspore.nn.Cell", RENAMED_PARAMETERS),
         *training.BINDINGS,
     ),
     modes=MODES,
@@ -103,6 +115,6 @@ BACKEND = Backend(
     ),
     mode_details=ModeDetails(compiled_amp_levels=("O1",), has_second_order=True),
     syntax=Syntax(detach="ops.stop_gradient({})", model_base="nn.Cell", model_method="construct"),
-    tracing=Tracing(other_names=OTHER_NAMES, dtype_names={"bool": "bool_"}, layer_setup=LAYER_SETUP),
+    tracing=Tracing(other_names=OTHER_NAMES, dtype_names={"bool": "bool_"}),
     releases=Releases(nightly=("2.7.0", "2.8.0", "2.9.0", "2.10.0"), launcher_since="2.3"),
 )

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax, Tracing
+from pytest_devcompat.backends.model_code import model_bindings
 from pytest_devcompat.backends.paddle.bindings import (
     cross_entropy,
     indexing,
     layers,
     math,
-    models,
-    parameters,
     pooling,
     training,
 )
+from pytest_devcompat.backends.paddle.naming import PROGRAMS
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.known_defects import release_of
@@ -23,15 +24,24 @@ from pytest_devcompat.ops.record import MODES
 
 EAGER_FALLBACK = r"missing \w+ kernel: (\w+).*fallback(?:ing)? to CPU"
 GRAPH_FALLBACK = r"op name pd_op\.(\w+)\n(?:(?!.*op name ).*\n)*?.*must be on CPU when need fallback"
-HELPER_KERNELS = """
-assign cast contiguous fill full full_int_array full_like full_with_tensor gaussian uniform
-reshape shape shape64 squeeze transpose unsqueeze
-"""
-LAYER_SETUP = """\
-layer.train() if {training} else layer.eval()
-own = dict(layer.named_parameters())
-for name, value in given.items():
-    own[name].get_tensor()._share_data_with(value.get_tensor())"""
+HELPER_KERNELS = [
+    "assign",
+    "cast",
+    "contiguous",
+    "fill",
+    "full",
+    "full_int_array",
+    "full_like",
+    "full_with_tensor",
+    "gaussian",
+    "uniform",
+    "reshape",
+    "shape",
+    "shape64",
+    "squeeze",
+    "transpose",
+    "unsqueeze",
+]
 
 
 def environment(device: Device, version: str) -> dict[str, str]:
@@ -45,8 +55,20 @@ def environment(device: Device, version: str) -> dict[str, str]:
         "GLOG_minloglevel": "0",
         "GLOG_logtostderr": "1",
     }
-    # Later releases can raise the level for just the source files that log fallbacks.
-    return variables | {"GLOG_v": "3"} if release_of(version) < release_of("3.3") else variables
+    if release_of(version) < release_of("3.3"):
+        # Later releases can raise the level for just the source files that log fallbacks.
+        variables["GLOG_v"] = "3"
+    return variables
+
+
+def every_card(kind: str, indices: Sequence[int]) -> dict[str, str]:
+    return {f"FLAGS_selected_{kind}s": ",".join(map(str, indices))}
+
+
+def also_needs(version: str) -> list[str]:
+    if release_of(version) < release_of("3"):
+        return ["setuptools", "numpy<2"]
+    return ["setuptools"]
 
 
 def fallback_detection(device: Device, mode: str, version: str) -> str:
@@ -67,40 +89,35 @@ BACKEND = Backend(
     name="paddle",
     distribution="paddlepaddle",
     bindings=(
-        Binding("cold_start", "paddle.Tensor.__add__", lambda a: f"x + {a.scalar}"),
+        Binding("cold_start", "paddle.Tensor.__add__", lambda attrs: f"x + {attrs.scalar}"),
         *pooling.BINDINGS,
         *cross_entropy.BINDINGS,
-        *parameters.BINDINGS,
         *indexing.BINDINGS,
         *layers.BINDINGS,
         *math.BINDINGS,
-        *models.BINDINGS,
+        *model_bindings(PROGRAMS, "paddle.nn.Layer"),
         *training.BINDINGS,
     ),
     modes=MODES,
     devices=Devices(
         environment=environment,
-        every_card=lambda kind, indices: {f"FLAGS_selected_{kind}s": ",".join(map(str, indices))},
+        every_card=every_card,
         hide_accelerators={"CUSTOM_DEVICE_ROOT": "", "CUDA_VISIBLE_DEVICES": ""},
         relevant_variables=re.compile(r"FLAGS_\w+|CUSTOM_DEVICE_BLACK_LIST"),
         precision_switch=precision_switch,
     ),
     fallbacks=Fallbacks(
         log=re.compile(f"{EAGER_FALLBACK}|{GRAPH_FALLBACK}"),
-        helper_kernels=frozenset(HELPER_KERNELS.split()),
+        helper_kernels=frozenset(HELPER_KERNELS),
         detection=fallback_detection,
     ),
     mode_details=ModeDetails(deploy_remedy="turn oneDNN off with config.disable_mkldnn()", has_second_order=True),
     syntax=Syntax(model_base="nn.Layer", model_method="forward"),
     tracing=Tracing(
         other_names={"batchnorm": "batch_norm", "syncbatchnorm": "batch_norm", "upsample": "interpolate", "sgd": "sgd"},
-        layer_setup=LAYER_SETUP,
         autocast="paddle.amp.auto_cast(level={level!r}, dtype={dtype!r})",
     ),
-    releases=Releases(
-        nightly=("2.6.2", "3.0.0", "3.1.1", "3.2.2", "3.3.1"),
-        also_needs=lambda version: ["setuptools", *["numpy<2"] * (release_of(version) < release_of("3"))],
-    ),
+    releases=Releases(nightly=("2.6.2", "3.0.0", "3.1.1", "3.2.2", "3.3.1"), also_needs=also_needs),
     # MindSpore misses a oneDNN symbol if it is imported after Paddle.
     imports=Imports(after=("mindspore",)),
 )

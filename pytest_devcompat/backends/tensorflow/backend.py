@@ -15,13 +15,17 @@ REFUSALS = {
     r"|was expected to be a \w+ tensor but is|has type \w+ that does not match|conversion requested dtype",
     "unsupported-op": r"No gradient defined for|gradient registry has no entry"
     r"|Cannot assign a device for|Could not satisfy (explicit )?device specification",
-    # The second is from a gradient kernel that has no groups.
+    # The second message comes from a gradient kernel that cannot handle groups.
     "unsupported-attribute": r"Expected string for argument 'padding'|Computed input depth \d+ doesn't match filter",
 }
-NOISE = re.compile(
-    r"Graph execution error:|Detected at node .*:\n(?:(?: .*)?\n)*|\{\{function_node [^}]*\}\}|\x1b\[\dm"
-    r"|(?s:(\s\[\[|Arguments received by|Original stack trace).*)|in user code:\n(?:\s*\n| +File .*\n(?: {5,}.*\n)?)*"
-)
+NOISE_PATTERNS = [
+    r"Graph execution error:",
+    r"Detected at node .*:\n(?:(?: .*)?\n)*",
+    r"\{\{function_node [^}]*\}\}",
+    r"\x1b\[\dm",  # This is a terminal's code for bold text.
+    r"(?s:(\s\[\[|Arguments received by|Original stack trace).*)",
+    r"in user code:\n(?:\s*\n| +File .*\n(?: {5,}.*\n)?)*",
+]
 
 
 def environment(device: Device, version: str) -> dict[str, str]:
@@ -38,13 +42,17 @@ def fallback_detection(device: Device, mode: str, version: str) -> str:
 def precision_switch(device: Device) -> str:
     if device.kind == "gpu":
         return "TF32; see tf.config.experimental.enable_tensor_float_32_execution"
-    return "float16; see the adapter's precision_mode" if device.kind == "npu" else ""
+    if device.kind == "npu":
+        return "float16; see the adapter's precision_mode"
+    return ""
 
 
-def why_no_mode(device: Device, mode: str, version: str) -> str:
+def why_mode_is_missing(device: Device, mode: str, version: str) -> str:
     if mode == "eager" and version.startswith("1."):
         return "TensorFlow 1 is probed through sessions, in graph mode"
-    return "Ascend's adapter runs only graphs on the card" if mode == "eager" and device.kind == "npu" else ""
+    if mode == "eager" and device.kind == "npu":
+        return "Ascend's adapter runs only graphs on the card"
+    return ""
 
 
 BACKEND = Backend(
@@ -52,7 +60,7 @@ BACKEND = Backend(
     distribution="tensorflow-cpu",
     aliases=("tf",),
     bindings=(
-        Binding("cold_start", "tensorflow.Tensor.__add__", lambda a: f"x + {a.scalar}"),
+        Binding("cold_start", "tensorflow.Tensor.__add__", lambda attrs: f"x + {attrs.scalar}"),
         *images.BINDINGS,
         *losses.BINDINGS,
         *math.BINDINGS,
@@ -60,7 +68,7 @@ BACKEND = Backend(
         *views.BINDINGS,
     ),
     refusals=REFUSALS,
-    error_noise=NOISE,
+    error_noise=re.compile("|".join(NOISE_PATTERNS)),
     devices=Devices(
         environment=environment,
         hide_accelerators={"CUDA_VISIBLE_DEVICES": "-1"},
@@ -68,7 +76,7 @@ BACKEND = Backend(
         precision_switch=precision_switch,
     ),
     fallbacks=Fallbacks(detection=fallback_detection),
-    mode_details=ModeDetails(why_missing=why_no_mode),
+    mode_details=ModeDetails(why_missing=why_mode_is_missing),
     syntax=Syntax(permute="tf.transpose({}, {})"),
     releases=Releases(nightly=("2.22.0",)),
     imports=Imports(is_often_a_helper=True),

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax, Tracing
+from pytest_devcompat.backends.model_code import model_bindings
 from pytest_devcompat.backends.record import Backend, Binding
-from pytest_devcompat.backends.torch.bindings import layers, math, models, pooling, training
+from pytest_devcompat.backends.torch.bindings import layers, math, pooling, training
+from pytest_devcompat.backends.torch.naming import PROGRAMS
 from pytest_devcompat.device import Device
 
 REFUSALS = {
@@ -15,21 +17,29 @@ REFUSALS = {
     "unsupported-attribute": r"step must be greater than zero",
     "unsupported-op": r"No working C\+\+ compiler|Cannot find a working triton|^Unsupported: ",
 }
-HELPER_KERNELS = "_copy_from _local_scalar_dense _to_copy copy_ empty empty_strided fill_ zero_"
+HELPER_KERNELS = {"_copy_from", "_local_scalar_dense", "_to_copy", "copy_", "empty", "empty_strided", "fill_", "zero_"}
 OTHER_NAMES = {
-    **{"transpose": "permute", "contiguous": "clone", "typeas": "to", "type": "to", "max": "amax", "min": "amin"},
-    **{"clip": "clamp", "repeat": "tile", "norm": "vector_norm", "viewas": "reshape", "unflatten": "reshape"},
+    "max": "amax",
+    "min": "amin",
+    "clip": "clamp",
+    "contiguous": "clone",
+    "transpose": "permute",
+    "unflatten": "reshape",
+    "viewas": "reshape",
+    "repeat": "tile",
+    "type": "to",
+    "typeas": "to",
+    "norm": "vector_norm",
 }
-LAYER_SETUP = """\
-layer.to(place()).train({training})
-own = dict(layer.named_parameters())
-for name, value in given.items():
-    own[name].data = value.detach()"""
 
 
 def environment(device: Device, version: str) -> dict[str, str]:
     """Blocking launches make an error surface in the op that caused it."""
-    return {"gpu": {"CUDA_LAUNCH_BLOCKING": "1"}, "npu": {"ASCEND_LAUNCH_BLOCKING": "1"}}.get(device.kind, {})
+    if device.kind == "gpu":
+        return {"CUDA_LAUNCH_BLOCKING": "1"}
+    if device.kind == "npu":
+        return {"ASCEND_LAUNCH_BLOCKING": "1"}
+    return {}
 
 
 def fallback_detection(device: Device, mode: str, version: str) -> str:
@@ -51,11 +61,11 @@ BACKEND = Backend(
     distribution="torch",
     aliases=("pytorch",),
     bindings=(
-        Binding("cold_start", "torch.Tensor.__add__", lambda a: f"x + {a.scalar}"),
+        Binding("cold_start", "torch.Tensor.__add__", lambda attrs: f"x + {attrs.scalar}"),
         *pooling.BINDINGS,
         *layers.BINDINGS,
         *math.BINDINGS,
-        *models.BINDINGS,
+        *model_bindings(PROGRAMS, "torch.nn.Module"),
         *training.BINDINGS,
     ),
     modes=("eager", "graph", "amp"),
@@ -70,14 +80,13 @@ BACKEND = Backend(
     ),
     fallbacks=Fallbacks(
         log=re.compile(r"The operator '(?:\w+::)?(\w+)[\w.]*'.*fall ?back to run on the CPU"),
-        helper_kernels=frozenset(HELPER_KERNELS.split()),
+        helper_kernels=frozenset(HELPER_KERNELS),
         detection=fallback_detection,
     ),
     mode_details=ModeDetails(amp_levels=("O1",), has_second_order=True),
     syntax=Syntax(permute="{}.permute({})", model_base="nn.Module", model_method="forward"),
     tracing=Tracing(
         other_names=OTHER_NAMES,
-        layer_setup=LAYER_SETUP,
         autocast="torch.autocast(place().type, getattr(torch, {dtype!r}))",
         placing="place()",
     ),

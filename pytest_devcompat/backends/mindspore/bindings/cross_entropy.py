@@ -2,60 +2,70 @@
 
 from __future__ import annotations
 
-from pytest_devcompat.backends.record import Binding, Code
-from pytest_devcompat.backends.table import FIRST_ONLY
+from functools import partial
+
+from pytest_devcompat.backends.mindspore.naming import MODULES
+from pytest_devcompat.backends.record import Code
+from pytest_devcompat.backends.snippets import (
+    call,
+    class_loss_options,
+    label_smoothing_option,
+)
+from pytest_devcompat.backends.table import CHANNELS_FIRST_ONLY, Table
 from pytest_devcompat.ops.record import Attributes
+
+table = Table(MODULES)
+BINDINGS = table.bindings
 
 INT32_LABELS = {"label_dtype": "int32"}
 
 
-def _options(a: Attributes) -> str:
-    smoothing = f", label_smoothing={a.smoothing}" if a.smoothing else ""
-    return f"{'weight=weight, ' * a.weighted}ignore_index={a.ignore_index}, reduction={a.reduction!r}{smoothing}"
+def _options(attrs: Attributes) -> list[str]:
+    return class_loss_options(attrs) + label_smoothing_option(attrs)
 
 
-def with_logits(a: Attributes) -> Code:
-    layer = f"nn.SoftmaxCrossEntropyWithLogits(sparse={not a.dense}, reduction={a.reduction!r})"
+def class_loss(function: str, attrs: Attributes) -> str:
+    return call(function, ["x", "label", *_options(attrs)])
+
+
+def cross_entropy_layer(attrs: Attributes) -> Code:
+    return Code("return layer(x, label)", "layer = " + call("nn.CrossEntropyLoss", _options(attrs)))
+
+
+def with_logits(attrs: Attributes) -> Code:
+    layer = f"nn.SoftmaxCrossEntropyWithLogits(sparse={not attrs.dense}, reduction={attrs.reduction!r})"
     return Code("return layer(x, label)", f"layer = {layer}")
 
 
-BINDINGS = [
-    Binding("softmax", "mindspore.ops.softmax", lambda a: f"ops.softmax(x, {a.axis})"),
-    Binding("log_softmax", "mindspore.ops.log_softmax", lambda a: f"ops.log_softmax(x, {a.axis})"),
-    Binding(
-        "cross_entropy",
-        "mindspore.ops.cross_entropy",
-        lambda a: f"ops.cross_entropy(x, label, {_options(a)})",
-        limits=FIRST_ONLY,
-        conventions=INT32_LABELS,
-    ),
-    Binding(
-        "cross_entropy",
-        "mindspore.nn.CrossEntropyLoss",
-        lambda a: Code("return layer(x, label)", f"layer = nn.CrossEntropyLoss({_options(a)})"),
-        "layer",
-        limits=FIRST_ONLY,
-        conventions=INT32_LABELS,
-    ),
-    Binding(
-        "cross_entropy",
-        "mindspore.nn.SoftmaxCrossEntropyWithLogits",
-        with_logits,
-        "with_logits",
-        limits={"spatial_axes": 0, "ignored": "none", "weighted": False, "label_smoothing": 0.0},
-        conventions=INT32_LABELS,
-    ),
-    Binding(
-        "cross_entropy",
-        "mindspore.mint.nn.functional.cross_entropy",
-        lambda a: f"ms.mint.nn.functional.cross_entropy(x, label, {_options(a)})",
-        "mint",
-        limits=FIRST_ONLY,
-    ),
-    Binding(
-        "nll_loss",
-        "mindspore.ops.nll_loss",
-        lambda a: f"ops.nll_loss(x, label, {_options(a)})",
-        conventions=INT32_LABELS,
-    ),
-]
+table.bind_all(["softmax", "log_softmax"], "ops.{name}(x, {axis})")
+table.bind(
+    "cross_entropy",
+    partial(class_loss, "ops.cross_entropy"),
+    "ops.cross_entropy",
+    limits=CHANNELS_FIRST_ONLY,
+    conventions=INT32_LABELS,
+)
+table.bind(
+    "cross_entropy",
+    cross_entropy_layer,
+    "nn.CrossEntropyLoss",
+    suffix="layer",
+    limits=CHANNELS_FIRST_ONLY,
+    conventions=INT32_LABELS,
+)
+table.bind(
+    "cross_entropy",
+    with_logits,
+    "nn.SoftmaxCrossEntropyWithLogits",
+    suffix="with_logits",
+    limits={"spatial_axes": 0, "ignored": "none", "weighted": False, "label_smoothing": 0.0},
+    conventions=INT32_LABELS,
+)
+table.bind(
+    "cross_entropy",
+    partial(class_loss, "ms.mint.nn.functional.cross_entropy"),
+    "ms.mint.nn.functional.cross_entropy",
+    suffix="mint",
+    limits=CHANNELS_FIRST_ONLY,
+)
+table.bind("nll_loss", partial(class_loss, "ops.nll_loss"), "ops.nll_loss", conventions=INT32_LABELS)

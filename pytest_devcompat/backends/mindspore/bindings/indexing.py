@@ -5,12 +5,13 @@ from __future__ import annotations
 from pytest_devcompat.backends.mindspore.naming import MODULES
 from pytest_devcompat.backends.record import Code
 from pytest_devcompat.backends.table import Table
+from pytest_devcompat.ops.record import Attributes
 
 table = Table(MODULES)
 BINDINGS = table.bindings
 INT32_INDICES = {"index_dtype": "int32"}
 
-table.each(
+table.bind_each(
     index_select="ops.index_select(x, {axis}, index)",
     gather="ops.gather_elements(x, {axis}, index)",
     scatter="ops.scatter(x, {axis}, index, source)",
@@ -25,25 +26,23 @@ table.bind("index_fill", "ops.index_fill(x, {axis}, index, {value})", limits=INT
 table.bind("index_put", "x.index_put((index, column), source, {accumulate})")
 table.bind("take", "x.take(index)")
 table.bind("getitem", "x[{key}]", "x.__getitem__")
-table.bind(
-    "embedding",
-    lambda a: Code(
-        "return layer(index)",
-        "layer = nn.Embedding(*x.shape, dtype=x.dtype)\nlayer.embedding_table = ms.Parameter(x, 'table')",
-        {"x": "layer.embedding_table"},
-    ),
-    "nn.Embedding",
-    # Its padding_idx only starts that row at 0.
-    limits={"has_padding": False},
-)
 
-table.alike("ops.@(x, {axis})", "squeeze unsqueeze unbind")
-table.alike("ops.@(x, {shape})", "reshape broadcast_to")
-table.alike("ops.@(x, {offset})", "tril triu diag_embed")
-table.alike("ops.@(x, {factor})", "pixel_shuffle pixel_unshuffle channel_shuffle")
-table.alike("ops.@({parts}, {axis})", "stack cat")
+
+def embedding(attrs: Attributes) -> Code:
+    setup = "layer = nn.Embedding(*x.shape, dtype=x.dtype)\nlayer.embedding_table = ms.Parameter(x, 'table')"
+    return Code("return layer(index)", setup, {"x": "layer.embedding_table"})
+
+
+# MindSpore's padding_idx only makes that row start at 0.
+table.bind("embedding", embedding, "nn.Embedding", limits={"has_padding": False})
+
+table.bind_all(["squeeze", "unsqueeze", "unbind"], "ops.{name}(x, {axis})")
+table.bind_all(["reshape", "broadcast_to"], "ops.{name}(x, {shape})")
+table.bind_all(["tril", "triu", "diag_embed"], "ops.{name}(x, {offset})")
+table.bind_all(["pixel_shuffle", "pixel_unshuffle", "channel_shuffle"], "ops.{name}(x, {factor})")
+table.bind_all(["stack", "cat"], "ops.{name}({parts}, {axis})")
 table.bind("slice", "x[{key}]", "x.__getitem__")
-table.each(
+table.bind_each(
     flatten="ops.flatten(x, start_dim={start}, end_dim={end})",
     permute="ops.permute(x, {order})",
     movedim="ops.movedim(x, {axis}, {other})",
@@ -64,5 +63,5 @@ table.each(
     searchsorted="ops.searchsorted(x, wanted, right={right})",
     bincount="ops.bincount(index, x, {minlength})",
 )
-# Documented: the values come in the order in which they first appear.
+# MindSpore documents that the values come in the order in which they first appear.
 table.bind("unique", "ops.unique(x)", conventions={"unique_sorts": False})

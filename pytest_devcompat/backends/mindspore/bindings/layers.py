@@ -1,4 +1,4 @@
-"""Convolution, normalisation, resampling, recurrent layers and losses in MindSpore."""
+"""Convolution, normalisation, resampling, linear and recurrent layers, and losses in MindSpore."""
 
 from __future__ import annotations
 
@@ -6,136 +6,187 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from pytest_devcompat.backends.mindspore.naming import MODULES
+from pytest_devcompat.backends.mindspore.naming import MODULES, on_both_sides, per_axis
 from pytest_devcompat.backends.record import Code
-from pytest_devcompat.backends.table import FIRST_ONLY, Table
+from pytest_devcompat.backends.snippets import (
+    call,
+    recurrent_body,
+)
+from pytest_devcompat.backends.table import CHANNELS_FIRST_ONLY, Table
 from pytest_devcompat.ops.record import Attributes
 
 table = Table(MODULES)
 BINDINGS = table.bindings
 
 
-def _per_axis(values: tuple[int, ...]) -> int | tuple[int, ...]:
-    return values[0] if len(values) == 1 else values
+def _layer_code(constructor: str, parameters: Mapping[str, str]) -> Code:
+    """Returns code that makes a layer and calls it. `parameters` has the input for each parameter of the layer."""
+    setup = [f"layer = {constructor}"]
+    gradient_holders = {}
+    for name, input_name in parameters.items():
+        # The name has a prefix, because in a graph older releases refuse a parameter that is named like an argument.
+        setup.append(f"layer.{name} = ms.Parameter({input_name}, 'layer.{name}')")
+        gradient_holders[input_name] = f"layer.{name}"
+    return Code("return layer(x)", "\n".join(setup), gradient_holders)
 
 
-def _layer(constructor: str, parameters: Mapping[str, str], body: str = "return layer(x)", more: str = "") -> Code:
-    """`parameters` has the input that each of the layer's parameters is made from."""
-    # In a graph, older releases refuse a parameter that is named like an argument.
-    made = "".join(f"layer.{name} = ms.Parameter({source}, 'layer.{name}')\n" for name, source in parameters.items())
-    names = {source.partition(".")[0]: f"layer.{name}" for name, source in parameters.items()}
-    return Code(body, f"layer = {constructor}\n{made}{more}", names)
+def _weight_and_bias(attrs: Attributes) -> dict[str, str]:
+    if attrs.bias:
+        return {"weight": "weight", "bias": "bias"}
+    return {"weight": "weight"}
 
 
-def _spacing(a: Attributes, both_sides: bool) -> str:
-    sides = (
-        tuple(side for pad in a.padding for side in (pad, pad)) if both_sides and a.rank > 1 else _per_axis(a.padding)
-    )
-    padding = f"pad_mode='pad', padding={sides}" if a.padding_mode == "explicit" else f"pad_mode={a.padding_mode!r}"
-    return f"stride={_per_axis(a.stride)}, {padding}, dilation={_per_axis(a.dilation)}"
+def _gamma_and_beta(attrs: Attributes) -> dict[str, str]:
+    if attrs.weight:
+        return {"gamma": "weight", "beta": "bias"}
+    return {}
 
 
-def convolution(a: Attributes) -> str:
-    return f"ops.conv{a.rank}d(x, weight, {a.bias}, {_spacing(a, False)}, groups={a.groups})"
+def linear_layer(attrs: Attributes) -> Code:
+    # The sizes do not matter, because the parameters are replaced.
+    return _layer_code(f"nn.Dense(1, 1, has_bias={bool(attrs.bias)})", _weight_and_bias(attrs))
 
 
-def convolution_layer(name: str, a: Attributes) -> Code:
-    options = f"{_spacing(a, True)}, group={a.groups}, has_bias={bool(a.bias)}"
-    options += f", output_padding={a.output_padding}" * any(a.output_padding) + ", data_format='NHWC'" * a.channels_last
-    constructor = f"{name}({a.inputs}, {a.outputs}, {_per_axis(a.kernel)}, {options})"
-    parameters = {"weight": "weight", **({"bias": "bias"} if a.bias else {})}
-    if a.rank > 1:
-        return _layer(constructor, parameters)
-    # The 1d layer is the 2d one with a height of 1, and so is its weight's gradient.
-    options = f"(1, {a.kernel[0]}), pad_mode='pad', pad=(0, 0, {a.padding[0]}, {a.padding[0]}), group={a.groups}"
-    size = f"({a.batch}, {a.outputs}, 1, {a.sizes[0]})"
-    bias = " + bias[:, None]" * bool(a.bias)
-    setup = (
-        f"layer = ops.Conv2DTranspose({a.inputs}, {options}, stride=(1, {a.stride[0]}), dilation=(1, {a.dilation[0]}))"
-    )
-    return Code(f"return layer(x.unsqueeze(2), weight.unsqueeze(2), {size}).squeeze(2){bias}", setup)
+table.bind(
+    "linear",
+    linear_layer,
+    "nn.Dense",
+    suffix="layer",
+    limits={"rows": ("mk", "bmk", "bcmk"), "empty": False, "strided": False},
+)
 
 
-for rank in (1, 2, 3):
-    table.bind(f"conv{rank}d", convolution, f"ops.conv{rank}d", limits=FIRST_ONLY)
-    name = f"nn.Conv{rank}dTranspose"
-    api = name if rank > 1 else "ops.Conv2DTranspose"
-    table.bind(f"conv_transpose{rank}d", partial(convolution_layer, name), api, limits=FIRST_ONLY)
-table.bind("conv2d", partial(convolution_layer, "nn.Conv2d"), "nn.Conv2d", suffix="layer", limits=FIRST_ONLY)
+def _spacing(attrs: Attributes, padding: int | tuple[int, ...]) -> list[str]:
+    """Returns the arguments for stride, padding and dilation. `padding` is in the form that the API takes."""
+    arguments = [f"stride={per_axis(attrs.stride)}"]
+    if attrs.padding_mode == "explicit":
+        arguments += ["pad_mode='pad'", f"padding={padding}"]
+    else:
+        arguments.append(f"pad_mode={attrs.padding_mode!r}")
+    arguments.append(f"dilation={per_axis(attrs.dilation)}")
+    return arguments
+
+
+def convolution(attrs: Attributes) -> str:
+    spacing = _spacing(attrs, per_axis(attrs.padding))
+    return call(f"ops.conv{attrs.rank}d", ["x", "weight", f"{attrs.bias}", *spacing, f"groups={attrs.groups}"])
+
+
+def convolution_layer(layer: str, attrs: Attributes) -> Code:
+    arguments = [f"{attrs.inputs}", f"{attrs.outputs}", f"{per_axis(attrs.kernel)}"]
+    arguments += _spacing(attrs, on_both_sides(attrs.padding))
+    arguments += [f"group={attrs.groups}", f"has_bias={bool(attrs.bias)}"]
+    if any(attrs.output_padding):
+        arguments.append(f"output_padding={attrs.output_padding}")
+    if attrs.channels_last:
+        arguments.append("data_format='NHWC'")
+    return _layer_code(call(layer, arguments), _weight_and_bias(attrs))
+
+
+def transposed_convolution_1d(attrs: Attributes) -> Code:
+    """MindSpore's 1d layer calls the 2d primitive with a height of 1, and so does this binding.
+
+    The layer itself would give its weight a gradient with that extra axis.
+    """
+    padding = attrs.padding[0]
+    arguments = [f"{attrs.inputs}", f"(1, {attrs.kernel[0]})", "pad_mode='pad'", f"pad=(0, 0, {padding}, {padding})"]
+    arguments += [f"group={attrs.groups}", f"stride=(1, {attrs.stride[0]})", f"dilation=(1, {attrs.dilation[0]})"]
+    output_shape = (attrs.batch, attrs.outputs, 1, attrs.sizes[0])
+    result = f"layer(x.unsqueeze(2), weight.unsqueeze(2), {output_shape}).squeeze(2)"
+    if attrs.bias:
+        result += " + bias[:, None]"
+    return Code(f"return {result}", "layer = " + call("ops.Conv2DTranspose", arguments))
+
+
+for op in ["conv1d", "conv2d", "conv3d"]:
+    table.bind(op, convolution, f"ops.{op}", limits=CHANNELS_FIRST_ONLY)
+table.bind("conv2d", partial(convolution_layer, "nn.Conv2d"), "nn.Conv2d", suffix="layer", limits=CHANNELS_FIRST_ONLY)
+table.bind("conv_transpose1d", transposed_convolution_1d, "ops.Conv2DTranspose", limits=CHANNELS_FIRST_ONLY)
+for op, layer in {"conv_transpose2d": "nn.Conv2dTranspose", "conv_transpose3d": "nn.Conv3dTranspose"}.items():
+    table.bind(op, partial(convolution_layer, layer), layer, limits=CHANNELS_FIRST_ONLY)
 table.bind("unfold", "ops.unfold(x, {kernel}, {dilation}, {padding}, {stride})")
 table.bind("fold", "ops.fold(x, ms.Tensor({sizes}, ms.int32), {kernel}, {dilation}, {padding}, {stride})")
 
 
-def batch_norm(a: Attributes) -> Code:
-    kind = ("1d", "1d", "2d", "3d")[a.rank - 2]
-    statistics = "".join(
-        f"layer.moving_{name} = ms.Parameter({name}, 'moving_{name}', requires_grad=False)\n"
-        for name in ("mean", "variance")
-    )
-    kept = "layer.moving_mean.value(), layer.moving_variance.value()"
-    body = f"return layer(x), {kept}" if a.use == "running_statistics" else "return layer(x)"
-    constructor = (
-        f"nn.BatchNorm{kind}({a.channels}, {a.eps}, {1 - a.momentum}, dtype=mean.dtype).set_train({a.training})"
-    )
-    code = _layer(constructor, {"gamma": "weight", "beta": "bias"} if a.weight else {}, body, statistics)
-    return replace(code, changes_layer=a.use == "running_statistics")
+BATCH_NORM_LAYERS = {2: "nn.BatchNorm1d", 3: "nn.BatchNorm1d", 4: "nn.BatchNorm2d", 5: "nn.BatchNorm3d"}
+"""The layer for each rank of the input."""
 
 
-def instance_norm(a: Attributes) -> Code:
-    constructor = f"nn.InstanceNorm{a.rank - 2}d({a.channels}, {a.eps}).set_train()"
-    return _layer(constructor, {"gamma": "weight", "beta": "bias"} if a.weight else {})
+def batch_norm(attrs: Attributes) -> Code:
+    # MindSpore's momentum is the share of the old statistics, and PyTorch's is the share of the new ones.
+    layer = f"{BATCH_NORM_LAYERS[attrs.rank]}({attrs.channels}, {attrs.eps}, {1 - attrs.momentum}, dtype=mean.dtype)"
+    code = _layer_code(f"{layer}.set_train({attrs.training})", _gamma_and_beta(attrs))
+    setup = [
+        code.setup,
+        "layer.moving_mean = ms.Parameter(mean, 'moving_mean', requires_grad=False)",
+        "layer.moving_variance = ms.Parameter(variance, 'moving_variance', requires_grad=False)",
+    ]
+    code = replace(code, setup="\n".join(setup))
+    if attrs.use == "running_statistics":
+        body = "return layer(x), layer.moving_mean.value(), layer.moving_variance.value()"
+        return replace(code, body=body, changes_layer=True)
+    return code
 
 
-def layer_norm(a: Attributes) -> Code:
-    constructor = (
-        f"nn.LayerNorm({a.shape}, x.ndim - {len(a.shape)}, x.ndim - {len(a.shape)}, epsilon={a.eps}, dtype=x.dtype)"
-    )
-    return _layer(constructor, {"gamma": "weight", "beta": "bias"} if a.weight else {})
+def instance_norm(attrs: Attributes) -> Code:
+    spatial_axes = attrs.rank - 2
+    constructor = f"nn.InstanceNorm{spatial_axes}d({attrs.channels}, {attrs.eps}).set_train()"
+    return _layer_code(constructor, _gamma_and_beta(attrs))
 
 
-# BatchNorm3d keeps its parameters in a 2d layer inside, which it calls.
-table.bind("batch_norm", batch_norm, "nn.BatchNorm2d", limits=FIRST_ONLY | {"spatial_axes": (0, 1, 2)})
-table.bind("instance_norm", instance_norm, "nn.InstanceNorm2d", limits=FIRST_ONLY)
+def layer_norm(attrs: Attributes) -> Code:
+    first_axis = f"x.ndim - {len(attrs.shape)}"
+    constructor = f"nn.LayerNorm({attrs.shape}, {first_axis}, {first_axis}, epsilon={attrs.eps}, dtype=x.dtype)"
+    return _layer_code(constructor, _gamma_and_beta(attrs))
+
+
+def local_response_norm(attrs: Attributes) -> str:
+    # MindSpore takes the window's radius, and does not divide alpha by the window's size.
+    return f"ops.lrn(x, {attrs.size // 2}, {attrs.k}, {attrs.alpha / attrs.size}, {attrs.beta})"
+
+
+# Three spatial axes are left out, because BatchNorm3d only calls a 2d layer inside it, which keeps the parameters.
+table.bind("batch_norm", batch_norm, "nn.BatchNorm2d", limits=CHANNELS_FIRST_ONLY | {"spatial_axes": (0, 1, 2)})
+table.bind("instance_norm", instance_norm, "nn.InstanceNorm2d", limits=CHANNELS_FIRST_ONLY)
 table.bind("layer_norm", layer_norm, "nn.LayerNorm")
-table.bind("group_norm", "ops.group_norm(x, {groups}, {weight}, {bias}, {eps})", limits=FIRST_ONLY)
+table.bind("group_norm", "ops.group_norm(x, {groups}, {weight}, {bias}, {eps})", limits=CHANNELS_FIRST_ONLY)
 table.bind("rms_norm", "ops.rms_norm(x, weight, {eps})[0]")
 table.bind("normalize", "ops.L2Normalize({axis})(x)", limits={"order": 2})
-table.bind(
-    "local_response_norm",
-    lambda a: f"ops.lrn(x, {a.size // 2}, {a.k}, {a.alpha / a.size}, {a.beta})",
-    "ops.lrn",
-    limits=FIRST_ONLY | {"spatial_axes": 2},
-)
+table.bind("local_response_norm", local_response_norm, "ops.lrn", limits=CHANNELS_FIRST_ONLY | {"spatial_axes": 2})
 
 
-def interpolate(a: Attributes) -> str:
-    size = f"scale_factor={a.scale}, recompute_scale_factor=True" if a.scale else f"size={a.size}"
-    return f"ops.interpolate(x, {size}, mode={a.how!r}, align_corners={a.align_corners})"
+def interpolate(attrs: Attributes) -> str:
+    size = f"scale_factor={attrs.scale}, recompute_scale_factor=True" if attrs.scale else f"size={attrs.size}"
+    return f"ops.interpolate(x, {size}, mode={attrs.how!r}, align_corners={attrs.align_corners})"
 
 
 table.bind(
-    "interpolate", interpolate, "ops.interpolate", limits=FIRST_ONLY, conventions={"bicubic_as_tensorflow": True}
+    "interpolate",
+    interpolate,
+    "ops.interpolate",
+    limits=CHANNELS_FIRST_ONLY,
+    conventions={"bicubic_as_tensorflow": True},
 )
 table.bind("grid_sample", "ops.grid_sample(x, grid, {how!r}, {padding!r}, {align_corners})")
 table.bind("affine_grid", "ops.affine_grid(x, {size}, {align_corners})")
 
 
-def recurrent(name: str, a: Attributes) -> Code:
-    options = f"batch_first={a.batch_first}, bidirectional={a.bidirectional}, dtype=x.dtype"
-    setup = f"layer = {name}({a.width}, {a.hidden}, {a.layers}, {options})\nnamed = layer.parameters_dict()\n"
-    setup += "".join(f"named[{weight!r}].set_data({weight})\n" for weight in a.weights)
-    is_lstm = a.cell == "lstm"
-    state = ("(hidden, memory)" if is_lstm else "hidden") if a.has_state else None
-    body = f"outputs, last = layer(x, {state}, {'lengths' if a.has_lengths else None})\n"
-    body += "return outputs, last[0], last[1]" if is_lstm else "return outputs, last"
-    return Code(body, setup, {weight: f"named[{weight!r}]" for weight in a.weights})
+def recurrent(layer: str, attrs: Attributes) -> Code:
+    options = f"batch_first={attrs.batch_first}, bidirectional={attrs.bidirectional}, dtype=x.dtype"
+    setup = [
+        f"layer = {layer}({attrs.width}, {attrs.hidden}, {attrs.layers}, {options})",
+        "named = layer.parameters_dict()",
+    ]
+    setup += [f"named[{weight!r}].set_data({weight})" for weight in attrs.weights]
+    parameters = {weight: f"named[{weight!r}]" for weight in attrs.weights}
+    return Code(recurrent_body(attrs), "\n".join(setup), parameters)
 
 
-for op in ("rnn", "gru", "lstm"):
-    table.bind(op, partial(recurrent, f"nn.{op.upper()}"), f"nn.{op.upper()}")
+for op, layer in {"rnn": "nn.RNN", "gru": "nn.GRU", "lstm": "nn.LSTM"}.items():
+    table.bind(op, partial(recurrent, layer), layer)
 
-table.alike("ops.@(x, y, reduction={reduction!r})", "mse_loss l1_loss kl_div")
-table.each(
+table.bind_all(["mse_loss", "l1_loss", "kl_div"], "ops.{name}(x, y, reduction={reduction!r})")
+table.bind_each(
     huber_loss="ops.huber_loss(x, y, {reduction!r}, {delta})",
     smooth_l1_loss="ops.smooth_l1_loss(x, y, {delta}, {reduction!r})",
     binary_cross_entropy="ops.binary_cross_entropy(x, y, {weight}, {reduction!r})",

@@ -1,76 +1,106 @@
-"""Pooling in MindSpore. The functions have no layout or same-padding argument; the layers do."""
+"""Pooling in MindSpore. The functions have no argument for the layout or for "same" padding, but the layers do."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from pytest_devcompat.backends.record import Binding, Code
-from pytest_devcompat.backends.table import FIRST_ONLY
+from pytest_devcompat.backends.mindspore.naming import MODULES, on_both_sides, per_axis
+from pytest_devcompat.backends.record import Code
+from pytest_devcompat.backends.snippets import (
+    call,
+    on_every_axis,
+    same_padding_is_not_counted,
+)
+from pytest_devcompat.backends.table import CHANNELS_FIRST_ONLY, Table
+from pytest_devcompat.ops.choices import Pins
 from pytest_devcompat.ops.record import Attributes
 
-EXPLICIT = FIRST_ONLY | {"padding": "explicit"}
+table = Table(MODULES)
+BINDINGS = table.bindings
+
+EXPLICIT_PADDING = CHANNELS_FIRST_ONLY | {"padding": "explicit"}
+LAYER_LIMITS = {
+    **on_every_axis("padding", 0),
+    **on_every_axis("dilation", 1),
+    "ceil_mode": False,
+    "divisor_override": 0,
+    "return_indices": False,
+    "count_include_pad": same_padding_is_not_counted,
+}
+"""With "valid" or "same" padding, the layers reach other kernels than the functions do, and take no further option."""
 
 
-def _per_axis(values: tuple[int, ...]) -> int | tuple[int, ...]:
-    return values[0] if len(values) == 1 else values
+def _window(attrs: Attributes) -> list[str]:
+    return [f"kernel_size={per_axis(attrs.kernel)}", f"stride={per_axis(attrs.stride)}"]
 
 
-def _window(a: Attributes) -> str:
-    return f"kernel_size={_per_axis(a.kernel)}, stride={_per_axis(a.stride)}"
+def _max_options(attrs: Attributes) -> list[str]:
+    return [
+        *_window(attrs),
+        f"padding={per_axis(attrs.padding)}",
+        f"dilation={per_axis(attrs.dilation)}",
+        f"ceil_mode={attrs.ceil_mode}",
+        f"return_indices={attrs.return_indices}",
+    ]
 
 
-def average(a: Attributes) -> str:
-    padding = a.padding[0] if a.rank == 1 else tuple(side for pad in a.padding for side in (pad, pad))
-    divisor = f", divisor_override={a.divisor}" if a.divisor else ""
-    options = f"padding={padding}, ceil_mode={a.ceil_mode}, count_include_pad={a.count_include_pad}{divisor}"
-    return f"ops.avg_pool{a.rank}d(x, {_window(a)}, {options})"
+def _layer_code(layer: str, arguments: list[str]) -> Code:
+    return Code("return layer(x)", f"layer = {call(layer, arguments)}")
 
 
-def _max_options(a: Attributes) -> str:
-    spacing = f"padding={_per_axis(a.padding)}, dilation={_per_axis(a.dilation)}"
-    return f"{_window(a)}, {spacing}, ceil_mode={a.ceil_mode}, return_indices={a.return_indices}"
+def average(function: str, attrs: Attributes) -> str:
+    arguments = ["x", *_window(attrs), f"padding={on_both_sides(attrs.padding)}"]
+    arguments += [f"ceil_mode={attrs.ceil_mode}", f"count_include_pad={attrs.count_include_pad}"]
+    if attrs.divisor:
+        arguments.append(f"divisor_override={attrs.divisor}")
+    return call(function, arguments)
 
 
-def maximum(a: Attributes) -> str:
-    return f"ops.max_pool{a.rank}d(x, {_max_options(a)})"
+def maximum(function: str, attrs: Attributes) -> str:
+    return call(function, ["x", *_max_options(attrs)])
 
 
-def _layer(constructor: str) -> Code:
-    return Code("return layer(x)", f"layer = nn.{constructor}")
+def padded_maximum_layer(layer: str, attrs: Attributes) -> Code:
+    return _layer_code(layer, [*_max_options(attrs), "pad_mode='pad'"])
 
 
-def _pad_mode_layer(kind: str, a: Attributes) -> Code:
-    layout = ", data_format='NHWC'" if a.channels_last else ""
-    # Only the 3d layer counts same-padding, unless it is told not to.
-    counting = ", count_include_pad=False" * (kind == "Avg" and a.rank == 3 and a.same)
-    return _layer(f"{kind}Pool{a.rank}d({_window(a)}, pad_mode={'same' if a.same else 'valid'!r}{layout}{counting})")
+def valid_or_same_layer(layer: str, attrs: Attributes) -> Code:
+    pad_mode = "same" if attrs.same else "valid"
+    arguments = [*_window(attrs), f"pad_mode={pad_mode!r}"]
+    if attrs.channels_last:
+        arguments.append("data_format='NHWC'")
+    if layer == "nn.AvgPool3d" and attrs.same:
+        # Only this layer counts "same" padding, unless it is told not to.
+        arguments.append("count_include_pad=False")
+    return _layer_code(layer, arguments)
 
 
-def adaptive(name: str, a: Attributes) -> str:
-    return f"ops.{name}(x, {_per_axis(a.output_size)}{', return_indices=True' * a.return_indices})"
+def adaptive(function: str, attrs: Attributes) -> str:
+    arguments = ["x", f"{per_axis(attrs.output_size)}"]
+    if attrs.return_indices:
+        arguments.append("return_indices=True")
+    return call(function, arguments)
 
 
-def _bindings(rank: int) -> Iterator[Binding]:
-    yield Binding(f"avg_pool{rank}d", f"mindspore.ops.avg_pool{rank}d", average, limits=EXPLICIT)
-    if rank == 1:
-        padded_layer = lambda a: _layer(f"MaxPool1d({_max_options(a)}, pad_mode='pad')")  # noqa: E731
-        yield Binding("max_pool1d", "mindspore.nn.MaxPool1d", padded_layer, limits=EXPLICIT)
-    else:
-        yield Binding(f"max_pool{rank}d", f"mindspore.ops.max_pool{rank}d", maximum, limits=EXPLICIT)
-    # With "valid" or "same" the layers reach other kernels than the functions, and take no further option.
-    limits: dict[str, Any] = {
-        f"{name}_{axis}": value for name, value in (("padding", 0), ("dilation", 1)) for axis in "dhw"
-    }
-    limits |= {"ceil_mode": False, "divisor_override": 0, "return_indices": False}
-    limits |= {"count_include_pad": lambda counted, chosen: not (counted and chosen["padding"] == "same")}
-    for kind in ("Avg", "Max"):
-        source, api = partial(_pad_mode_layer, kind), f"mindspore.nn.{kind}Pool{rank}d"
-        yield Binding(f"{kind.lower()}_pool{rank}d", api, source, "layer", limits | ({} if rank == 2 else FIRST_ONLY))
-    for op in (f"adaptive_avg_pool{rank}d", f"adaptive_max_pool{rank}d"):
-        no_indices = {"return_indices": False} if rank == 1 else {}
-        yield Binding(op, f"mindspore.ops.{op}", partial(adaptive, op), limits=FIRST_ONLY | no_indices)
+def _bind(op: str, source: Callable[[str, Attributes], str | Code], api: str, limits: Pins, suffix: str = "") -> None:
+    table.bind(op, partial(source, api), api, suffix=suffix, limits=limits)
 
 
-BINDINGS = [binding for rank in (1, 2, 3) for binding in _bindings(rank)]
+for op in ["avg_pool1d", "avg_pool2d", "avg_pool3d"]:
+    _bind(op, average, f"ops.{op}", EXPLICIT_PADDING)
+_bind("max_pool1d", padded_maximum_layer, "nn.MaxPool1d", EXPLICIT_PADDING)
+for op in ["max_pool2d", "max_pool3d"]:
+    _bind(op, maximum, f"ops.{op}", EXPLICIT_PADDING)
+
+_bind("avg_pool1d", valid_or_same_layer, "nn.AvgPool1d", LAYER_LIMITS | CHANNELS_FIRST_ONLY, suffix="layer")
+_bind("avg_pool2d", valid_or_same_layer, "nn.AvgPool2d", LAYER_LIMITS, suffix="layer")
+_bind("avg_pool3d", valid_or_same_layer, "nn.AvgPool3d", LAYER_LIMITS | CHANNELS_FIRST_ONLY, suffix="layer")
+_bind("max_pool1d", valid_or_same_layer, "nn.MaxPool1d", LAYER_LIMITS | CHANNELS_FIRST_ONLY, suffix="layer")
+_bind("max_pool2d", valid_or_same_layer, "nn.MaxPool2d", LAYER_LIMITS, suffix="layer")
+_bind("max_pool3d", valid_or_same_layer, "nn.MaxPool3d", LAYER_LIMITS | CHANNELS_FIRST_ONLY, suffix="layer")
+
+for op in ["adaptive_avg_pool1d", "adaptive_max_pool1d"]:
+    _bind(op, adaptive, f"ops.{op}", CHANNELS_FIRST_ONLY | {"return_indices": False})
+for op in ["adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool2d", "adaptive_max_pool3d"]:
+    _bind(op, adaptive, f"ops.{op}", CHANNELS_FIRST_ONLY)

@@ -2,54 +2,64 @@
 
 from __future__ import annotations
 
-from pytest_devcompat.backends.record import Binding, Code
+from pytest_devcompat.backends.paddle.naming import MODULES
+from pytest_devcompat.backends.record import Code
+from pytest_devcompat.backends.snippets import (
+    call,
+    class_loss_options,
+    label_smoothing_option,
+)
+from pytest_devcompat.backends.table import Table
 from pytest_devcompat.ops.record import Attributes
 
-# Documented: with soft labels a sample's loss is scaled by the sum of its labels' weights.
+table = Table(MODULES)
+BINDINGS = table.bindings
+
+# Paddle documents that with soft labels a sample's loss is scaled by the sum of its labels' weights.
 CONVENTIONS = {"soft_labels_weigh_whole_sample": True}
 
 
-def _loss_options(a: Attributes) -> str:
-    return f"{'weight=weight, ' * a.weighted}ignore_index={a.ignore_index}, reduction={a.reduction!r}"
+def _options(attrs: Attributes) -> list[str]:
+    options = class_loss_options(attrs)
+    options += [f"soft_label={attrs.dense}", f"axis={attrs.axis}"]
+    return options + label_smoothing_option(attrs)
 
 
-def _entropy_options(a: Attributes) -> str:
-    smoothing = f", label_smoothing={a.smoothing}" if a.smoothing else ""
-    return f"{_loss_options(a)}, soft_label={a.dense}, axis={a.axis}{smoothing}"
+def _without_class_axis(losses: str, attrs: Attributes) -> str:
+    """Paddle documents that unreduced losses of soft labels keep the class axis, with size 1."""
+    has_soft_labels = attrs.dense or attrs.smoothing
+    if attrs.reduction == "none" and has_soft_labels:
+        return f"{losses}.squeeze({attrs.axis})"
+    return losses
 
 
-def _without_class_axis(a: Attributes) -> str:
-    """Documented: unreduced losses of soft labels keep the class axis, with size 1."""
-    return f".squeeze({a.axis})" if a.reduction == "none" and (a.dense or a.smoothing) else ""
+def cross_entropy(attrs: Attributes) -> str:
+    return _without_class_axis(call("F.cross_entropy", ["x", "label", *_options(attrs)]), attrs)
 
 
-def cross_entropy(a: Attributes) -> str:
-    return f"F.cross_entropy(x, label, {_entropy_options(a)}){_without_class_axis(a)}"
+def cross_entropy_layer(attrs: Attributes) -> Code:
+    setup = "layer = " + call("nn.CrossEntropyLoss", _options(attrs))
+    return Code("return " + _without_class_axis("layer(x, label)", attrs), setup)
 
 
-def cross_entropy_layer(a: Attributes) -> Code:
-    return Code(
-        f"return layer(x, label){_without_class_axis(a)}", f"layer = nn.CrossEntropyLoss({_entropy_options(a)})"
-    )
+def softmax_with_cross_entropy(attrs: Attributes) -> str:
+    label = "label" if attrs.dense else f"label.unsqueeze({attrs.axis})"
+    options = f"soft_label={attrs.dense}, ignore_index={attrs.ignore_index}, axis={attrs.axis}"
+    return f"F.softmax_with_cross_entropy(x, {label}, {options}).squeeze({attrs.axis})"
 
 
-def softmax_with_cross_entropy(a: Attributes) -> str:
-    label = "label" if a.dense else f"label.unsqueeze({a.axis})"
-    options = f"soft_label={a.dense}, ignore_index={a.ignore_index}, axis={a.axis}"
-    return f"F.softmax_with_cross_entropy(x, {label}, {options}).squeeze({a.axis})"
+def nll_loss(attrs: Attributes) -> str:
+    return call("F.nll_loss", ["x", "label", *class_loss_options(attrs)])
 
 
-BINDINGS = [
-    Binding("softmax", "paddle.nn.functional.softmax", lambda a: f"F.softmax(x, {a.axis})"),
-    Binding("log_softmax", "paddle.nn.functional.log_softmax", lambda a: f"F.log_softmax(x, {a.axis})"),
-    Binding("cross_entropy", "paddle.nn.functional.cross_entropy", cross_entropy, conventions=CONVENTIONS),
-    Binding("cross_entropy", "paddle.nn.CrossEntropyLoss", cross_entropy_layer, "layer", conventions=CONVENTIONS),
-    Binding(
-        "cross_entropy",
-        "paddle.nn.functional.softmax_with_cross_entropy",
-        softmax_with_cross_entropy,
-        "with_logits",
-        limits={"reduction": "none", "weighted": False, "label_smoothing": 0.0},
-    ),
-    Binding("nll_loss", "paddle.nn.functional.nll_loss", lambda a: f"F.nll_loss(x, label, {_loss_options(a)})"),
-]
+table.bind_all(["softmax", "log_softmax"], "F.{name}(x, {axis})")
+table.bind("cross_entropy", cross_entropy, "F.cross_entropy", conventions=CONVENTIONS)
+table.bind("cross_entropy", cross_entropy_layer, "nn.CrossEntropyLoss", suffix="layer", conventions=CONVENTIONS)
+table.bind(
+    "cross_entropy",
+    softmax_with_cross_entropy,
+    "F.softmax_with_cross_entropy",
+    suffix="with_logits",
+    limits={"reduction": "none", "weighted": False, "label_smoothing": 0.0},
+)
+table.bind("nll_loss", nll_loss, "F.nll_loss")

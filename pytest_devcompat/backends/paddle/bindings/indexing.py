@@ -9,7 +9,7 @@ from pytest_devcompat.ops.record import Attributes
 table = Table(MODULES)
 BINDINGS = table.bindings
 
-table.each(
+table.bind_each(
     index_select="paddle.index_select(x, index, {axis})",
     index_add="paddle.index_add(x, index, {axis}, source)",
     index_fill="paddle.index_fill(x, index, {axis}, {value})",
@@ -27,13 +27,14 @@ table.bind("index_select", "paddle.gather(x, index, {axis})", suffix="gather")
 table.bind("getitem", "x[{key}]", "x.__getitem__")
 table.bind("one_hot", "F.one_hot(index, {classes})", conventions={"one_hot_dtype": "float32"})
 
-table.alike("paddle.@(x, {axis})", "squeeze unsqueeze unbind")
-table.alike("paddle.@(x, {shape})", "reshape broadcast_to")
-table.alike("paddle.@(x, {offset})", "tril triu diag_embed")
-table.alike("F.@(x, {factor})", "pixel_shuffle pixel_unshuffle channel_shuffle")
-table.alike("paddle.@({parts}, {axis})", "stack", cat="concat")
+table.bind_all(["squeeze", "unsqueeze", "unbind"], "paddle.{name}(x, {axis})")
+table.bind_all(["reshape", "broadcast_to"], "paddle.{name}(x, {shape})")
+table.bind_all(["tril", "triu", "diag_embed"], "paddle.{name}(x, {offset})")
+table.bind_all(["pixel_shuffle", "pixel_unshuffle", "channel_shuffle"], "F.{name}(x, {factor})")
+table.bind("stack", "paddle.stack({parts}, {axis})")
+table.bind("cat", "paddle.concat({parts}, {axis})")
 table.bind("slice", "x[{key}]", "x.__getitem__")
-table.each(
+table.bind_each(
     flatten="paddle.flatten(x, {start}, {end})",
     permute="paddle.transpose(x, {order})",
     movedim="paddle.moveaxis(x, {axis}, {other})",
@@ -49,14 +50,15 @@ table.each(
 )
 
 
-def pad(a: Attributes) -> str:
-    layout = ("NCL", "NCHW", "NCDHW")[a.rank - 1]
-    return f"F.pad(x, {list(a.sides)}, {a.how!r}, {float(a.value or 0)}, data_format={layout!r})"
+def pad(attrs: Attributes) -> str:
+    layout = {1: "NCL", 2: "NCHW", 3: "NCDHW"}[attrs.rank]
+    value = float(attrs.value or 0)
+    return f"F.pad(x, {list(attrs.sides)}, {attrs.how!r}, {value}, data_format={layout!r})"
 
 
 table.bind("pad", pad, "F.pad")
-table.alike("paddle.@(x, {axis}, descending={descending})", "sort argsort")
-table.each(
+table.bind_all(["sort", "argsort"], "paddle.{name}(x, {axis}, descending={descending})")
+table.bind_each(
     topk="paddle.topk(x, {k}, {axis}, largest={descending})",
     unique="paddle.unique(x, return_inverse=True)",
     unique_consecutive="paddle.unique_consecutive(x, return_inverse=True, return_counts=True)",

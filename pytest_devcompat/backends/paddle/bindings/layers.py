@@ -6,6 +6,10 @@ from functools import partial
 
 from pytest_devcompat.backends.paddle.naming import MODULES
 from pytest_devcompat.backends.record import Code
+from pytest_devcompat.backends.snippets import (
+    call,
+    recurrent_body,
+)
 from pytest_devcompat.backends.table import Table
 from pytest_devcompat.ops.record import Attributes
 
@@ -13,49 +17,79 @@ table = Table(MODULES)
 BINDINGS = table.bindings
 
 
-def _layout(a: Attributes, spatial_axes: int) -> str:
-    space = ("", "L", "HW", "DHW")[spatial_axes]
-    return f"data_format='N{space}C'" if a.channels_last else f"data_format='NC{space}'"
+SPATIAL_AXES = {0: "", 1: "L", 2: "HW", 3: "DHW"}
+"""The letters for each number of spatial axes, as in the data format "NCHW"."""
 
 
-def convolution(name: str, a: Attributes) -> str:
-    padding = list(a.padding) if a.padding_mode == "explicit" else a.padding_mode.upper()
-    extra = f", output_padding={list(a.output_padding)}" * any(a.output_padding)
-    spacing = f"stride={list(a.stride)}, padding={padding!r}, dilation={list(a.dilation)}{extra}"
-    return f"{name}(x, weight, {a.bias}, {spacing}, groups={a.groups}, {_layout(a, a.rank)})"
+def _data_format(attrs: Attributes, spatial_axes: int) -> str:
+    letters = SPATIAL_AXES[spatial_axes]
+    if attrs.channels_last:
+        return f"data_format='N{letters}C'"
+    return f"data_format='NC{letters}'"
 
 
-for rank in (1, 2, 3):
-    for op, name in ((f"conv{rank}d", f"F.conv{rank}d"), (f"conv_transpose{rank}d", f"F.conv{rank}d_transpose")):
-        table.bind(op, partial(convolution, name), name)
-_WINDOW = "list({kernel}), list({stride}), list({padding}), list({dilation})"
-table.each(unfold=f"F.unfold(x, {_WINDOW})", fold=f"F.fold(x, list({{sizes}}), {_WINDOW})")
+def _norm_data_format(attrs: Attributes) -> str:
+    """The `rank` of a normalisation also counts the batch and the channels."""
+    return _data_format(attrs, attrs.rank - 2)
 
 
-def batch_norm(a: Attributes) -> str:
-    options = f"training={a.training}, momentum={1 - a.momentum}, epsilon={a.eps}, {_layout(a, a.rank - 2)}"
-    result = f"F.batch_norm(x, mean, variance, {a.weight}, {a.bias}, {options})"
-    return f"{result}, mean, variance" if a.use == "running_statistics" else result
+def convolution(function: str, attrs: Attributes) -> str:
+    padding = list(attrs.padding) if attrs.padding_mode == "explicit" else attrs.padding_mode.upper()
+    arguments = ["x", "weight", f"{attrs.bias}"]
+    arguments += [f"stride={list(attrs.stride)}", f"padding={padding!r}", f"dilation={list(attrs.dilation)}"]
+    if any(attrs.output_padding):
+        arguments.append(f"output_padding={list(attrs.output_padding)}")
+    arguments += [f"groups={attrs.groups}", _data_format(attrs, attrs.rank)]
+    return call(function, arguments)
+
+
+CONVOLUTIONS = {
+    "conv1d": "F.conv1d",
+    "conv2d": "F.conv2d",
+    "conv3d": "F.conv3d",
+    "conv_transpose1d": "F.conv1d_transpose",
+    "conv_transpose2d": "F.conv2d_transpose",
+    "conv_transpose3d": "F.conv3d_transpose",
+}
+for op, function in CONVOLUTIONS.items():
+    table.bind(op, partial(convolution, function), function)
+table.bind_each(
+    unfold="F.unfold(x, list({kernel}), list({stride}), list({padding}), list({dilation}))",
+    fold="F.fold(x, list({sizes}), list({kernel}), list({stride}), list({padding}), list({dilation}))",
+)
+
+
+def batch_norm(attrs: Attributes) -> str:
+    # Paddle's momentum is the share of the old statistics, and PyTorch's is the share of the new ones.
+    options = f"training={attrs.training}, momentum={1 - attrs.momentum}, epsilon={attrs.eps}"
+    result = f"F.batch_norm(x, mean, variance, {attrs.weight}, {attrs.bias}, {options}, {_norm_data_format(attrs)})"
+    if attrs.use == "running_statistics":
+        return f"{result}, mean, variance"
+    return result
+
+
+def layer_norm(attrs: Attributes) -> str:
+    arguments = ["x", f"{attrs.shape}"]
+    if attrs.weight:
+        # The function takes flat parameters, because that is how Paddle's layer makes them.
+        arguments += ["weight.flatten()", "bias.flatten()"]
+    arguments.append(f"epsilon={attrs.eps}")
+    return call("F.layer_norm", arguments)
+
+
+def group_norm(attrs: Attributes) -> str:
+    return f"F.group_norm(x, {attrs.groups}, {attrs.eps}, {attrs.weight}, {attrs.bias}, {_norm_data_format(attrs)})"
+
+
+def local_response_norm(attrs: Attributes) -> str:
+    return f"F.local_response_norm(x, {attrs.size}, {attrs.alpha}, {attrs.beta}, {attrs.k}, {_norm_data_format(attrs)})"
 
 
 table.bind("batch_norm", batch_norm, "F.batch_norm", conventions={"running_variance_is_unbiased": False})
-table.bind(
-    "layer_norm",
-    # Its parameters are flat, as its layer makes them.
-    lambda a: f"F.layer_norm(x, {a.shape}, {'weight.flatten(), bias.flatten(), ' * bool(a.weight)}epsilon={a.eps})",
-    "F.layer_norm",
-)
-table.bind(
-    "group_norm",
-    lambda a: f"F.group_norm(x, {a.groups}, {a.eps}, {a.weight}, {a.bias}, {_layout(a, a.rank - 2)})",
-    "F.group_norm",
-)
-table.bind(
-    "local_response_norm",
-    lambda a: f"F.local_response_norm(x, {a.size}, {a.alpha}, {a.beta}, {a.k}, {_layout(a, a.rank - 2)})",
-    "F.local_response_norm",
-)
-table.each(
+table.bind("layer_norm", layer_norm, "F.layer_norm")
+table.bind("group_norm", group_norm, "F.group_norm")
+table.bind("local_response_norm", local_response_norm, "F.local_response_norm")
+table.bind_each(
     instance_norm="F.instance_norm(x, weight={weight}, bias={bias}, eps={eps})",
     rms_norm="F.rms_norm(x, list({shape}), weight, {eps})[0]",
     normalize="F.normalize(x, {order}, {axis})",
@@ -64,37 +98,38 @@ table.each(
 )
 
 
-def interpolate(a: Attributes) -> str:
-    size = f"scale_factor={a.scale}" if a.scale else f"size={list(a.size)}"
-    layout = _layout(a, a.rank).replace("L", "W")
-    return f"F.interpolate(x, {size}, mode={a.how!r}, align_corners={bool(a.align_corners)}, {layout})"
+def interpolate(attrs: Attributes) -> str:
+    size = f"scale_factor={attrs.scale}" if attrs.scale else f"size={list(attrs.size)}"
+    # Unlike the other functions, this one calls a single spatial axis "W".
+    layout = _data_format(attrs, attrs.rank).replace("L", "W")
+    return f"F.interpolate(x, {size}, mode={attrs.how!r}, align_corners={bool(attrs.align_corners)}, {layout})"
 
 
 table.bind("interpolate", interpolate, "F.interpolate")
 
 
-def recurrent(name: str, a: Attributes) -> Code:
-    options = f"direction={'bidirect' if a.bidirectional else 'forward'!r}, time_major={not a.batch_first}"
-    setup = f"""\
-paddle.set_default_dtype(dtype_of(x))
-try:
-    layer = {name}({a.width}, {a.hidden}, {a.layers}, {options})
-finally:
-    paddle.set_default_dtype("float32")
-""" + "".join(f"paddle.assign({weight}.detach(), layer.{weight})\n" for weight in a.weights)
-    is_lstm = a.cell == "lstm"
-    state = ("(hidden, memory)" if is_lstm else "hidden") if a.has_state else None
-    body = f"outputs, last = layer(x, {state}, {'lengths' if a.has_lengths else None})\n"
-    body += "return outputs, last[0], last[1]" if is_lstm else "return outputs, last"
-    return Code(body, setup, {weight: f"layer.{weight}" for weight in a.weights})
+def recurrent(layer: str, attrs: Attributes) -> Code:
+    direction = "bidirect" if attrs.bidirectional else "forward"
+    options = f"direction={direction!r}, time_major={not attrs.batch_first}"
+    # The layer has no argument for the dtype of its parameters.
+    setup = [
+        "paddle.set_default_dtype(dtype_of(x))",
+        "try:",
+        f"    layer = {layer}({attrs.width}, {attrs.hidden}, {attrs.layers}, {options})",
+        "finally:",
+        '    paddle.set_default_dtype("float32")',
+    ]
+    setup += [f"paddle.assign({weight}.detach(), layer.{weight})" for weight in attrs.weights]
+    parameters = {weight: f"layer.{weight}" for weight in attrs.weights}
+    return Code(recurrent_body(attrs), "\n".join(setup), parameters)
 
 
-for op, name in {"rnn": "nn.SimpleRNN", "gru": "nn.GRU", "lstm": "nn.LSTM"}.items():
-    table.bind(op, partial(recurrent, name), name)
+for op, layer in {"rnn": "nn.SimpleRNN", "gru": "nn.GRU", "lstm": "nn.LSTM"}.items():
+    table.bind(op, partial(recurrent, layer), layer)
 
-table.alike("F.@(x, y, reduction={reduction!r})", "mse_loss l1_loss kl_div")
-table.each(
-    # Documented: by default it is the Huber loss.
+table.bind_all(["mse_loss", "l1_loss", "kl_div"], "F.{name}(x, y, reduction={reduction!r})")
+table.bind_each(
+    # Paddle documents that its smooth_l1_loss is the Huber loss by default.
     huber_loss="F.smooth_l1_loss(x, y, {reduction!r}, {delta})",
     smooth_l1_loss="F.smooth_l1_loss(x, y, {reduction!r}, {delta}, is_huber=False)",
     binary_cross_entropy="F.binary_cross_entropy(x, y, {weight}, {reduction!r})",

@@ -9,22 +9,27 @@ from pytest_devcompat.ops.record import Attributes
 table = Table(MODULES)
 BINDINGS = table.bindings
 
-table.alike("paddle.@(x)", "abs neg square sqrt rsqrt reciprocal exp expm1 log log2 log10 log1p erf logit")
-table.alike("paddle.@(x)", "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh")
-table.alike("paddle.@(x)", "floor ceil trunc sign isnan isinf isfinite logical_not bitwise_not trace")
+table.bind_all(["abs", "neg", "square", "sqrt", "rsqrt", "reciprocal", "exp"], "paddle.{name}(x)")
+table.bind_all(["expm1", "log", "log2", "log10", "log1p", "erf", "logit"], "paddle.{name}(x)")
+table.bind_all(["sin", "cos", "tan", "asin", "acos", "atan"], "paddle.{name}(x)")
+table.bind_all(["sinh", "cosh", "tanh", "asinh", "acosh", "atanh"], "paddle.{name}(x)")
+table.bind_all(["floor", "ceil", "trunc", "sign", "isnan"], "paddle.{name}(x)")
+table.bind_all(["isinf", "isfinite", "logical_not", "bitwise_not", "trace"], "paddle.{name}(x)")
 # The documented result for a half is away from zero in some releases, and even in others.
 table.bind("round", "paddle.round(x)", conventions={"rounds_halves_to_even": False})
-table.each(
+table.bind_each(
     clamp="paddle.clip(x, {low}, {high})",
     nan_to_num="paddle.nan_to_num(x, {nan}, {posinf}, {neginf})",
     to="paddle.cast(x, {target!r})",
 )
 
-table.alike("F.@(x)", "relu relu6 selu silu mish softsign sigmoid hardswish tanhshrink", logsigmoid="log_sigmoid")
-table.alike("F.@(x, {alpha})", "elu celu")
-table.alike("F.@(x, {threshold})", "hardshrink softshrink")
-table.bind("gelu", lambda a: f"F.gelu(x, approximate={a.approximate == 'tanh'})", "F.gelu")
-table.each(
+table.bind_all(["relu", "relu6", "selu", "silu", "mish"], "F.{name}(x)")
+table.bind_all(["softsign", "sigmoid", "hardswish", "tanhshrink"], "F.{name}(x)")
+table.bind("logsigmoid", "F.log_sigmoid(x)")
+table.bind_all(["elu", "celu"], "F.{name}(x, {alpha})")
+table.bind_all(["hardshrink", "softshrink"], "F.{name}(x, {threshold})")
+table.bind("gelu", lambda attrs: f"F.gelu(x, approximate={attrs.approximate == 'tanh'})", "F.gelu")
+table.bind_each(
     leaky_relu="F.leaky_relu(x, {slope})",
     softplus="F.softplus(x, beta={beta})",
     hardsigmoid="F.hardsigmoid(x, slope=1 / 6)",
@@ -32,29 +37,44 @@ table.each(
     prelu="F.prelu(x, weight)",
     glu="F.glu(x, {axis})",
 )
-table.bind(
-    "threshold",
-    lambda a: f"F.thresholded_relu(x, {a.threshold}{f', value={a.value}' * bool(a.value)})",
-    "F.thresholded_relu",
-)
 
-for op, symbol in {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**"}.items():
-    table.bind(op, f"x {symbol} {{y}}", f"x.__{op.replace('div', 'truediv')}__")
-table.alike("paddle.@(x, y)", "floor_divide remainder maximum minimum atan2 logaddexp matmul bmm mv dot outer")
-table.alike("paddle.@(x, y)", "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor")
-table.alike("paddle.@(x, y)", "", eq="equal", ne="not_equal", lt="less_than", le="less_equal")
-table.alike("paddle.@(x, y)", "", gt="greater_than", ge="greater_equal")
-table.each(
+
+def threshold(attrs: Attributes) -> str:
+    if attrs.value:  # Older releases have no argument for the value, and use 0.
+        return f"F.thresholded_relu(x, {attrs.threshold}, value={attrs.value})"
+    return f"F.thresholded_relu(x, {attrs.threshold})"
+
+
+table.bind("threshold", threshold, "F.thresholded_relu")
+
+table.bind("add", "x + {y}", "x.__add__")
+table.bind("sub", "x - {y}", "x.__sub__")
+table.bind("mul", "x * {y}", "x.__mul__")
+table.bind("div", "x / {y}", "x.__truediv__")
+table.bind("pow", "x ** {y}", "x.__pow__")
+table.bind_all(["floor_divide", "remainder", "maximum", "minimum", "atan2", "logaddexp"], "paddle.{name}(x, y)")
+table.bind_all(["matmul", "bmm", "mv", "dot", "outer"], "paddle.{name}(x, y)")
+table.bind_all(["logical_and", "logical_or", "logical_xor"], "paddle.{name}(x, y)")
+table.bind_all(["bitwise_and", "bitwise_or", "bitwise_xor"], "paddle.{name}(x, y)")
+table.bind_each(
+    eq="paddle.equal(x, y)", ne="paddle.not_equal(x, y)", lt="paddle.less_than(x, y)", le="paddle.less_equal(x, y)"
+)
+table.bind_each(gt="paddle.greater_than(x, y)", ge="paddle.greater_equal(x, y)")
+table.bind_each(
     isclose="paddle.isclose(x, y, {rtol}, {atol}, {equal_nan})",
     where="paddle.where(condition, x, y)",
     lerp="paddle.lerp(x, y, weight)",
 )
 
-table.alike("paddle.@(x, axis={axis}, keepdim={keepdim})", "sum mean nansum prod argmax argmin all any")
-table.alike("paddle.@(x, axis={axis}, keepdim={keepdim})", "count_nonzero logsumexp", amax="max", amin="min")
-table.alike("paddle.@(x, axis={axis}, unbiased=bool({correction}), keepdim={keepdim})", "var std")
-table.alike("paddle.@(x, {axis})", "cumsum cumprod cummax cummin logcumsumexp")
-table.each(
+table.bind_all(["sum", "mean", "nansum", "prod"], "paddle.{name}(x, axis={axis}, keepdim={keepdim})")
+table.bind_all(["argmax", "argmin", "all", "any"], "paddle.{name}(x, axis={axis}, keepdim={keepdim})")
+table.bind_all(["count_nonzero", "logsumexp"], "paddle.{name}(x, axis={axis}, keepdim={keepdim})")
+table.bind_each(
+    amax="paddle.max(x, axis={axis}, keepdim={keepdim})", amin="paddle.min(x, axis={axis}, keepdim={keepdim})"
+)
+table.bind_all(["var", "std"], "paddle.{name}(x, axis={axis}, unbiased=bool({correction}), keepdim={keepdim})")
+table.bind_all(["cumsum", "cumprod", "cummax", "cummin", "logcumsumexp"], "paddle.{name}(x, {axis})")
+table.bind_each(
     vector_norm="paddle.linalg.vector_norm(x, float({order!r}), {axis}, {keepdim})",
     median="paddle.median(x, {axis}, {keepdim}, mode='min')[0]",
     diff="paddle.diff(x, {n}, {axis})",
@@ -66,9 +86,10 @@ table.each(
 )
 
 
-def attention(a: Attributes) -> str:
+def attention(attrs: Attributes) -> str:
+    # Paddle wants the steps before the heads, and the case has the heads first.
     by_step = ", ".join(f"{name}.transpose([0, 2, 1, 3])" for name in ("x", "key", "value"))
-    masking = {"none": "", "causal": ", is_causal=True", "mask": ", attn_mask=allowed[None, None]"}[a.masking]
+    masking = {"none": "", "causal": ", is_causal=True", "mask": ", attn_mask=allowed[None, None]"}[attrs.masking]
     return f"F.scaled_dot_product_attention({by_step}{masking}).transpose([0, 2, 1, 3])"
 
 

@@ -2,52 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from pytest_devcompat.backends.record import Binding
-from pytest_devcompat.backends.table import FIRST_ONLY
+from pytest_devcompat.backends.paddle.naming import MODULES
+from pytest_devcompat.backends.snippets import (
+    call,
+    on_every_axis,
+)
+from pytest_devcompat.backends.table import CHANNELS_FIRST_ONLY, Table
+from pytest_devcompat.ops.choices import Pins
 from pytest_devcompat.ops.record import Attributes
 
-# The documented output size is a plain ceiling, so a last window can lie wholly beyond the input.
+table = Table(MODULES)
+BINDINGS = table.bindings
+
+# The documented output size is a plain ceiling, so the last window can lie wholly beyond the input.
 CONVENTIONS = {"ceil_mode_keeps_empty_window": True}
-NO_DILATION = {f"dilation_{axis}": 1 for axis in "dhw"}
+NO_DILATION = on_every_axis("dilation", 1)
+CHANNELS_LAST_FORMATS = {2: "NHWC", 3: "NDHWC"}
 
 
-def _options(a: Attributes) -> str:
-    layout = f", data_format={('NHWC', 'NDHWC')[a.rank - 2]!r}" if a.channels_last else ""
-    return layout + (", return_mask=True" if a.return_indices else "")
+def _window(attrs: Attributes) -> list[str]:
+    padding = "SAME" if attrs.same else list(attrs.padding)
+    return [
+        f"kernel_size={list(attrs.kernel)}",
+        f"stride={list(attrs.stride)}",
+        f"padding={padding!r}",
+        f"ceil_mode={attrs.ceil_mode}",
+    ]
 
 
-def _window(a: Attributes) -> str:
-    padding = "SAME" if a.same else list(a.padding)
-    return f"kernel_size={list(a.kernel)}, stride={list(a.stride)}, padding={padding!r}, ceil_mode={a.ceil_mode}"
+def _options(attrs: Attributes) -> list[str]:
+    options = []
+    if attrs.channels_last:
+        options.append(f"data_format={CHANNELS_LAST_FORMATS[attrs.rank]!r}")
+    if attrs.return_indices:
+        options.append("return_mask=True")
+    return options
 
 
-def average(a: Attributes) -> str:
-    divisor = f", divisor_override={a.divisor}" if a.divisor else ""
-    return f"F.avg_pool{a.rank}d(x, {_window(a)}, exclusive={not a.count_include_pad}{divisor}{_options(a)})"
+def average(function: str, attrs: Attributes) -> str:
+    arguments = ["x", *_window(attrs), f"exclusive={not attrs.count_include_pad}"]
+    if attrs.divisor:
+        arguments.append(f"divisor_override={attrs.divisor}")
+    return call(function, arguments + _options(attrs))
 
 
-def maximum(a: Attributes) -> str:
-    return f"F.max_pool{a.rank}d(x, {_window(a)}{_options(a)})"
+def maximum(function: str, attrs: Attributes) -> str:
+    return call(function, ["x", *_window(attrs), *_options(attrs)])
 
 
-def adaptive(name: str, a: Attributes) -> str:
-    return f"F.{name}(x, {a.output_size[0] if a.rank == 1 else list(a.output_size)}{_options(a)})"
+def adaptive(function: str, attrs: Attributes) -> str:
+    output_size = attrs.output_size[0] if attrs.rank == 1 else list(attrs.output_size)
+    return call(function, ["x", f"{output_size}", *_options(attrs)])
 
 
-def _bindings(rank: int) -> Iterator[Binding]:
-    layouts = FIRST_ONLY if rank == 1 else {}
-    table: dict[str, tuple[Any, dict[str, Any]]] = {
-        f"avg_pool{rank}d": (average, layouts),
-        f"max_pool{rank}d": (maximum, layouts | NO_DILATION),
-        f"adaptive_avg_pool{rank}d": (partial(adaptive, f"adaptive_avg_pool{rank}d"), layouts),
-        f"adaptive_max_pool{rank}d": (partial(adaptive, f"adaptive_max_pool{rank}d"), FIRST_ONLY),
-    }
-    for op, (source, limits) in table.items():
-        yield Binding(op, f"paddle.nn.functional.{op}", source, limits=limits, conventions=CONVENTIONS)
+def _bind(op: str, source: Callable[[str, Attributes], str], limits: Pins | None = None) -> None:
+    function = f"F.{op}"
+    table.bind(op, partial(source, function), function, limits=limits, conventions=CONVENTIONS)
 
 
-BINDINGS = [binding for rank in (1, 2, 3) for binding in _bindings(rank)]
+_bind("avg_pool1d", average, CHANNELS_FIRST_ONLY)
+_bind("avg_pool2d", average)
+_bind("avg_pool3d", average)
+_bind("max_pool1d", maximum, CHANNELS_FIRST_ONLY | NO_DILATION)
+_bind("max_pool2d", maximum, NO_DILATION)
+_bind("max_pool3d", maximum, NO_DILATION)
+_bind("adaptive_avg_pool1d", adaptive, CHANNELS_FIRST_ONLY)
+_bind("adaptive_avg_pool2d", adaptive)
+_bind("adaptive_avg_pool3d", adaptive)
+_bind("adaptive_max_pool1d", adaptive, CHANNELS_FIRST_ONLY)
+_bind("adaptive_max_pool2d", adaptive, CHANNELS_FIRST_ONLY)
+_bind("adaptive_max_pool3d", adaptive, CHANNELS_FIRST_ONLY)

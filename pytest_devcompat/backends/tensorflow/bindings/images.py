@@ -1,130 +1,193 @@
 """Pooling, convolution and normalisation in TensorFlow.
 
-The main binding of an op computes with channels last, as TensorFlow's jobs do. `nchw` asks for the other layout.
+An op's main binding computes with channels last, as TensorFlow's users do, and transposes a case that has channels
+first. The binding with the suffix `nchw` asks TensorFlow itself to compute with channels first.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from pytest_devcompat.backends.record import Code
-from pytest_devcompat.backends.table import FIRST_ONLY, Table
-from pytest_devcompat.backends.tensorflow.naming import MODULES, channels_first_format, moved, on_channels_last
+from pytest_devcompat.backends.snippets import (
+    call,
+    on_every_axis,
+    same_padding_is_not_counted,
+)
+from pytest_devcompat.backends.table import CHANNELS_FIRST_ONLY, Table
+from pytest_devcompat.backends.tensorflow.naming import MODULES, move_axis
 from pytest_devcompat.ops.record import Attributes
 
 table = Table(MODULES)
 BINDINGS = table.bindings
 
-
-def _each_axis(name: str, value: int) -> dict[str, Any]:
-    return {f"{name}_{axis}": value for axis in "dhw"}
+NCHW_FORMATS = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
+UNPADDED = on_every_axis("padding", 0)
+UNGROUPED = {"grouping": "none"}
+POOLING_LIMITS = {
+    **on_every_axis("dilation", 1),
+    "ceil_mode": False,
+    "divisor_override": 0,
+    "return_indices": False,
+    "count_include_pad": same_padding_is_not_counted,
+}
 
 
 def _bind_both_layouts(op: str, source: Callable[..., str], api: str, limits: dict[str, Any]) -> None:
-    table.bind(op, partial(source, first=False), api, limits=limits)
-    table.bind(op, partial(source, first=True), api, suffix="nchw", limits=limits | FIRST_ONLY)
+    table.bind(op, partial(source, api, nchw=False), api, limits=limits)
+    table.bind(op, partial(source, api, nchw=True), api, suffix="nchw", limits=limits | CHANNELS_FIRST_ONLY)
 
 
-def _padding(a: Attributes, same: bool, first: bool) -> str:
-    if not any(a.padding):
+def _for_all_axes(spatial: Sequence[Any], others: Any, nchw: bool) -> list[Any]:
+    """Adds the value `others` for the batch and for the channels to the values of the spatial axes."""
+    if nchw:
+        return [others, others, *spatial]
+    return [others, *spatial, others]
+
+
+def _padding(attrs: Attributes, same: bool, nchw: bool) -> str:
+    if not any(attrs.padding):
         return repr("SAME" if same else "VALID")
-    sides = [[pad, pad] for pad in a.padding]
-    return str([[0, 0], [0, 0], *sides] if first else [[0, 0], *sides, [0, 0]])
+    sides = [[size, size] for size in attrs.padding]
+    return str(_for_all_axes(sides, [0, 0], nchw))
 
 
-def _on_image(call: str, a: Attributes, first: bool) -> str:
-    """`call` lacks its closing bracket."""
-    if first:
-        return f"{call.replace('@', 'x')}, {channels_first_format(a.rank)})"
-    return on_channels_last(call + ")", a.rank, a.channels_last)
+def _channels_last_image(attrs: Attributes, rank: int) -> str:
+    if attrs.channels_last:
+        return "x"
+    return move_axis("x", rank, 1, -1)
 
 
-def pool(api: str, a: Attributes, first: bool) -> str:
-    return _on_image(f"{api}(@, {list(a.kernel)}, {list(a.stride)}, {_padding(a, a.same, first)}", a, first)
-
-
-def pool_with_indices(a: Attributes) -> Code:
-    """Its indices count the channels too."""
-    window = f"{[1, *a.kernel, 1]}, {[1, *a.stride, 1]}, {_padding(a, a.same, False)}"
-    call = f"tf.nn.max_pool_with_argmax({moved('x', 4, 1, -1)}, {window})"
-    results = (moved(name, 4, -1, 1) for name in ("values", f"indices // {a.channels}"))
-    return Code(f"values, indices = {call}\nreturn {', '.join(results)}")
-
-
-def global_pool(api: str, a: Attributes) -> Code:
-    layout, ones = "channels_last" if a.channels_last else "channels_first", [1] * a.rank
-    shape = [a.batch, *ones, a.channels] if a.channels_last else [a.batch, a.channels, *ones]
-    return Code(f"return tf.reshape(layer(x), {shape})", f"layer = {api}({layout!r}, dtype={a.dtype!r})")
-
-
-_WINDOW = _each_axis("dilation", 1) | {"ceil_mode": False, "divisor_override": 0, "return_indices": False}
-_WINDOW["count_include_pad"] = lambda counted, chosen: not (counted and chosen["padding"] == "same")
-_UNPADDED, _UNGROUPED = _each_axis("padding", 0), {"grouping": "none"}
-for rank in (1, 2, 3):
-    for kind, layer in (("avg", "Average"), ("max", "Max")):
-        op, api = f"{kind}_pool{rank}d", f"tf.keras.layers.Global{layer}Pooling{rank}D"
-        padding = {} if op == "max_pool2d" else _UNPADDED
-        _bind_both_layouts(op, partial(pool, f"tf.nn.{op}"), f"tf.nn.{op}", _WINDOW | padding)
-        whole = _each_axis("output", 1) | {"return_indices": False}
-        table.bind(f"adaptive_{op}", partial(global_pool, api), api, limits=whole)
-_WITH_INDICES = _WINDOW | _UNPADDED | FIRST_ONLY | {"return_indices": True}
-table.bind("max_pool2d", pool_with_indices, "tf.nn.max_pool_with_argmax", suffix="argmax", limits=_WITH_INDICES)
-
-
-def _kernel(a: Attributes) -> str:
-    return f"tf.transpose(weight, {[*range(2, a.rank + 2), 1, 0]})"
-
-
-def _with_bias(result: str, a: Attributes) -> str:
-    if not a.bias:
+def _in_layout_of_case(result: str, attrs: Attributes, rank: int) -> str:
+    if attrs.channels_last:
         return result
-    return f"{result} + " + ("bias" if a.channels_last else f"tf.reshape(bias, {[-1, *[1] * a.rank]})")
+    return move_axis(result, rank, -1, 1)
 
 
-def _per_axis(values: tuple[int, ...], first: bool) -> list[int]:
-    return [1, 1, *values] if first else [1, *values, 1]
+def _call_on_image(api: str, arguments: list[str], attrs: Attributes, nchw: bool) -> str:
+    """Returns a call whose first argument is the image `x`. Its result has the layout of the case."""
+    if nchw:
+        return call(api, ["x", *arguments, f"data_format={NCHW_FORMATS[attrs.rank]!r}"])
+    rank = attrs.rank + 2
+    result = call(api, [_channels_last_image(attrs, rank), *arguments])
+    return _in_layout_of_case(result, attrs, rank)
 
 
-def convolution(a: Attributes, first: bool) -> str:
-    window = f"{_per_axis(a.stride, first)}, {_padding(a, a.padding_mode == 'same', first)}"
-    call = f"tf.nn.conv{a.rank}d(@, {_kernel(a)}, {window}, dilations={_per_axis(a.dilation, first)}"
-    return _with_bias(_on_image(call, a, first), a)
+def pool(api: str, attrs: Attributes, nchw: bool) -> str:
+    arguments = [f"{list(attrs.kernel)}", f"{list(attrs.stride)}", _padding(attrs, attrs.same, nchw)]
+    return _call_on_image(api, arguments, attrs, nchw)
 
 
-def transposed_convolution(a: Attributes, first: bool) -> str:
-    shape = [a.batch, a.outputs, *a.sizes] if first else [a.batch, *a.sizes, a.outputs]
-    window = f"{_per_axis(a.stride, first)}, {_padding(a, False, first)}, dilations={_per_axis(a.dilation, first)}"
-    return _with_bias(_on_image(f"tf.nn.conv{a.rank}d_transpose(@, {_kernel(a)}, {shape}, {window}", a, first), a)
+def pool_with_indices(attrs: Attributes) -> Code:
+    window = f"{[1, *attrs.kernel, 1]}, {[1, *attrs.stride, 1]}, {_padding(attrs, attrs.same, nchw=False)}"
+    pooling = f"tf.nn.max_pool_with_argmax({_channels_last_image(attrs, 4)}, {window})"
+    values = _in_layout_of_case("values", attrs, 4)
+    # TensorFlow's indices count the channels too.
+    indices = _in_layout_of_case(f"indices // {attrs.channels}", attrs, 4)
+    return Code(f"values, indices = {pooling}\nreturn {values}, {indices}")
 
 
-def depthwise_convolution(a: Attributes) -> str:
-    kernel = f"tf.reshape({_kernel(a)}, {[*a.kernel, a.inputs, -1]})"
-    window = f"{[1, *a.stride, 1]}, {_padding(a, a.padding_mode == 'same', False)}"
-    return _with_bias(_on_image(f"tf.nn.depthwise_conv2d(@, {kernel}, {window}", a, False), a)
+def global_pool(layer: str, attrs: Attributes) -> Code:
+    ones = [1] * attrs.rank
+    if attrs.channels_last:
+        layout = "channels_last"
+        shape = [attrs.batch, *ones, attrs.channels]
+    else:
+        layout = "channels_first"
+        shape = [attrs.batch, attrs.channels, *ones]
+    return Code(f"return tf.reshape(layer(x), {shape})", f"layer = {layer}({layout!r}, dtype={attrs.dtype!r})")
 
 
-for rank in (1, 2, 3):
-    padding = {} if rank == 2 else _UNPADDED
-    # A filter with fewer channels makes groups, but conv3d documents that they must match.
-    _bind_both_layouts(f"conv{rank}d", convolution, f"tf.nn.conv{rank}d", padding | (_UNGROUPED if rank == 3 else {}))
-    api = f"tf.nn.conv{rank}d_transpose"
-    _bind_both_layouts(f"conv_transpose{rank}d", transposed_convolution, api, padding | _UNGROUPED)
-# It is documented for equal strides only, and for dilation without a stride.
-_DEPTHWISE = _each_axis("dilation", 1) | {
-    "grouping": "depthwise",
-    "stride_w": lambda w, chosen: w == chosen["stride_h"],
+for op in ["avg_pool1d", "avg_pool2d", "avg_pool3d", "max_pool1d", "max_pool3d"]:
+    _bind_both_layouts(op, pool, f"tf.nn.{op}", POOLING_LIMITS | UNPADDED)
+_bind_both_layouts("max_pool2d", pool, "tf.nn.max_pool2d", POOLING_LIMITS)
+table.bind(
+    "max_pool2d",
+    pool_with_indices,
+    "tf.nn.max_pool_with_argmax",
+    suffix="argmax",
+    limits=POOLING_LIMITS | UNPADDED | CHANNELS_FIRST_ONLY | {"return_indices": True},
+)
+
+GLOBAL_POOLS = {
+    "adaptive_avg_pool1d": "tf.keras.layers.GlobalAveragePooling1D",
+    "adaptive_avg_pool2d": "tf.keras.layers.GlobalAveragePooling2D",
+    "adaptive_avg_pool3d": "tf.keras.layers.GlobalAveragePooling3D",
+    "adaptive_max_pool1d": "tf.keras.layers.GlobalMaxPooling1D",
+    "adaptive_max_pool2d": "tf.keras.layers.GlobalMaxPooling2D",
+    "adaptive_max_pool3d": "tf.keras.layers.GlobalMaxPooling3D",
 }
-table.bind("conv2d", depthwise_convolution, "tf.nn.depthwise_conv2d", suffix="depthwise", limits=_DEPTHWISE)
+for op, layer in GLOBAL_POOLS.items():
+    table.bind(op, partial(global_pool, layer), layer, limits=on_every_axis("output", 1) | {"return_indices": False})
 
 
-def batch_norm(a: Attributes) -> Code:
-    statistics = "None, None" if a.training else "mean, variance"
-    call = f"tf.compat.v1.nn.fused_batch_norm(@, weight, bias, {statistics}, {a.eps}, is_training={a.training})[0]"
-    return Code(f"return {on_channels_last(call, 2, a.channels_last)}")
+def _kernel(attrs: Attributes) -> str:
+    """TensorFlow's kernel has the spatial axes first, then the input channels, and then the output channels."""
+    spatial_axes = range(2, attrs.rank + 2)
+    return f"tf.transpose(weight, {[*spatial_axes, 1, 0]})"
 
 
-_FUSED = {"spatial_axes": 2, "affine": True, "use": ("training", "inference")}
-table.bind("batch_norm", batch_norm, "tf.compat.v1.nn.fused_batch_norm", limits=_FUSED)
+def _with_bias(result: str, attrs: Attributes) -> str:
+    if not attrs.bias:
+        return result
+    if attrs.channels_last:
+        return f"{result} + bias"
+    shape = [-1] + [1] * attrs.rank
+    return f"{result} + tf.reshape(bias, {shape})"
+
+
+def _spacing(attrs: Attributes, same: bool, nchw: bool) -> list[str]:
+    strides = _for_all_axes(attrs.stride, 1, nchw)
+    dilations = _for_all_axes(attrs.dilation, 1, nchw)
+    return [f"{strides}", _padding(attrs, same, nchw), f"dilations={dilations}"]
+
+
+def convolution(api: str, attrs: Attributes, nchw: bool) -> str:
+    arguments = [_kernel(attrs), *_spacing(attrs, attrs.padding_mode == "same", nchw)]
+    return _with_bias(_call_on_image(api, arguments, attrs, nchw), attrs)
+
+
+def transposed_convolution(api: str, attrs: Attributes, nchw: bool) -> str:
+    shape = [attrs.batch, attrs.outputs, *attrs.sizes] if nchw else [attrs.batch, *attrs.sizes, attrs.outputs]
+    arguments = [_kernel(attrs), f"{shape}", *_spacing(attrs, same=False, nchw=nchw)]
+    return _with_bias(_call_on_image(api, arguments, attrs, nchw), attrs)
+
+
+def depthwise_convolution(attrs: Attributes) -> str:
+    kernel = f"tf.reshape({_kernel(attrs)}, {[*attrs.kernel, attrs.inputs, -1]})"
+    arguments = [kernel, f"{[1, *attrs.stride, 1]}", _padding(attrs, attrs.padding_mode == "same", nchw=False)]
+    return _with_bias(_call_on_image("tf.nn.depthwise_conv2d", arguments, attrs, nchw=False), attrs)
+
+
+_bind_both_layouts("conv1d", convolution, "tf.nn.conv1d", UNPADDED)
+_bind_both_layouts("conv2d", convolution, "tf.nn.conv2d", {})
+# A kernel with fewer channels than the image makes groups, but conv3d documents that the two must match.
+_bind_both_layouts("conv3d", convolution, "tf.nn.conv3d", UNPADDED | UNGROUPED)
+_bind_both_layouts("conv_transpose1d", transposed_convolution, "tf.nn.conv1d_transpose", UNPADDED | UNGROUPED)
+_bind_both_layouts("conv_transpose2d", transposed_convolution, "tf.nn.conv2d_transpose", UNGROUPED)
+_bind_both_layouts("conv_transpose3d", transposed_convolution, "tf.nn.conv3d_transpose", UNPADDED | UNGROUPED)
+# This API is documented only for equal strides, and it takes a dilation only without a stride.
+DEPTHWISE_LIMITS = {
+    **on_every_axis("dilation", 1),
+    "grouping": "depthwise",
+    "stride_w": lambda stride_w, chosen: stride_w == chosen["stride_h"],
+}
+table.bind("conv2d", depthwise_convolution, "tf.nn.depthwise_conv2d", suffix="depthwise", limits=DEPTHWISE_LIMITS)
+
+
+def batch_norm(attrs: Attributes) -> str:
+    statistics = "None, None" if attrs.training else "mean, variance"
+    arguments = f"{_channels_last_image(attrs, 4)}, weight, bias, {statistics}, {attrs.eps}"
+    result = f"tf.compat.v1.nn.fused_batch_norm({arguments}, is_training={attrs.training})[0]"
+    return _in_layout_of_case(result, attrs, 4)
+
+
+table.bind(
+    "batch_norm",
+    batch_norm,
+    "tf.compat.v1.nn.fused_batch_norm",
+    limits={"spatial_axes": 2, "affine": True, "use": ("training", "inference")},
+)
 table.bind("normalize", "tf.math.l2_normalize(x, {axis})", limits={"order": 2})

@@ -1,56 +1,81 @@
-"""Softmax and the losses in TensorFlow. They give a loss for each sample, and the job reduces those."""
+"""Softmax and the losses in TensorFlow. They give a loss for each sample, and leave the reduction to the user."""
 
 from __future__ import annotations
 
+from pytest_devcompat.backends.snippets import (
+    call,
+)
 from pytest_devcompat.backends.table import Table
-from pytest_devcompat.backends.tensorflow.naming import MODULES, moved
+from pytest_devcompat.backends.tensorflow.naming import MODULES, move_axis
 from pytest_devcompat.ops.record import Attributes
 
 table = Table(MODULES)
 BINDINGS = table.bindings
 
-table.alike("tf.nn.@(x, {axis})", "softmax log_softmax")
+UNREDUCED = {"reduction": "none"}
+UNWEIGHTED = UNREDUCED | {"weighted": False}
+UNSMOOTHED = UNWEIGHTED | {"label_smoothing": 0.0}
+
+table.bind_all(["softmax", "log_softmax"], "tf.nn.{name}(x, {axis})")
 
 
-def _classes_last(name: str, a: Attributes) -> str:
-    return moved(name, len(a.label_shape) + 1, a.axis, -1)
+def _classes_last(name: str, attrs: Attributes) -> str:
+    rank = len(attrs.label_shape) + 1
+    return move_axis(name, rank, attrs.axis, -1)
 
 
-def sparse(a: Attributes) -> str:
-    return f"tf.nn.sparse_softmax_cross_entropy_with_logits(label, {_classes_last('x', a)})"
+def sparse(attrs: Attributes) -> str:
+    return call("tf.nn.sparse_softmax_cross_entropy_with_logits", ["label", _classes_last("x", attrs)])
 
 
-def keras_sparse(a: Attributes) -> str:
-    ignoring = f", ignore_class={a.ignore_index}" * a.ignores
-    return f"tf.keras.losses.sparse_categorical_crossentropy(label, {_classes_last('x', a)}, True{ignoring})"
+def keras_sparse(attrs: Attributes) -> str:
+    arguments = ["label", _classes_last("x", attrs), "True"]
+    if attrs.ignores:
+        arguments.append(f"ignore_class={attrs.ignore_index}")
+    return call("tf.keras.losses.sparse_categorical_crossentropy", arguments)
 
 
-def keras_dense(a: Attributes) -> str:
-    return (
-        "tf.keras.losses.categorical_crossentropy"
-        f"({_classes_last('label', a)}, {_classes_last('x', a)}, True, {a.smoothing})"
-    )
+def keras_dense(attrs: Attributes) -> str:
+    arguments = [_classes_last("label", attrs), _classes_last("x", attrs), "True", f"{attrs.smoothing}"]
+    return call("tf.keras.losses.categorical_crossentropy", arguments)
 
 
-_PLAIN = {"reduction": "none", "weighted": False, "label_smoothing": 0.0}
-_SPARSE, _DENSE = _PLAIN | {"labels": "sparse"}, _PLAIN | {"labels": "dense"}
 table.bind(
-    "cross_entropy", sparse, "tf.nn.sparse_softmax_cross_entropy_with_logits", limits=_SPARSE | {"ignored": "none"}
+    "cross_entropy",
+    sparse,
+    "tf.nn.sparse_softmax_cross_entropy_with_logits",
+    limits=UNSMOOTHED | {"labels": "sparse", "ignored": "none"},
 )
-table.bind("cross_entropy", "tf.nn.softmax_cross_entropy_with_logits(label, x, {axis})", suffix="dense", limits=_DENSE)
 table.bind(
-    "cross_entropy", keras_sparse, "tf.keras.losses.sparse_categorical_crossentropy", suffix="keras", limits=_SPARSE
+    "cross_entropy",
+    "tf.nn.softmax_cross_entropy_with_logits(label, x, {axis})",
+    suffix="dense",
+    limits=UNSMOOTHED | {"labels": "dense"},
 )
-_SMOOTHED = {name: pin for name, pin in _DENSE.items() if name != "label_smoothing"}
 table.bind(
-    "cross_entropy", keras_dense, "tf.keras.losses.categorical_crossentropy", suffix="keras_dense", limits=_SMOOTHED
+    "cross_entropy",
+    keras_sparse,
+    "tf.keras.losses.sparse_categorical_crossentropy",
+    suffix="keras",
+    limits=UNSMOOTHED | {"labels": "sparse"},
 )
-
-
-_UNREDUCED = {"reduction": "none"}
-for call, suffix in (("sigmoid_@(y, x)", ""), ("weighted_@(y, x, pos_weight)", "weighted")):
-    source = "tf.nn." + call.replace("@", "cross_entropy_with_logits")
-    limits = _UNREDUCED | {"has_weight": False, "has_pos_weight": bool(suffix)}
-    table.bind("binary_cross_entropy_with_logits", source, suffix=suffix, limits=limits)
-table.bind("mse_loss", "tf.math.squared_difference(x, y)", limits=_UNREDUCED)
-table.bind("ctc_loss", "tf.nn.ctc_loss(label, x, label_lengths, lengths, blank_index={blank})", limits=_UNREDUCED)
+table.bind(
+    "cross_entropy",
+    keras_dense,
+    "tf.keras.losses.categorical_crossentropy",
+    suffix="keras_dense",
+    limits=UNWEIGHTED | {"labels": "dense"},
+)
+table.bind(
+    "binary_cross_entropy_with_logits",
+    "tf.nn.sigmoid_cross_entropy_with_logits(y, x)",
+    limits=UNREDUCED | {"has_weight": False, "has_pos_weight": False},
+)
+table.bind(
+    "binary_cross_entropy_with_logits",
+    "tf.nn.weighted_cross_entropy_with_logits(y, x, pos_weight)",
+    suffix="weighted",
+    limits=UNREDUCED | {"has_weight": False, "has_pos_weight": True},
+)
+table.bind("mse_loss", "tf.math.squared_difference(x, y)", limits=UNREDUCED)
+table.bind("ctc_loss", "tf.nn.ctc_loss(label, x, label_lengths, lengths, blank_index={blank})", limits=UNREDUCED)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from pytest_devcompat.backends.table import Table
 from pytest_devcompat.backends.tensorflow.naming import MODULES
 from pytest_devcompat.ops.record import Attributes
@@ -9,10 +11,12 @@ from pytest_devcompat.ops.record import Attributes
 table = Table(MODULES)
 BINDINGS = table.bindings
 
-table.alike("tf.@(x, {shape})", "reshape broadcast_to")
-table.alike("tf.@(x, {axis})", "squeeze", unsqueeze="expand_dims")
-table.alike("tf.@({parts}, {axis})", "stack", cat="concat")
-table.each(
+table.bind_all(["reshape", "broadcast_to"], "tf.{name}(x, {shape})")
+table.bind("squeeze", "tf.squeeze(x, {axis})")
+table.bind("unsqueeze", "tf.expand_dims(x, {axis})")
+table.bind("stack", "tf.stack({parts}, {axis})")
+table.bind("cat", "tf.concat({parts}, {axis})")
+table.bind_each(
     clone="tf.identity(x)",
     permute="tf.transpose(x, {order})",
     split="tf.split(x, {sections}, {axis})",
@@ -30,13 +34,16 @@ table.bind("triu", "tf.linalg.band_part(x, 0, -1)", limits={"offset": 0})
 table.bind("diag_embed", "tf.linalg.diag(x)", limits={"offset": 0})
 
 
-def pad(a: Attributes) -> str:
-    sides = [[0, 0], [0, 0], *([a.sides[place], a.sides[place + 1]] for place in range(len(a.sides) - 2, -1, -2))]
-    return f"tf.pad(x, {sides}, {a.how.upper()!r}, {a.value or 0})"
+def pad(attrs: Attributes) -> str:
+    # The case lists its sides as PyTorch does, from the last axis to the first. The batch and the channels get none.
+    pairs = [list(attrs.sides[start : start + 2]) for start in range(0, len(attrs.sides), 2)]
+    sides = [[0, 0], [0, 0], *reversed(pairs)]
+    return f"tf.pad(x, {sides}, {attrs.how.upper()!r}, {attrs.value or 0})"
 
 
-def index_put(a: Attributes) -> str:
-    return f"tf.tensor_scatter_nd_{'add' if a.accumulate else 'update'}(x, tf.stack([index, column], 1), source)"
+def index_put(attrs: Attributes) -> str:
+    function = "tf.tensor_scatter_nd_add" if attrs.accumulate else "tf.tensor_scatter_nd_update"
+    return f"{function}(x, tf.stack([index, column], 1), source)"
 
 
 table.bind("pad", pad, "tf.pad", limits={"how": ("constant", "reflect")})
@@ -44,22 +51,23 @@ table.bind("index_put", index_put, "tf.tensor_scatter_nd_update")
 table.bind("masked_select", "tf.boolean_mask(x, mask)", limits={"mask_broadcasts": False})
 table.bind("nonzero", "tf.where(x)")
 table.bind("embedding", "tf.nn.embedding_lookup(x, index)", limits={"has_padding": False})
-# It is documented to give a row of zeros for an index out of range.
+# TensorFlow documents that one_hot gives a row of zeros for an index out of range.
 table.bind("one_hot", "tf.one_hot(index, {classes}, dtype=tf.int64)", limits={"index": "valid"})
 
 
-def _sorting(name: str) -> None:
-    def source(a: Attributes) -> str:
-        return f"tf.{name}(x, {a.axis}, {'DESCENDING' if a.descending else 'ASCENDING'!r})"
-
-    table.bind(name, source, f"tf.{name}")
+def sorting(function: str, attrs: Attributes) -> str:
+    direction = "DESCENDING" if attrs.descending else "ASCENDING"
+    return f"{function}(x, {attrs.axis}, {direction!r})"
 
 
-_sorting("sort")
-_sorting("argsort")
+def searchsorted(attrs: Attributes) -> str:
+    side = "right" if attrs.right else "left"
+    return f"tf.searchsorted(x, wanted, {side!r})"
+
+
+table.bind("sort", partial(sorting, "tf.sort"), "tf.sort")
+table.bind("argsort", partial(sorting, "tf.argsort"), "tf.argsort")
 table.bind("topk", "tuple(tf.math.top_k(x, {k}))", limits={"axis": -1, "descending": True})
 table.bind("unique", "tuple(tf.unique(x))", conventions={"unique_sorts": False})
-table.bind(
-    "searchsorted", lambda a: f"tf.searchsorted(x, wanted, {'right' if a.right else 'left'!r})", "tf.searchsorted"
-)
+table.bind("searchsorted", searchsorted, "tf.searchsorted")
 table.bind("bincount", "tf.math.bincount(index, x, {minlength})")

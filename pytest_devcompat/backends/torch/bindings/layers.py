@@ -5,89 +5,106 @@ from __future__ import annotations
 from functools import partial
 
 from pytest_devcompat.backends.record import Code
-from pytest_devcompat.backends.table import Table
-from pytest_devcompat.backends.torch.naming import MODULES, in_layout
+from pytest_devcompat.backends.snippets import (
+    call,
+    class_loss_options,
+    convolution_padding,
+    initial_state,
+    label_smoothing_option,
+    return_recurrent_results,
+)
+from pytest_devcompat.backends.table import Table, fill_in
+from pytest_devcompat.backends.torch.naming import MODULES, call_on_image
 from pytest_devcompat.ops.record import Attributes
 
 table = Table(MODULES)
 BINDINGS = table.bindings
 
 
-def on_image(template: str, a: Attributes) -> str:
-    return in_layout(template.format_map(vars(a)), a.channels_last)
+def _bind_on_image(op: str, arguments: str) -> None:
+    """`arguments` is a template of the arguments that follow the image."""
+    function = f"F.{op}"
+    table.bind(op, lambda attrs: call_on_image(function, fill_in(arguments, attrs), attrs), function)
 
 
-def convolution(name: str, a: Attributes) -> str:
-    padding = a.padding if a.padding_mode == "explicit" else a.padding_mode
-    return on_image(f"{name}(@, weight, {a.bias}, {a.stride}, {padding!r}, {a.dilation}, {a.groups})", a)
+def convolution(attrs: Attributes) -> str:
+    spacing = f"{attrs.stride}, {convolution_padding(attrs)}, {attrs.dilation}"
+    return call_on_image(f"F.conv{attrs.rank}d", f"weight, {attrs.bias}, {spacing}, {attrs.groups}", attrs)
 
 
-for rank in (1, 2, 3):
-    table.bind(f"conv{rank}d", partial(convolution, f"F.conv{rank}d"), f"F.conv{rank}d")
-_TRANSPOSED = "(@, weight, {bias}, {stride}, {padding}, {output_padding}, {groups}, {dilation})"
-for op, arguments in {
-    **{f"conv_transpose{rank}d": _TRANSPOSED for rank in (1, 2, 3)},
-    "group_norm": "(@, {groups}, {weight}, {bias}, {eps})",
-    "instance_norm": "(@, weight={weight}, bias={bias}, eps={eps})",
-    "local_response_norm": "(@, {size}, {alpha}, {beta}, {k})",
-}.items():
-    table.bind(op, partial(on_image, f"F.{op}{arguments}"), f"F.{op}")
+for op in ["conv1d", "conv2d", "conv3d"]:
+    table.bind(op, convolution, f"F.{op}")
+for op in ["conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]:
+    _bind_on_image(op, "weight, {bias}, {stride}, {padding}, {output_padding}, {groups}, {dilation}")
+_bind_on_image("group_norm", "{groups}, {weight}, {bias}, {eps}")
+_bind_on_image("instance_norm", "weight={weight}, bias={bias}, eps={eps}")
+_bind_on_image("local_response_norm", "{size}, {alpha}, {beta}, {k}")
 
 
-def batch_norm(a: Attributes) -> str:
-    result = on_image("F.batch_norm(@, mean, variance, {weight}, {bias}, {training}, {momentum}, {eps})", a)
-    return f"{result}, mean, variance" if a.use == "running_statistics" else result
+def batch_norm(attrs: Attributes) -> str:
+    arguments = f"mean, variance, {attrs.weight}, {attrs.bias}, {attrs.training}, {attrs.momentum}, {attrs.eps}"
+    result = call_on_image("F.batch_norm", arguments, attrs)
+    if attrs.use == "running_statistics":
+        return f"{result}, mean, variance"
+    return result
 
 
-def interpolate(a: Attributes) -> str:
-    size = f"scale_factor={a.scale}" if a.scale else f"size={a.size}"
-    return on_image(f"F.interpolate(@, {size}, mode={a.how!r}, align_corners={a.align_corners})", a)
+def interpolate(attrs: Attributes) -> str:
+    size = f"scale_factor={attrs.scale}" if attrs.scale else f"size={attrs.size}"
+    return call_on_image("F.interpolate", f"{size}, mode={attrs.how!r}, align_corners={attrs.align_corners}", attrs)
 
 
 table.bind("batch_norm", batch_norm, "F.batch_norm")
 table.bind("interpolate", interpolate, "F.interpolate")
 
 
-def recurrent(name: str, a: Attributes) -> Code:
-    options = f"batch_first={a.batch_first}, bidirectional={a.bidirectional}, dtype=x.dtype"
-    weights = ", ".join(f"{weight!r}: {weight}" for weight in a.weights)
-    setup = f"layer = {name}({a.width}, {a.hidden}, {a.layers}, {options}).to(x.device)\n"
-    setup += f"layer.load_state_dict({{{weights}}})"
-    is_lstm = a.cell == "lstm"
-    state = ("(hidden, memory)" if is_lstm else "hidden") if a.has_state else None
-    steps = [f"outputs, last = layer(x, {state})"]
-    if a.has_lengths:
-        steps.insert(0, f"x = nn.utils.rnn.pack_padded_sequence(x, lengths.cpu(), {a.batch_first}, False)")
-        steps.append(f"outputs = nn.utils.rnn.pad_packed_sequence(outputs, {a.batch_first})[0]")
-    steps.append("return outputs, last[0], last[1]" if is_lstm else "return outputs, last")
-    return Code("\n".join(steps), setup, {weight: f"layer.{weight}" for weight in a.weights})
+def recurrent(layer: str, attrs: Attributes) -> Code:
+    options = f"batch_first={attrs.batch_first}, bidirectional={attrs.bidirectional}, dtype=x.dtype"
+    weights = ", ".join(f"{weight!r}: {weight}" for weight in attrs.weights)
+    setup = [
+        f"layer = {layer}({attrs.width}, {attrs.hidden}, {attrs.layers}, {options}).to(x.device)",
+        f"layer.load_state_dict({{{weights}}})",
+    ]
+    body = [f"outputs, last = layer(x, {initial_state(attrs)})"]
+    if attrs.has_lengths:
+        pack = f"x = nn.utils.rnn.pack_padded_sequence(x, lengths.cpu(), {attrs.batch_first}, False)"
+        unpack = f"outputs = nn.utils.rnn.pad_packed_sequence(outputs, {attrs.batch_first})[0]"
+        body = [pack, *body, unpack]
+    body.append(return_recurrent_results(attrs))
+    parameters = {weight: f"layer.{weight}" for weight in attrs.weights}
+    return Code("\n".join(body), "\n".join(setup), parameters)
 
 
-for op in ("rnn", "gru", "lstm"):
-    table.bind(op, partial(recurrent, f"nn.{op.upper()}"), f"nn.{op.upper()}")
+for op, layer in {"rnn": "nn.RNN", "gru": "nn.GRU", "lstm": "nn.LSTM"}.items():
+    table.bind(op, partial(recurrent, layer), layer)
 
 
-def _loss_options(a: Attributes) -> str:
-    smoothing = f", label_smoothing={a.smoothing}" if a.smoothing else ""
-    return f"{'weight=weight, ' * a.weighted}ignore_index={a.ignore_index}, reduction={a.reduction!r}{smoothing}"
+def _loss_options(attrs: Attributes) -> list[str]:
+    return class_loss_options(attrs) + label_smoothing_option(attrs)
 
 
-def _scores_and_labels(a: Attributes) -> str:
-    return f"x.movedim(-1, 1), label{'.movedim(-1, 1)' * a.dense}" if a.axis == -1 else "x, label"
+def _scores_and_labels(attrs: Attributes) -> list[str]:
+    """PyTorch wants the classes on axis 1. Dense labels have that axis too."""
+    if attrs.axis != -1:
+        return ["x", "label"]
+    if attrs.dense:
+        return ["x.movedim(-1, 1)", "label.movedim(-1, 1)"]
+    return ["x.movedim(-1, 1)", "label"]
 
 
-def class_loss(name: str, a: Attributes) -> str:
-    return f"{name}({_scores_and_labels(a)}, {_loss_options(a)})"
+def class_loss(function: str, attrs: Attributes) -> str:
+    return call(function, _scores_and_labels(attrs) + _loss_options(attrs))
 
 
-def cross_entropy_layer(a: Attributes) -> Code:
-    return Code(f"return layer({_scores_and_labels(a)})", f"layer = nn.CrossEntropyLoss({_loss_options(a)})")
+def cross_entropy_layer(attrs: Attributes) -> Code:
+    setup = "layer = " + call("nn.CrossEntropyLoss", _loss_options(attrs))
+    return Code("return " + call("layer", _scores_and_labels(attrs)), setup)
 
 
-for op in ("cross_entropy", "nll_loss"):
+for op in ["cross_entropy", "nll_loss"]:
     table.bind(op, partial(class_loss, f"F.{op}"), f"F.{op}")
 table.bind("cross_entropy", cross_entropy_layer, "nn.CrossEntropyLoss", suffix="layer")
-table.each(
+table.bind_each(
     rms_norm="F.rms_norm(x, {shape}, weight, {eps})",
     affine_grid="F.affine_grid(x, {size}, {align_corners})",
     huber_loss="F.huber_loss(x, y, {reduction!r}, {delta})",

@@ -11,9 +11,9 @@ table = Table(MODULES)
 BINDINGS = table.bindings
 
 bind_like_pytorch(table, "torch", "F")
-table.alike("F.@(x)", "softsign tanhshrink")
-table.alike("F.@(x, {factor})", "pixel_unshuffle channel_shuffle")
-table.each(
+table.bind_all(["softsign", "tanhshrink"], "F.{name}(x)")
+table.bind_all(["pixel_unshuffle", "channel_shuffle"], "F.{name}(x, {factor})")
+table.bind_each(
     logit="torch.logit(x)",
     to="x.to(torch.{target})",
     celu="F.celu(x, {alpha})",
@@ -31,16 +31,19 @@ table.each(
 table.bind("getitem", "x[{key}]", "x.__getitem__")
 table.bind("slice", "x[{key}]", "x.__getitem__")
 table.bind("count_nonzero", "torch.count_nonzero(x, {axis})", limits={"keepdim": False})
-table.bind(
-    "prod",
-    lambda a: "torch.prod(x)" if a.axis is None else f"torch.prod(x, {a.axis}, {a.keepdim})",
-    "torch.prod",
-    limits={"axes": ("one", "all")},
-)
 
 
-def attention(a: Attributes) -> str:
-    masking = {"none": "", "causal": ", is_causal=True", "mask": ", attn_mask=allowed"}[a.masking]
+def prod(attrs: Attributes) -> str:
+    if attrs.axis is None:
+        return "torch.prod(x)"
+    return f"torch.prod(x, {attrs.axis}, {attrs.keepdim})"
+
+
+table.bind("prod", prod, "torch.prod", limits={"axes": ("one", "all")})
+
+
+def attention(attrs: Attributes) -> str:
+    masking = {"none": "", "causal": ", is_causal=True", "mask": ", attn_mask=allowed"}[attrs.masking]
     return f"F.scaled_dot_product_attention(x, key, value{masking})"
 
 

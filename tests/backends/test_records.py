@@ -1,4 +1,5 @@
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -28,11 +29,18 @@ def test_known_defects_are_explained_and_name_real_apis(backend):
         assert defect.when or defect.symptom, "it would hide every failure of its APIs"
 
 
+@every_backend
+def test_a_search_for_an_ops_name_finds_its_binding(backend):
+    files = [*PACKAGE.glob("backends/*.py"), backend.folder / "backend.py", *backend.folder.glob("bindings/*.py")]
+    files.remove(PACKAGE / "backends" / "op_names.py")
+    names = set(re.findall(r'(?<=")\w+(?=")|\w+(?==)', "".join(file.read_text() for file in files)))
+    assert {binding.op for binding in backend.bindings} <= names
+
+
 def test_what_runs_beside_a_framework_is_python_3_7():
-    files = list(PACKAGE.glob("worker/*.py"))
-    files += [
-        file
-        for name in ("calls", "layers", "modes", "runtime", "tracing", "workloads")
-        for file in PACKAGE.glob(f"backends/*/{name}.py")
-    ]
-    assert all(ast.parse(file.read_text(), feature_version=(3, 7)) for file in files)
+    patterns = ["worker/**/*.py", "backends/*/programs/*.py", "backends/common_programs.py"]
+    patterns += [f"backends/*/{name}.py" for name in ("calls", "layers", "modes", "runtime", "tracing", "workloads")]
+    for pattern in patterns:
+        files = list(PACKAGE.glob(pattern))
+        assert files, pattern
+        assert all(ast.parse(file.read_text(), feature_version=(3, 7)) for file in files)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pytest_devcompat.comparison.chance import Defects
-from pytest_devcompat.comparison.diff import TargetDiff, diff
+from pytest_devcompat.comparison.diff import TargetDiff, diff, has_worsened
 from pytest_devcompat.matrix.query import matches
 from pytest_devcompat.matrix.records import Matrix
 
@@ -33,7 +33,4 @@ def may_succeed(baseline: Matrix, matrix: Matrix, defects: Defects) -> bool:
     """True if the matrix may replace its baseline unasked: it has all the baseline's cells, and no other failure."""
     if matrix.problems or not matrix.complete:
         return False
-    for target in diff(baseline, matrix, defects):
-        if any(change.worse for change in target.changes):
-            return False
-    return True
+    return not has_worsened(target.summary() for target in diff(baseline, matrix, defects))

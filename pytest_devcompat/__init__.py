@@ -5,5 +5,5 @@ PYTEST_DONT_REWRITE
 
 __version__ = "0.1.0"
 
-# Lets a conftest say `pytest_plugins = ["pytest_devcompat"]`.
+# With this, a conftest can say `pytest_plugins = ["pytest_devcompat"]`.
 pytest_plugins = ["pytest_devcompat.plugin"]

@@ -10,13 +10,16 @@ from pytest_devcompat.errors import SetupError, unknown_name
 KINDS = ("cpu", "gpu", "npu", "xpu", "mlu")
 ALIASES = {"cuda": "gpu", "ascend": "npu"}
 
+_DEVICE = re.compile(r"(?P<kind>[a-z_]+)(?::(?P<index>[0-9]{1,4}))?")
+
 
 @dataclass(frozen=True)
 class Device:
-    """A kind of device and a card. The index is None for the CPU, and in a request for any card of the kind."""
+    """The CPU, or a card such as `npu:0`."""
 
     kind: str
     index: int | None = None
+    """None for the CPU. In a request, None means any card of the kind."""
 
     def __str__(self) -> str:
         return self.kind if self.index is None else f"{self.kind}:{self.index}"
@@ -27,20 +30,22 @@ class Device:
 
     @classmethod
     def parse(cls, text: str) -> Device:
-        match = re.fullmatch(r"([a-z_]+)(?::([0-9]{1,4}))?", text.strip().lower())
+        match = _DEVICE.fullmatch(text.strip().lower())
         if not match:
             raise SetupError(f"cannot read the device {text!r}. Write it as cpu, gpu, npu or npu:0.")
-        kind = ALIASES.get(match[1], match[1])
-        index = None if match[2] is None else int(match[2])
-        if kind == "cpu" and index:
+        kind = ALIASES.get(match["kind"], match["kind"])
+        index = int(match["index"]) if match["index"] else None
+        if kind != "cpu":
+            return cls(kind, index)
+        if index not in (None, 0):
             raise SetupError(f"there is no device {text!r}. The CPU has no index: write cpu.")
-        return cls(kind, None if kind == "cpu" else index)
+        return cls(kind)
 
 
 CPU = Device("cpu")
 
 
 def reject_misspelt(device: Device, found_kinds: tuple[str, ...] = ()) -> None:
-    """Plugins may bring kinds of any name, so a kind is misspelt only if no framework lists it either."""
+    """A plugin may bring a kind of any name, so the kinds that the frameworks have found are valid too."""
     if device.kind not in KINDS + found_kinds:
         raise unknown_name("device", device.kind, (*KINDS, *ALIASES, *found_kinds, "all"))

@@ -1,4 +1,4 @@
-"""The error for problems that the user can mend."""
+"""The errors for problems that the user can fix. They are shown without a traceback."""
 
 from __future__ import annotations
 
@@ -18,5 +18,6 @@ def unknown_name(what: str, name: str, valid: Iterable[str]) -> SetupError:
     """An error for a misspelt name, with the nearest valid ones."""
     valid = list(valid)
     close = difflib.get_close_matches(name, valid, n=3)
-    advice = f"Did you mean {' or '.join(close)}?" if close else f"Choose from {', '.join(valid)}."
-    return SetupError(f"unknown {what} {name!r}. {advice}")
+    if close:
+        return SetupError(f"unknown {what} {name!r}. Did you mean {' or '.join(close)}?")
+    return SetupError(f"unknown {what} {name!r}. Choose from {', '.join(valid)}.")

@@ -1,4 +1,4 @@
-"""Writes and removes files, but only those that we wrote. Each kind of file is recognised by its content."""
+"""Replaces or removes a file only if devcompat wrote it. Each kind of file is recognised by its content."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from pathlib import Path
 from pytest_devcompat.errors import Refusal
 
 LARGEST_BYTES = 1 << 30
-"""We write no file that is larger, so such a one is not read."""
+"""We never write a larger file, so a larger one is the user's and need not be read."""
+DIGEST_LENGTH = 10
+
+_BYTE_ORDER_MARKS_AND_SPACE = b"\xef\xbb\xbf\xff\xfe \t\r\n"
 _SEAL = re.compile(rb"<!-- pytest-devcompat ([0-9a-f]{10}) -->\n")
 
 Content = str | bytes | Iterator[bytes]
@@ -22,9 +25,10 @@ Content = str | bytes | Iterator[bytes]
 class FileKind:
     name: str
     recognises: Callable[[bytes], object]
+    """It takes a file's content, and returns something true if we wrote that."""
 
     def may_replace(self, path: Path) -> bool:
-        """True if nothing of the user's would be lost: the place is free, or the file is empty or ours."""
+        """True if nothing of the user's would be lost: there is no file, or it is empty, or we wrote it."""
         if not os.path.lexists(path) or _is_stream(path):
             return True
         if not path.is_file() or path.stat().st_size > LARGEST_BYTES:
@@ -33,7 +37,10 @@ class FileKind:
         return not content or bool(self.recognises(content))
 
     def check(self, path: Path, option: str) -> None:
-        """Call it before the work starts. `option` is the one with which the user can name another place."""
+        """Raises Refusal if a file of the user's is in the way. Call it before the work starts.
+
+        `option` is the option with which the user can name another place.
+        """
         if not self.may_replace(path):
             raise Refusal(
                 f"{path} is there already, and is no {self.name} as devcompat wrote it. "
@@ -45,23 +52,23 @@ class FileKind:
         write_whole(path, content)
 
     def remove(self, path: Path) -> None:
-        """Leaves a file that is not ours."""
+        """Removes the file if we wrote it, and else does nothing."""
         if path.is_file() and path.stat().st_size and self.may_replace(path):
             path.unlink()
 
 
 def short_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:10]
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
 
 
 def sealed(markdown: str) -> bytes:
-    """People edit Markdown, so its last line is a digest that tells whether they have."""
+    """Appends a digest of the text. People edit Markdown, and the digest tells later whether they have."""
     content = markdown.encode(errors="replace")
     return content + f"<!-- pytest-devcompat {short_digest(content)} -->\n".encode()
 
 
 def write_whole(path: Path, content: Content) -> None:
-    """A reader, or a run that is killed, sees the old file or the new one."""
+    """Writes atomically: a reader sees the old file or the new one, even if this process is killed."""
     if isinstance(content, str):
         content = content.encode()
     parts = [content] if isinstance(content, bytes) else content
@@ -69,7 +76,8 @@ def write_whole(path: Path, content: Content) -> None:
         with open(path, "wb") as stream:
             stream.writelines(parts)
         return
-    if path.is_symlink():  # the link is the user's, and stays
+    if path.is_symlink():
+        # The link is the user's, so it stays, and its target is replaced.
         path = path.resolve()
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
@@ -81,25 +89,30 @@ def write_whole(path: Path, content: Content) -> None:
 
 
 def _is_stream(path: Path) -> bool:
-    """Such as /dev/stdout, which holds nothing and must not be replaced by a file."""
+    """A stream, such as /dev/stdout, has no content to lose, and must not be replaced by a file."""
     return path.is_char_device() or path.is_fifo()
 
 
 def _json_with(*keys: str) -> Callable[[bytes], bool]:
     def recognises(content: bytes) -> bool:
-        content = content.replace(b"\0", b"")  # it may have been saved again as UTF-16
-        is_an_object = content[:100].lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{")
-        return is_an_object and all(re.search(rb'"%b"\s*:' % key.encode(), content) for key in keys)
+        # An editor or PowerShell may have saved it again as UTF-16.
+        content = content.replace(b"\0", b"")
+        start = content[:100].lstrip(_BYTE_ORDER_MARKS_AND_SPACE)
+        if not start.startswith(b"{"):
+            return False
+        return all(re.search(rb'"%b"\s*:' % key.encode(), content) for key in keys)
 
     return recognises
 
 
 def _markdown_like(form: bytes) -> Callable[[bytes], bool]:
-    """What was printed to stdout has no seal, and is recognised by its form alone."""
+    """Markdown that was printed to stdout and redirected has no digest, and is recognised by its form alone."""
 
     def recognises(content: bytes) -> bool:
-        content = content.replace(b"\r\n", b"\n")  # as git checks it out on Windows
-        if seal := _SEAL.search(content):
+        # On Windows git changes the line ends when it checks a file out.
+        content = content.replace(b"\r\n", b"\n")
+        seal = _SEAL.search(content)
+        if seal:
             is_last_line = seal.end() == len(content)
             content = content[: seal.start()]
             if not is_last_line or seal[1].decode() != short_digest(content):

@@ -1,4 +1,4 @@
-"""The environment, for code that runs in a background thread."""
+"""Reads the environment variables safely from a background thread."""
 
 from __future__ import annotations
 
@@ -6,6 +6,6 @@ import os
 
 
 def current_variables() -> dict[str, str]:
-    """pytest removes a variable after each test, and `dict(os.environ)` raises KeyError if that happens meanwhile."""
+    """`dict(os.environ)` raises KeyError if another thread removes a variable, as pytest does after each test."""
     values = {name: os.environ.get(name) for name in os.environ}
     return {name: value for name, value in values.items() if value is not None}

@@ -3,19 +3,36 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
 
 SHOWN_NAMES = 5
+
 _ALIASES = {"paddlepaddle": "paddle", "fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
+_SEPARATORS = re.compile(r"[,\s\N{FULLWIDTH COMMA}]+")
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+def unique(items: Iterable[Item]) -> list[Item]:
+    """Drops repeats, and keeps the order."""
+    return list(dict.fromkeys(items))
 
 
 def words_in(values: Iterable[str]) -> list[str]:
-    """In small letters, and each once."""
-    words = (word for value in values for word in re.split(r"[,\s\uff0c]+", value.lower()) if word)
-    return list(dict.fromkeys(_ALIASES.get(word, word) for word in words))
+    """Splits the values of a repeatable option: `["FP16,float32", "float16"]` gives `["float16", "float32"]`."""
+    words = []
+    for value in values:
+        for word in _SEPARATORS.split(value.lower()):
+            if word:
+                words.append(_ALIASES.get(word, word))
+    return unique(words)
 
 
 def listed(names: Iterable[object]) -> str:
-    names = list(names)
-    shown = ", ".join(map(str, names[:SHOWN_NAMES]))
-    return f"{shown} and {len(names) - SHOWN_NAMES} more" if len(names) > SHOWN_NAMES else shown
+    """The first few names with commas between them, and a count of the others."""
+    texts = [str(name) for name in names]
+    shown = ", ".join(texts[:SHOWN_NAMES])
+    if len(texts) > SHOWN_NAMES:
+        return f"{shown} and {len(texts) - SHOWN_NAMES} more"
+    return shown

@@ -13,21 +13,23 @@ from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import add_json, positive
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.device import Device
-from pytest_devcompat.doctor.links import Chain, Examination, broken_numpy
+from pytest_devcompat.doctor.links import Chain, Examination, Link, broken_numpy
 from pytest_devcompat.doctor.report import as_json, lines_of, summary_of
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.logs.error_kinds import essence
 from pytest_devcompat.own_files import DOCTOR_SUMMARY, sealed
-from pytest_devcompat.words import words_in
+from pytest_devcompat.words import unique, words_in
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    for name, metavar, text in (
-        ("device", "DEVICES", "cpu, gpu, npu or npu:N, as a comma list. Default: the CPU and each kind that shows"),
-        ("framework", "NAMES", "by their import names, such as paddle or torch. Default: every one installed"),
-        ("python", "PATH", "examine this interpreter in place of the current one. May be repeated"),
-    ):
-        parser.add_argument(f"--{name}", action="append", default=[], metavar=metavar, help=text)
+    def add_list(option: str, metavar: str, help_text: str) -> None:
+        parser.add_argument(option, action="append", default=[], metavar=metavar, help=help_text)
+
+    add_list(
+        "--device", "DEVICES", "cpu, gpu, npu or npu:N, as a comma list. Default: the CPU and each kind that shows"
+    )
+    add_list("--framework", "NAMES", "by their import names, such as paddle or torch. Default: every one installed")
+    add_list("--python", "PATH", "examine this interpreter in place of the current one. May be repeated")
     parser.add_argument(
         "--timeout", type=positive(float), default=300, metavar="SECONDS", help="for one step. Default: 300"
     )
@@ -41,7 +43,15 @@ def main(arguments: argparse.Namespace) -> int:
             raise SetupError(f"--{name} is empty. Give it a value, or leave it out.")
     if arguments.summary:
         DOCTOR_SUMMARY.check(arguments.summary, "--summary")
-    exam = _own_numpy(arguments) or _examined(arguments)
+
+    numpy_fault = _fault_of_own_numpy()
+    if numpy_fault is None:
+        exam = _examine(arguments)
+    elif arguments.python:
+        raise SetupError(f"devcompat's own NumPy cannot be imported. {numpy_fault.fix}")
+    else:
+        exam = Examination([Chain(sys.executable, [numpy_fault])])
+
     if arguments.json:
         show_json(as_json(exam))
     else:
@@ -52,27 +62,26 @@ def main(arguments: argparse.Namespace) -> int:
     return FINDINGS if exam.faults else FINE
 
 
-def _own_numpy(arguments: argparse.Namespace) -> Examination | None:
-    """The rest of the doctor needs NumPy itself, and so is imported only after this."""
+def _fault_of_own_numpy() -> Link | None:
     try:
         importlib.import_module("numpy")
     except Exception as error:
-        link = broken_numpy(sys.executable, essence(f"{type(error).__name__}: {error}"))
-        if arguments.python:
-            raise SetupError(f"devcompat's own NumPy cannot be imported. {link.fix}") from None
-        return Examination([Chain(sys.executable, [link])])
+        return broken_numpy(sys.executable, essence(f"{type(error).__name__}: {error}")).link
     return None
 
 
-def _examined(arguments: argparse.Namespace) -> Examination:
+def _examine(arguments: argparse.Namespace) -> Examination:
+    # These modules import NumPy, so they are imported only after it is known to work.
     from pytest_devcompat.backends import registry
-    from pytest_devcompat.doctor.examination import examine
+    from pytest_devcompat.doctor.examination import Request, examine
     from pytest_devcompat.engine.execution.launcher import Launchers
 
-    words, frameworks = words_in(arguments.device), list(map(registry.named, words_in(arguments.framework)))
-    devices = [] if "all" in words else list(dict.fromkeys(map(Device.parse, words)))
+    frameworks = [registry.named(name) for name in words_in(arguments.framework)]
+    device_names = words_in(arguments.device)
+    devices = [] if "all" in device_names else unique(Device.parse(name) for name in device_names)
     with contextlib.closing(Launchers()) as launchers:
         try:
-            return examine(launchers, arguments.python, frameworks, devices, arguments.timeout)
+            return examine(launchers, Request(arguments.python, frameworks, devices, arguments.timeout))
         except SetupError as error:
+            # The message names pytest's options, such as --devcompat-python. Here that option is --python.
             raise SetupError(re.sub(r"--devcompat-(?=\w)", "--", str(error))) from None

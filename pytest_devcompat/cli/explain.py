@@ -7,17 +7,20 @@ import contextlib
 import io
 import os
 import sys
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import add_json
 from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.logs.explanation import Explanation, described
+from pytest_devcompat.logs.explanation import Explanation
+from pytest_devcompat.logs.finding import LogFinding
 from pytest_devcompat.logs.reading import CutShort, blocks_of
 from pytest_devcompat.reports.wording import counted
 
 MOST_SHOWN = 5
+STANDARD_INPUT = "-"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,28 +29,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    name, explanation, damage = arguments.log or "-", Explanation(), None
     if not arguments.log and sys.stdin.isatty():
         raise SetupError("name a log, or pipe one in: python train.py 2>&1 | devcompat explain")
-    if os.path.isdir(name):
-        raise SetupError(f"{name} is a folder. Name one log in it, or pipe several in, one after the other.")
-    with contextlib.nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as stream:
-        name = "the standard input" if name == "-" else name
-        try:
-            for block in blocks_of(cast(io.BufferedReader, stream), name):
+    path = arguments.log or STANDARD_INPUT
+    name = "the standard input" if path == STANDARD_INPUT else path
+
+    explanation = Explanation()
+    damage = None
+    try:
+        with _opened(path) as stream:
+            for block in blocks_of(stream, name):
                 explanation.feed(block)
-        except CutShort as error:
-            damage = error
-    findings, lines = explanation.findings(), counted(explanation.lines_read, "line")
+    except CutShort as error:
+        damage = f"{name} is cut short or damaged ({error})"
+    findings = explanation.findings()
+    lines_read = counted(explanation.lines_read, "line")
+
     if damage and not findings:
-        raise SetupError(f"{name} is cut short or damaged ({damage}). Its first {lines} show no error.")
+        raise SetupError(f"{damage}. Its first {lines_read} show no error.")
     if damage:
-        say(f"{name} is cut short or damaged ({damage}), so only its first {lines} were read")
+        say(f"{damage}, so only its first {lines_read} were read")
     if arguments.json:
-        show_json({"findings": findings, "lines": explanation.lines_read})
+        show_json({"findings": [finding.as_json() for finding in findings], "lines": explanation.lines_read})
     elif findings:
-        show(line for finding in findings[:MOST_SHOWN] for line in described(finding))
-        show([(f"and {len(findings) - MOST_SHOWN} more, which --json lists", "plain")] * (len(findings) > MOST_SHOWN))
+        _show_findings(findings)
     else:
-        show([(f"No error found in {lines}.", "green")])
+        show([(f"No error found in {lines_read}.", "green")])
     return FINDINGS if findings else FINE
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[io.BufferedReader]:
+    if path == STANDARD_INPUT:
+        yield cast(io.BufferedReader, sys.stdin.buffer)
+        return
+    if os.path.isdir(path):
+        raise SetupError(f"{path} is a folder. Name one log in it, or pipe several in, one after the other.")
+    with open(path, "rb") as file:
+        yield file
+
+
+def _show_findings(findings: Sequence[LogFinding]) -> None:
+    for finding in findings[:MOST_SHOWN]:
+        show(finding.lines())
+    if len(findings) > MOST_SHOWN:
+        show([(f"and {len(findings) - MOST_SHOWN} more, which --json lists", "plain")])

@@ -1,4 +1,4 @@
-"""The arguments of the commands that run a job of the user's."""
+"""The arguments that `soak` and `batch` share: the user's command, and a cap on its memory."""
 
 from __future__ import annotations
 
@@ -8,20 +8,27 @@ from pytest_devcompat.errors import SetupError
 from pytest_devcompat.system.memory import parse_size
 
 
-def add_job(parser: argparse.ArgumentParser, cap_help: str) -> None:
+def add_job_arguments(parser: argparse.ArgumentParser, cap_help: str) -> None:
     parser.add_argument("--memory-cap", metavar="SIZE", help=cap_help)
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="the job, with its arguments")
+    # With this default, unknown options arrive in `rest`, so that the error can say where they belong.
     parser.set_defaults(rest=[])
 
 
-def job_of(arguments: argparse.Namespace, example: str) -> list[str]:
-    if unknown := [word for word in arguments.rest if word != "--"]:
+def job_command(arguments: argparse.Namespace, example: str) -> list[str]:
+    """`example` is a whole command line, for the error messages."""
+    unknown = [word for word in arguments.rest if word != "--"]
+    if unknown:
         raise SetupError(f"unknown option {unknown[0]}. The job's own options go after it: {example}")
-    command: list[str] = arguments.command[arguments.command[:1] == ["--"] :]
+    command: list[str] = arguments.command
+    if command and command[0] == "--":
+        command = command[1:]
     if not command:
         raise SetupError(f"name the job, as in: {example}")
     return command
 
 
-def cap_of(arguments: argparse.Namespace) -> int | None:
-    return None if arguments.memory_cap is None else parse_size(arguments.memory_cap, "--memory-cap")
+def memory_cap(arguments: argparse.Namespace) -> int | None:
+    if arguments.memory_cap is None:
+        return None
+    return parse_size(arguments.memory_cap, "--memory-cap")

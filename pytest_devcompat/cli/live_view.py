@@ -1,4 +1,4 @@
-"""Shows a job's output, and below it what the job uses."""
+"""Shows a job's output while `soak` runs it, and below that a table of what the job uses."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from typing import TextIO
 
 from rich.console import Console
@@ -14,76 +15,98 @@ from rich.table import Table
 from rich.text import Text
 
 from pytest_devcompat.cli.output import say
-from pytest_devcompat.logs.reading import decoded
-from pytest_devcompat.monitor.page import value_in_words
-from pytest_devcompat.monitor.samples import Sampler, Series
-from pytest_devcompat.monitor.soak import duration_in_words
+from pytest_devcompat.logs.reading import decode_line
+from pytest_devcompat.monitor.samples import Sampler, Series, scaled, value_in_words
+from pytest_devcompat.monitor.soak_result import duration_in_words
 from pytest_devcompat.privacy import OutputFilter, scrubber
 
-PLAIN_SECONDS = 30
-"""Between two lines of figures, where there is no terminal."""
-SPARKS, PLAIN_SPARKS, SPARK_COUNT = "▁▂▃▄▅▆▇█", "_.-=*#", 30
-LONGEST_UNENDED = 1 << 16
-QUESTION_SECONDS = 1
-"""A line that stays unended for so long may be a question to the user, and is shown."""
+USAGE_LINE_SECONDS = 30
+"""Without a terminal there is no table. A line with the figures is printed this often instead."""
+PROMPT_SECONDS = 1
+"""A line that stays unended for this long may be a question to the user, so it is shown."""
+LONGEST_UNENDED_LINE = 1 << 16
+LONGEST_CAPTION = 200
+SPARKLINE_LENGTH = 30
+UNICODE_BARS = "▁▂▃▄▅▆▇█"
+ASCII_BARS = "_.-=*#"
 
 
 class LiveView:
     def __init__(self, stream: TextIO) -> None:
-        self._stream, self._console = stream, Console(stderr=True)
+        """The job's output goes to `stream`, and the table to stderr."""
+        self._stream = stream
+        self._console = Console(stderr=True)
         self._live = None
         if self._console.is_terminal:
             self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
-        self._unended, self._next_line = b"", float(PLAIN_SECONDS)
-        self._filter, self._lock, self._last_output = OutputFilter(scrubber()), threading.Lock(), 0.0
+        self._filter = OutputFilter(scrubber())
+        self._lock = threading.Lock()
+        self._unended_line = b""
+        self._last_output_time = 0.0
+        self._next_usage_line = USAGE_LINE_SECONDS
 
     def show_output(self, block: bytes) -> None:
         with self._lock:
-            self._last_output = time.monotonic()
-            self._show(self._filter.feed(block))
+            self._last_output_time = time.monotonic()
+            self._write(self._filter.feed(block))
 
-    def _show_held_output(self) -> None:
-        with self._lock:
-            self._show(self._filter.flush())
+    def show_usage(self, sampler: Sampler) -> None:
+        if time.monotonic() - self._last_output_time > PROMPT_SECONDS:
+            self._flush_filter()
+        # The thread that watches the cards may add a series at any time, so this works on a copy.
+        all_series = dict(sampler.series)
+        if self._live:
+            self._live.update(self._table(all_series, sampler.seconds), refresh=True)
+        elif sampler.seconds >= self._next_usage_line:
+            self._next_usage_line += USAGE_LINE_SECONDS
+            figures = [f"{name} {value_in_words(name, series.latest)}" for name, series in all_series.items()]
+            say(f"devcompat soak, {duration_in_words(sampler.seconds)}: {', '.join(figures)}")
 
-    def _show(self, block: bytes) -> None:
-        if not (self._live and self._stream.isatty()):
+    def close(self) -> None:
+        self._flush_filter()
+        if self._live:
+            if self._unended_line:
+                self._write(b"\n")
+            self._live.stop()
+
+    def _flush_filter(self) -> None:
+        """Shows the unended line that the filter holds back. A closed terminal must not end the soak."""
+        with self._lock, contextlib.suppress(OSError, ValueError):
+            self._write(self._filter.flush())
+
+    def _write(self, block: bytes) -> None:
+        shares_terminal_with_table = self._live is not None and self._stream.isatty()
+        if not shares_terminal_with_table:
             self._stream.buffer.write(block)
             self._stream.flush()
             return
-        lines, _, unended = (self._unended + block).rpartition(b"\n")
-        self._unended = unended[-LONGEST_UNENDED:]
-        if _:
-            self._console.print(Text.from_ansi(decoded(lines).replace("\r\n", "\n").rstrip("\r")), soft_wrap=True)
+        # Only whole lines can be printed above the table.
+        lines, newline, unended_line = (self._unended_line + block).rpartition(b"\n")
+        self._unended_line = unended_line[-LONGEST_UNENDED_LINE:]
+        if newline:
+            text = decode_line(lines).replace("\r\n", "\n").rstrip("\r")
+            self._console.print(Text.from_ansi(text), soft_wrap=True)
 
-    def show_usage(self, sampler: Sampler) -> None:
-        if time.monotonic() - self._last_output > QUESTION_SECONDS:
-            with contextlib.suppress(OSError, ValueError):  # a closed terminal must not end the watch
-                self._show_held_output()
-        series = dict(sampler.series)
-        if self._live:
-            table = Table("", "now", "peak", f"over {duration_in_words(sampler.seconds)}", box=None)
-            for name, one in series.items():
-                table.add_row(name, value_in_words(name, one.latest), value_in_words(name, one.peak), self._sparks(one))
-            # A progress bar, or a question, has not ended its line.
-            table.caption = Text.from_ansi(decoded(self._unended).rstrip("\r").rpartition("\r")[2][-200:])
-            table.caption_justify = "left"
-            self._live.update(table, refresh=True)
-        elif sampler.seconds >= self._next_line:
-            self._next_line += PLAIN_SECONDS
-            figures = ", ".join(f"{name} {value_in_words(name, one.latest)}" for name, one in series.items())
-            say(f"devcompat soak, {duration_in_words(sampler.seconds)}: {figures}")
+    def _table(self, all_series: Mapping[str, Series], seconds: float) -> Table:
+        table = Table("", "now", "peak", f"over {duration_in_words(seconds)}", box=None)
+        for name, series in all_series.items():
+            latest = value_in_words(name, series.latest)
+            peak = value_in_words(name, series.peak)
+            table.add_row(name, latest, peak, _sparkline(series))
+        # A progress bar or a question has not ended its line. Its latest state is shown below the table.
+        latest_state = decode_line(self._unended_line).rstrip("\r").rpartition("\r")[2]
+        table.caption = Text.from_ansi(latest_state[-LONGEST_CAPTION:])
+        table.caption_justify = "left"
+        return table
 
-    def close(self) -> None:
-        with contextlib.suppress(OSError, ValueError):
-            self._show_held_output()
-        if self._live:
-            self._show(b"\n" if self._unended else b"")
-            self._live.stop()
 
-    def _sparks(self, series: Series) -> str:
-        signs = SPARKS if (sys.stderr.encoding or "").lower().startswith("utf") else PLAIN_SPARKS
-        values = [value for _, value in series.points[:: len(series.points) // SPARK_COUNT + 1]]
-        low, high = min(values, default=0), max(values, default=0)
-        return "".join(signs[round((len(signs) - 1) * (value - low) / (high - low or 1))] for value in values)
+def _sparkline(series: Series) -> str:
+    encoding = sys.stderr.encoding or ""
+    bars = UNICODE_BARS if encoding.lower().startswith("utf") else ASCII_BARS
+    stride = len(series.points) // SPARKLINE_LENGTH + 1
+    values = [value for _, value in series.points[::stride]]
+    low = min(values, default=0)
+    high = max(values, default=0)
+    heights = [round((len(bars) - 1) * scaled(value, low, high)) for value in values]
+    return "".join(bars[height] for height in heights)

@@ -1,10 +1,12 @@
-"""Gives a pytest run that cannot start the doctor's diagnosis."""
+"""Adds the doctor's diagnosis to the error of a run that cannot start."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
 
+from pytest_devcompat.doctor.examination import Request, examine
+from pytest_devcompat.doctor.links import TIMEOUT, Link
 from pytest_devcompat.engine.execution.launcher import Launchers
 from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.errors import SetupError
@@ -14,21 +16,32 @@ STEP_SECONDS = 60
 
 @contextlib.contextmanager
 def diagnosed(launchers: Launchers, settings: Settings) -> Iterator[None]:
-    """Adds the doctor's finding to the error of a run that cannot start."""
+    """If the block raises SetupError, the doctor looks for the cause, and that is added to the error."""
     try:
         yield
     except SetupError as error:
-        from pytest_devcompat.doctor.examination import examine
-
-        faults = []
-        with contextlib.suppress(SetupError):  # a bad name or path, which the first error has said already
-            pythons, cards = settings.pythons, [device for device in settings.devices if device.is_accelerator]
-            devices = cards or settings.devices
-            faults = examine(launchers, pythons, settings.frameworks, devices, STEP_SECONDS, opens_cards=False).faults
-        # A step that was only slow has had less time here than in the run.
-        fault = next((fault for fault in faults if fault.kind != "timeout"), None)
-        if not fault:
+        fault = _first_fault(launchers, settings)
+        if fault is None:
             raise
-        news = [part for part in (fault.text, fault.fix) if part.rstrip(".") not in str(error)]
-        diagnosis = " ".join(f"{part.rstrip('.')}." for part in news)
-        raise SetupError(f"{error} First broken link, by devcompat doctor: {fault.name}. {diagnosis}".strip()) from None
+        message = f"{error} First broken link, by devcompat doctor: {fault.step.value}."
+        for part in (fault.text, fault.fix):
+            sentence = part.rstrip(".")
+            if sentence not in str(error):
+                message += f" {sentence}."
+        raise SetupError(message) from None
+
+
+def _first_fault(launchers: Launchers, settings: Settings) -> Link | None:
+    cards = [device for device in settings.devices if device.is_accelerator]
+    devices = cards or settings.devices
+    request = Request(settings.pythons, settings.frameworks, devices, STEP_SECONDS, run_ops_on_cards=False)
+    try:
+        exam = examine(launchers, request)
+    except SetupError:
+        # A name or a path is wrong, and the run's own error says so already.
+        return None
+    for fault in exam.faults:
+        # A step has less time here than it had in the run, so a timeout proves nothing.
+        if fault.kind != TIMEOUT:
+            return fault
+    return None

@@ -1,4 +1,4 @@
-"""The links below any framework: the CPU, and for a kind of card its nodes, driver, toolkit and libraries."""
+"""The links below any framework: the CPU, and for a kind of card its device nodes, driver, toolkit and libraries."""
 
 from __future__ import annotations
 
@@ -6,155 +6,238 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_devcompat.doctor.links import Chain, Link
+from pytest_devcompat.doctor.links import NO_DEVICE, Chain, Link, State, Step
+from pytest_devcompat.logs.error_kinds import CPU_INSTRUCTION, DEVICE_FAULT, DRIVER_MISMATCH, MISSING_LIBRARY
 from pytest_devcompat.system import cards, host, libraries
-from pytest_devcompat.system.cards import Survey
+from pytest_devcompat.system.cards import Survey, ToolFailure
 
-NODES = {"npu": ("davinci[0-9]*", "davinci_manager"), "gpu": ("nvidia[0-9]*", "nvidiactl")}
-"""Those of the cards, and the one that all share."""
-MORE_NODES = {"npu": ("devmm_svm", "hisi_hdc"), "gpu": ("nvidia-uvm",)}
-TOOLKIT_LIBRARIES = {"npu": ("libascendcl.so", "libhccl.so"), "gpu": ("libcudnn*.so.?", "cudnn*64_?.dll")}
-TOOLS = {"npu": "npu-smi", "gpu": "NVML"}
 DEV = Path("/dev")
+SHOWN_CPU_FLAGS = ("avx", "avx2", "avx512f", "fma", "asimd", "sve")
+HEALTHY = ("", "OK")
 
-_CONTAINER = {"npu": "pass them in with --device, and mount the driver's folder", "gpu": "start it with --gpus all"}
+
+@dataclass(frozen=True)
+class _Vendor:
+    tool: str
+    card_nodes: str
+    """A glob pattern for the device node of each card."""
+    control_node: str
+    """The node that every process needs, whichever card it uses."""
+    other_shared_nodes: tuple[str, ...]
+    library_patterns: tuple[str, ...]
+    container_advice: str
+
+    @property
+    def driver_advice(self) -> str:
+        return f"Install the driver. In a container, {self.container_advice}."
+
+
+_VENDORS = {
+    "npu": _Vendor(
+        tool="npu-smi",
+        card_nodes="davinci[0-9]*",
+        control_node="davinci_manager",
+        other_shared_nodes=("devmm_svm", "hisi_hdc"),
+        library_patterns=("libascendcl.so", "libhccl.so"),
+        container_advice="pass them in with --device, and mount the driver's folder",
+    ),
+    "gpu": _Vendor(
+        tool="NVML",
+        card_nodes="nvidia[0-9]*",
+        control_node="nvidiactl",
+        other_shared_nodes=("nvidia-uvm",),
+        library_patterns=("libcudnn*.so.?", "cudnn*64_?.dll"),
+        container_advice="start it with --gpus all",
+    ),
+}
 _DRIVER_FIXES = {
     "-8020|-8005|device is used": "Another container may hold the card, or this user lacks access to it. Free it.",
     "version mismatch": "The driver was updated under the running kernel. Restart the machine.",
     "shared libraries": "Put /usr/local/Ascend/driver/lib64 and its common and driver folders on LD_LIBRARY_PATH.",
-    "hangs": "The driver is stuck. End the jobs on the cards, then have them reset or the machine restarted.",
-    "": "Check the driver's install, and the kernel's log. In a container, check what is mounted from the host.",
 }
+"""The keys are patterns for what the vendor's tool prints."""
 
 
 def cpu_chain() -> Chain:
-    about = host.describe()
-    flags, name = about["cpu_flags"], f"{about['cpu'] or 'a CPU'}, {about['architecture']}, {about['os']}"
+    facts = host.describe()
+    flags = facts["cpu_flags"]
+    name = f"{facts['cpu'] or 'a CPU'}, {facts['architecture']}, {facts['os']}"
+    shown_flags = [flag for flag in flags if flag in SHOWN_CPU_FLAGS]
     if sys.platform != "linux":
-        link = Link("cpu", "absent", f"{name}; its flags are read on Linux only")
-    elif about["architecture"] == "x86_64" and flags and "avx" not in flags:
+        link = Link(Step.CPU, State.ABSENT, f"{name}; its flags are read on Linux only")
+    elif facts["architecture"] == "x86_64" and flags and "avx" not in flags:
         fix = "Let the virtual machine pass the host's CPU flags through, or install a build without AVX."
-        link = Link("cpu", "warning", f"{name} lacks AVX, which the usual builds need", fix, "cpu-instruction")
+        link = Link(Step.CPU, State.WARNING, f"{name} lacks AVX, which the usual builds need", fix, CPU_INSTRUCTION)
+    elif shown_flags:
+        link = Link(Step.CPU, State.OK, f"{name}; {' '.join(shown_flags)}")
     else:
-        main = [flag for flag in flags if flag in ("avx", "avx2", "avx512f", "fma", "asimd", "sve")]
-        link = Link("cpu", "ok", f"{name}; {' '.join(main)}".rstrip("; "))
+        link = Link(Step.CPU, State.OK, name)
     return Chain("host", [link])
 
 
-def shows_signs_of(kind: str, found: Survey) -> bool:
-    return bool(found.cards or found.trouble or any(DEV.glob(NODES[kind][0])))
+def shows_signs_of(kind: str, survey: Survey) -> bool:
+    """Whether the machine seems to have cards of this kind, even if they do not work."""
+    has_nodes = any(DEV.glob(_VENDORS[kind].card_nodes))
+    return bool(survey.cards or survey.failure or has_nodes)
 
 
-def card_chain(kind: str, found: Survey, dev: Path = DEV, ascend: Path = host.ASCEND_ROOT) -> Chain:
-    """`found` has the hidden cards too."""
+def card_chain(kind: str, survey: Survey, dev: Path = DEV, ascend_root: Path = host.ASCEND_ROOT) -> Chain:
+    """`survey` must include the cards that the environment hides."""
     chain = Chain(kind)
-    for link in _card_links(kind, found, dev, ascend) if kind in NODES else _visibility(kind, found):
-        chain.links.append(link)
+    for link in _card_links(kind, survey, dev, ascend_root):
+        if link:
+            chain.links.append(link)
         if chain.fault:
             break
     return chain
 
 
-def _card_links(kind: str, found: Survey, dev: Path, ascend: Path) -> Iterator[Link]:
-    yield _nodes(kind, found, dev)
-    yield _driver(kind, found)
-    yield from _visibility(kind, found)
+def _card_links(kind: str, survey: Survey, dev: Path, ascend_root: Path) -> Iterator[Link | None]:
+    """A check gives None if it has nothing to say."""
+    vendor = _VENDORS.get(kind)
+    if vendor is None:
+        yield _visibility_link(kind, survey)
+        return
+    yield _nodes_link(vendor, survey, dev)
+    yield _driver_link(vendor, survey)
+    yield _visibility_link(kind, survey)
     if kind == "npu":
-        yield _cann(found, ascend)
-    yield from _libraries(kind)
+        yield _cann_link(survey, ascend_root)
+    yield _libraries_link(vendor)
 
 
-def _nodes(kind: str, found: Survey, dev: Path) -> Link:
-    if sys.platform != "linux" or (dev / "dxg").exists():
-        return Link("device nodes", "ok", "not checked: Windows, WSL and macOS have none")
-    own, shared = sorted(dev.glob(NODES[kind][0])), dev / NODES[kind][1]
-    fix = f"Install the driver. In a container, {_CONTAINER[kind]}."
-    if not own and found.cards:
-        return Link("device nodes", "ok", f"none in {dev}, but {TOOLS[kind]} reaches the cards")
-    if not own:
-        return Link("device nodes", "absent", f"there is no {dev / NODES[kind][0]}", fix, "no-device")
-    if not shared.exists():
-        return Link("device nodes", "warning", f"{shared} is missing", fix, "no-device")
-    common = [node for node in (shared, *(dev / name for name in MORE_NODES[kind])) if node.exists()]
-    denied = [node for node in (*common, *own) if not os.access(node, os.R_OK | os.W_OK)]
-    # A shared machine may grant each user only some of its cards.
-    if set(denied) & set(common) or set(denied) >= set(own):
-        group = _group_of(denied[0])
-        fix = f"Have this user added to its group, as by usermod -aG {group} USER, and log in again."
-        return Link("device nodes", "broken", f"this user has no permission to use {denied[0]}", fix, "no-device")
-    return Link("device nodes", "ok", f"{len(own) - len(denied)} of {len(own)} can be opened")
+def _nodes_link(vendor: _Vendor, survey: Survey, dev: Path) -> Link:
+    step = Step.DEVICE_NODES
+    is_wsl = (dev / "dxg").exists()
+    if sys.platform != "linux" or is_wsl:
+        return Link(step, State.OK, "not checked: Windows, WSL and macOS have none")
+
+    card_nodes = sorted(dev.glob(vendor.card_nodes))
+    control_node = dev / vendor.control_node
+    if not card_nodes and survey.cards:
+        return Link(step, State.OK, f"none in {dev}, but {vendor.tool} reaches the cards")
+    if not card_nodes:
+        return Link(step, State.ABSENT, f"there is no {dev / vendor.card_nodes}", vendor.driver_advice, NO_DEVICE)
+    if not control_node.exists():
+        return Link(step, State.WARNING, f"{control_node} is missing", vendor.driver_advice, NO_DEVICE)
+
+    shared_nodes = [control_node] + [dev / name for name in vendor.other_shared_nodes if (dev / name).exists()]
+    for node in shared_nodes:
+        if not _can_open(node):
+            return _no_permission(node)
+    # A shared machine may give each user only some of its cards, so one card is enough.
+    usable_nodes = [node for node in card_nodes if _can_open(node)]
+    if not usable_nodes:
+        return _no_permission(card_nodes[0])
+    return Link(step, State.OK, f"{len(usable_nodes)} of {len(card_nodes)} can be opened")
 
 
-def _group_of(node: Path) -> str:
+def _can_open(node: Path) -> bool:
+    return os.access(node, os.R_OK | os.W_OK)
+
+
+def _no_permission(node: Path) -> Link:
     try:
-        return node.group()
+        group = node.group()
     except KeyError:
-        return str(node.stat().st_gid)
+        # In a container the group may have no name.
+        group = str(node.stat().st_gid)
+    fix = f"Have this user added to its group, as by usermod -aG {group} USER, and log in again."
+    return Link(Step.DEVICE_NODES, State.BROKEN, f"this user has no permission to use {node}", fix, NO_DEVICE)
 
 
-def _driver(kind: str, found: Survey) -> Link:
-    if found.trouble:
-        fix = next(fix for words, fix in _DRIVER_FIXES.items() if re.search(words, found.trouble))
-        family = "driver-mismatch" if "mismatch" in found.trouble else "device-fault"
-        return Link("driver", "broken", found.trouble, fix, family)
-    if not found.cards:
-        fix = f"Install the driver. In a container, {_CONTAINER[kind]}."
-        return Link("driver", "absent", f"{TOOLS[kind]} is not there, or finds no driver", fix, "no-device")
-    if ailing := [f"card {i} is {card.health}" for i, card in enumerate(found.cards) if card.health not in ("", "OK")]:
+def _driver_link(vendor: _Vendor, survey: Survey) -> Link:
+    if survey.failure:
+        kind = DRIVER_MISMATCH if "mismatch" in survey.failure.message else DEVICE_FAULT
+        return Link(Step.DRIVER, State.BROKEN, survey.failure.message, _driver_fix(survey.failure), kind)
+    if not survey.cards:
+        text = f"{vendor.tool} is not there, or finds no driver"
+        return Link(Step.DRIVER, State.ABSENT, text, vendor.driver_advice, NO_DEVICE)
+    alarms = [f"card {index} is {card.health}" for index, card in enumerate(survey.cards) if card.health not in HEALTHY]
+    if alarms:
         fix = "Ask the vendor's tool for the card's error codes, and prefer another card."
-        return Link("driver", "warning", f"{TOOLS[kind]} says that {', '.join(ailing)}", fix, "device-fault")
-    version = found.versions.get("driver", "an unknown version")
-    return Link("driver", "ok", f"{version}; {TOOLS[kind]} lists {len(found.cards)}")
+        return Link(Step.DRIVER, State.WARNING, f"{vendor.tool} says that {', '.join(alarms)}", fix, DEVICE_FAULT)
+    version = survey.versions.get("driver", "an unknown version")
+    return Link(Step.DRIVER, State.OK, f"{version}; {vendor.tool} lists {len(survey.cards)}")
 
 
-def _visibility(kind: str, found: Survey) -> Iterator[Link]:
-    variable = cards.VISIBLE_DEVICES.get(kind, "")
-    if (listed := os.environ.get(variable)) is None:
-        return
-    entries, setting = listed.split(","), f"{variable}={listed!r}"
-    is_named = kind == "gpu" and listed.startswith(("GPU-", "MIG-"))
-    if not is_named and not all(entry.isdecimal() for entry in entries):
-        flaw = "hides cards: it is read only up to its first entry that is not a plain number"
-    elif kind == "npu" and entries != sorted(set(entries), key=int):
-        flaw = "is not in ascending order, which CANN demands"
-    elif not is_named and found.cards and max(map(int, entries)) >= len(found.cards):
-        flaw = f"names a card beyond the {len(found.cards)} that are there"
-    else:
-        yield Link("visible cards", "ok", setting)
-        return
-    yield Link("visible cards", "warning", f"{setting} {flaw}", f"Unset {variable}, or write it as 0,1.", "no-device")
+def _driver_fix(failure: ToolFailure) -> str:
+    if failure.timed_out:
+        return "The driver is stuck. End the jobs on the cards, then have them reset or the machine restarted."
+    for pattern, fix in _DRIVER_FIXES.items():
+        if re.search(pattern, failure.message):
+            return fix
+    return "Check the driver's install, and the kernel's log. In a container, check what is mounted from the host."
 
 
-def _cann(found: Survey, ascend: Path) -> Link:
-    home = os.environ.get("ASCEND_HOME_PATH") or os.environ.get("ASCEND_TOOLKIT_HOME")
-    roots = (ascend, Path(os.path.expanduser("~/Ascend")))
-    scripts = [root / name / "set_env.sh" for root in roots for name in ("cann", "ascend-toolkit")]
-    script = next((script for script in scripts if os.path.exists(script)), None)
-    fix = (
-        f"Run: source {script}" if script else "Install CANN with the kernels for this chip, and source its set_env.sh."
-    )
+def _visibility_link(kind: str, survey: Survey) -> Link | None:
+    variable = cards.VISIBLE_DEVICES.get(kind)
+    if variable is None or variable not in os.environ:
+        return None
+    value = os.environ[variable]
+    flaw = _flaw_of_visibility(kind, value, len(survey.cards))
+    if flaw:
+        fix = f"Unset {variable}, or write it as 0,1."
+        return Link(Step.VISIBLE_CARDS, State.WARNING, f"{variable}={value!r} {flaw}", fix, NO_DEVICE)
+    return Link(Step.VISIBLE_CARDS, State.OK, f"{variable}={value!r}")
+
+
+def _flaw_of_visibility(kind: str, value: str, card_count: int) -> str | None:
+    names_cards_by_uuid = kind == "gpu" and value.startswith(("GPU-", "MIG-"))
+    if names_cards_by_uuid:
+        return None
+    entries = value.split(",")
+    if not all(entry.isdecimal() for entry in entries):
+        return "hides cards: it is read only up to its first entry that is not a plain number"
+    indices = [int(entry) for entry in entries]
+    if kind == "npu" and indices != sorted(set(indices)):
+        return "is not in ascending order, which CANN demands"
+    if card_count and max(indices) >= card_count:
+        return f"names a card beyond the {card_count} that are there"
+    return None
+
+
+def _cann_link(survey: Survey, ascend_root: Path) -> Link:
+    script = _cann_setup_script(ascend_root)
+    fix = "Install CANN with the kernels for this chip, and source its set_env.sh."
+    if script:
+        fix = f"Run: source {script}"
     for variable in ("ASCEND_HOME_PATH", "ASCEND_OPP_PATH"):
-        if (folder := os.environ.get(variable)) and not os.path.isdir(folder):
-            return Link("CANN", "warning", f"{variable} names {folder}, which does not exist", fix, "missing-library")
-    if not home and script:
-        return Link("CANN", "warning", "it is installed, but its set_env.sh was not sourced", fix, "missing-library")
-    if not home:
-        return Link("CANN", "absent", "it is not installed in a usual place", fix, "missing-library")
-    return Link("CANN", "ok", f"{found.versions.get('cann', 'an unknown version')} in {home}")
+        folder = os.environ.get(variable)
+        if folder and not os.path.isdir(folder):
+            text = f"{variable} names {folder}, which does not exist"
+            return Link(Step.CANN, State.WARNING, text, fix, MISSING_LIBRARY)
+    home = host.cann_home()
+    if home:
+        return Link(Step.CANN, State.OK, f"{survey.versions.get('cann', 'an unknown version')} in {home}")
+    if script:
+        text = "it is installed, but its set_env.sh was not sourced"
+        return Link(Step.CANN, State.WARNING, text, fix, MISSING_LIBRARY)
+    return Link(Step.CANN, State.ABSENT, "it is not installed in a usual place", fix, MISSING_LIBRARY)
 
 
-def _libraries(kind: str) -> Iterator[Link]:
-    """Only a warning, since a wheel may bring its own."""
-    present = [path for pattern in TOOLKIT_LIBRARIES[kind] for path in libraries.on_loader_path(pattern)]
-    if gap := next(filter(None, map(libraries.gap_in, present)), None):
-        yield Link("libraries", "warning", str(gap), fix_for(gap.chain[-1]), "missing-library")
-    elif present:
-        yield Link("libraries", "ok", f"{', '.join(path.name for path in present)} on {libraries.LOADER_PATH}")
+def _cann_setup_script(ascend_root: Path) -> Path | None:
+    for root in (ascend_root, Path(os.path.expanduser("~/Ascend"))):
+        for folder in ("cann", "ascend-toolkit"):
+            script = root / folder / "set_env.sh"
+            if os.path.exists(script):
+                return script
+    return None
 
 
-def fix_for(missing: str, more_folders: tuple[str, ...] = ()) -> str:
-    if copy := libraries.stray_copy(missing, more_folders):
-        return f"There is a copy in {copy.parent}. Add that folder to {libraries.LOADER_PATH}."
-    return f"Install {'a 64-bit ' * missing.endswith('.dll')}{missing}, or add its folder to {libraries.LOADER_PATH}."
+def _libraries_link(vendor: _Vendor) -> Link | None:
+    """A missing library is only a warning here, because the framework's wheel may bring its own."""
+    present = []
+    for pattern in vendor.library_patterns:
+        present += libraries.on_loader_path(pattern)
+    if not present:
+        return None
+    for library in present:
+        missing = libraries.missing_dependency_of(library)
+        if missing:
+            fix = libraries.advice_for(missing.name)
+            return Link(Step.LIBRARIES, State.WARNING, str(missing), fix, MISSING_LIBRARY)
+    return Link(Step.LIBRARIES, State.OK, f"{', '.join(path.name for path in present)} on {libraries.LOADER_PATH}")

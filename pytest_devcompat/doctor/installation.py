@@ -1,4 +1,4 @@
-"""A new process for one framework, in which any failure becomes a broken link with its cause."""
+"""Tries an installed framework in a new process, and turns any failure there into a broken link with its cause."""
 
 from __future__ import annotations
 
@@ -9,87 +9,136 @@ from pathlib import Path
 from typing import Any
 
 from pytest_devcompat.backends.record import Backend
-from pytest_devcompat.doctor.hardware import fix_for
-from pytest_devcompat.doctor.links import Broken, broken_numpy
+from pytest_devcompat.device import Device
+from pytest_devcompat.doctor.links import TIMEOUT, BrokenLink, Step, broken_numpy
 from pytest_devcompat.engine.execution.launcher import THREAD_LIMITS
-from pytest_devcompat.engine.execution.process import LOG_TAIL_BYTES, RequestFailed, Worker, WorkerLost
+from pytest_devcompat.engine.execution.process import RequestFailed, Worker, WorkerLost
 from pytest_devcompat.engine.execution.supervisor import Supervisor
-from pytest_devcompat.logs.error_kinds import MACHINE_KINDS, telling_line
-from pytest_devcompat.logs.signatures import Context, Signature, signature_of
+from pytest_devcompat.logs.error_kinds import MACHINE_KINDS, MISSING_LIBRARY, OTHER, telling_line
+from pytest_devcompat.logs.signatures import WRAPPER, Context, Signature, signature_of
 from pytest_devcompat.system import libraries
 
+MOST_OUTPUT_BYTES = 1 << 20
 
-class Patient:
+# The names of signatures in logs/signatures.toml.
+_NUMPY_ABI = "numpy-abi"
+_STATIC_TLS = "static-tls"
+_LIBRARY_NOT_FOUND = "missing-library"
+
+
+class Installation:
+    """One framework in one interpreter, in a process of its own. Each request names the step that it checks."""
+
     def __init__(
-        self, supervisor: Supervisor, python: str, backend: Backend, seconds: float, variables: Mapping[str, str]
+        self, supervisor: Supervisor, python: str, backend: Backend, timeout: float, variables: Mapping[str, str]
     ) -> None:
-        self._python, self._backend, self._seconds = python, backend, seconds
+        self.backend = backend
+        self.last_output = ""
+        """What the process printed during the last request."""
+        self._python = python
+        self._timeout = timeout
+        self._package_folders: list[Path] = []
         self._worker = Worker.spawn(supervisor, python, {**THREAD_LIMITS, **os.environ, **variables})
-        self.log = ""
-        """What the last step printed."""
-        self.about: dict[str, Any] = {"folders": []}
-        self.about = self.perform("python", "locate", framework=backend.name)
 
-    def stop(self) -> None:
+        reply = self.perform(Step.PYTHON, "locate", framework=backend.name)
+        self._package_folders = [Path(folder) for folder in reply["folders"]]
+        self.python_version: str = reply["python"]
+        self.numpy_requirement: str = reply["numpy_requirement"]
+        """The versions of NumPy that the framework asks for, such as `>=1.20,<2`. It may be empty."""
+
+    def close(self) -> None:
         self._worker.stop()
 
-    def load(self) -> dict[str, Any]:
-        return self.ask("import", "load", backend=self._backend.package, folder=str(self._backend.folder))
+    def import_module(self, step: Step, name: str) -> str:
+        """Returns the module's version."""
+        return self.perform(step, "import_module", name=name)["version"]
 
-    def perform(self, link: str, task: str, **arguments: Any) -> dict[str, Any]:
-        return self.ask(link, "perform", task=f"checkup.{task}", **arguments)
+    def import_framework(self) -> dict[str, Any]:
+        """Returns the framework's description of itself."""
+        return self.ask(Step.IMPORT, "load", backend=self.backend.package, folder=str(self.backend.folder))
 
-    def ask(self, link: str, action: str, **arguments: Any) -> dict[str, Any]:
-        log = self._worker.folder / "log"
-        start, self.log = log.stat().st_size, ""
+    def open_device(self, device: Device) -> None:
+        """No op runs yet, so that the next one is the first of the process."""
+        self.ask(Step.OPEN, "open", kind=device.kind, index=device.index, cold=True)
+
+    def perform(self, step: Step, task: str, **arguments: Any) -> dict[str, Any]:
+        """Calls a function of `worker/tasks/doctor.py`."""
+        return self.ask(step, "perform", task=f"doctor.{task}", **arguments)
+
+    def ask(self, step: Step, action: str, **arguments: Any) -> dict[str, Any]:
+        """Raises BrokenLink if the request fails, crashes or hangs."""
         try:
-            try:
-                return self._worker.ask(action, self._seconds, **arguments)
-            finally:
-                if self._worker.alive:
-                    end = log.stat().st_size
-                    self.log = self._worker.log(max(start, end - 16 * LOG_TAIL_BYTES), end)
+            return self._ask_and_keep_output(action, arguments)
         except (WorkerLost, RequestFailed) as error:
             if isinstance(error, WorkerLost) and error.timed_out:
                 fix = "Look for a stuck driver or a slow network disk. If it is only slow, raise --timeout."
-                raise Broken(link, f"it hangs: {error}", fix, "timeout") from None
-            raise self._diagnosis(link, str(error)) from None
+                raise BrokenLink(step, f"it hangs: {error}", fix, TIMEOUT) from None
+            raise self._diagnose(step, str(error)) from None
 
-    def _diagnosis(self, link: str, error: str) -> Broken:
-        signature, evidence = self._signature(error)
-        if signature and signature.name == "numpy-abi":
-            return Broken("numpy", signature.cause, signature.step, signature.kind, evidence)
-        if signature and signature.kind == "missing-library":
-            return self._missing_library(signature, evidence)
-        if link == "numpy":
-            numpy = broken_numpy(self._python, error)
-            return Broken(link, numpy.text, numpy.fix, error=error)
-        if signature and signature.name != "wrapper":
-            return Broken(link, signature.cause, signature.step, signature.kind, evidence)
-        fix = (
-            f"Install {self._backend.distribution} anew in a clean environment. If it stays, report it with --summary."
-        )
-        return Broken(link, "an unknown error", fix, error=error)
+    def _ask_and_keep_output(self, action: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        log = self._worker.folder / "log"
+        start = log.stat().st_size
+        self.last_output = ""
+        try:
+            return self._worker.ask(action, self._timeout, **arguments)
+        finally:
+            # The log of a dead worker is gone, but its error quotes the line that matters.
+            if self._worker.alive:
+                end = log.stat().st_size
+                self.last_output = self._worker.log(max(start, end - MOST_OUTPUT_BYTES), end)
 
-    def _signature(self, error: str) -> tuple[Signature | None, str]:
-        """Native code often prints the cause, and raises only its effect."""
-        signature, printed = signature_of(error, Context.in_errors), telling_line(self.log)
-        behind = signature_of(printed, Context.in_errors)
-        is_vague = not signature or (signature.kind == "other" and signature.name != "static-tls")
-        if is_vague and behind and behind.kind in MACHINE_KINDS:
-            return behind, f"{error}, after: {printed}"
-        return signature, error
+    def _diagnose(self, step: Step, error: str) -> BrokenLink:
+        signature, evidence = self._best_signature(error)
+        if signature and signature.name == _NUMPY_ABI:
+            return BrokenLink(Step.NUMPY, signature.cause, signature.step, signature.kind, evidence)
+        if signature and signature.kind == MISSING_LIBRARY:
+            return self._diagnose_missing_library(signature, evidence)
+        if step is Step.NUMPY:
+            return broken_numpy(self._python, error)
+        if signature and signature.name != WRAPPER:
+            return BrokenLink(step, signature.cause, signature.step, signature.kind, evidence)
+        fix = f"Install {self.backend.distribution} anew in a clean environment. If it stays, report it with --summary."
+        return BrokenLink(step, "an unknown error", fix, error=error)
 
-    def _missing_library(self, signature: Signature, error: str) -> Broken:
-        own = [Path(folder) for folder in self.about["folders"]]
-        plugins = [Path(root) for root in [os.environ.get("CUSTOM_DEVICE_ROOT")] if root]
-        plugins += [folder.with_name("paddle_custom_device") for folder in own if folder.name == "paddle"]
-        wheels = tuple(os.path.join(glob.escape(str(folder.parent)), "nvidia", "*", "lib") for folder in own)
-        if gap := libraries.gap_behind(error, [*plugins, *own]):
-            return Broken("libraries", str(gap), fix_for(gap.chain[-1], wheels), signature.kind, error)
-        names = [os.path.basename(name) for name in libraries.names_in(error)]
-        if names and signature.name == "missing-library":
-            return Broken(
-                "libraries", f"{names[-1]} cannot be loaded", fix_for(names[-1], wheels), signature.kind, error
-            )
-        return Broken("libraries", signature.cause, signature.step, signature.kind, error)
+    def _best_signature(self, error: str) -> tuple[Signature | None, str]:
+        """Returns the signature, and the text that shows it.
+
+        Native code often prints the cause and raises only its effect, so the output counts if the error says little.
+        """
+        raised = signature_of(error, Context.IN_ERRORS)
+        if raised and (raised.kind != OTHER or raised.name == _STATIC_TLS):
+            return raised, error
+        printed_line = telling_line(self.last_output)
+        printed = signature_of(printed_line, Context.IN_ERRORS)
+        if printed and printed.kind in MACHINE_KINDS:
+            return printed, f"{error}, after: {printed_line}"
+        return raised, error
+
+    def _diagnose_missing_library(self, signature: Signature, error: str) -> BrokenLink:
+        missing = libraries.missing_behind(error, self._plugin_folders() + self._package_folders)
+        mentioned = libraries.names_in(error)
+        if missing:
+            text = str(missing)
+            fix = libraries.advice_for(missing.name, self._nvidia_wheel_folders())
+        elif mentioned and signature.name == _LIBRARY_NOT_FOUND:
+            name = os.path.basename(mentioned[-1])
+            text = f"{name} cannot be loaded"
+            fix = libraries.advice_for(name, self._nvidia_wheel_folders())
+        else:
+            text = signature.cause
+            fix = signature.step
+        return BrokenLink(Step.LIBRARIES, text, fix, signature.kind, error)
+
+    def _plugin_folders(self) -> list[Path]:
+        """Where Paddle looks for the plugins of devices."""
+        folders = []
+        if os.environ.get("CUSTOM_DEVICE_ROOT"):
+            folders.append(Path(os.environ["CUSTOM_DEVICE_ROOT"]))
+        for folder in self._package_folders:
+            if folder.name == "paddle":
+                folders.append(folder.with_name("paddle_custom_device"))
+        return folders
+
+    def _nvidia_wheel_folders(self) -> list[str]:
+        """Glob patterns for the folders in which pip installs CUDA's libraries."""
+        return [os.path.join(glob.escape(str(folder.parent)), "nvidia", "*", "lib") for folder in self._package_folders]

@@ -1,60 +1,117 @@
-"""One step between the hardware and a right answer, and what became of it."""
+"""The doctor's results. A link is one step between the hardware and a right answer, and a chain is a row of them."""
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from enum import Enum
 
+from pytest_devcompat.logs.error_kinds import OTHER
 from pytest_devcompat.system.cards import Survey
 
-State = Literal["ok", "absent", "warning", "broken"]
-"""`absent` and `warning` are no faults, since machines work in spite of them. They are blamed if a card is not seen."""
+# The kinds of fault that only the doctor finds. The others are those of `devcompat explain`.
+NO_DEVICE = "no-device"
+WRONG_RESULT = "wrong-result"
+TIMEOUT = "timeout"
+
+
+class Step(Enum):
+    """What a link checks. The value is the name that the user sees."""
+
+    CPU = "cpu"
+    DEVICE_NODES = "device nodes"
+    DRIVER = "driver"
+    VISIBLE_CARDS = "visible cards"
+    CANN = "CANN"
+    LIBRARIES = "libraries"
+    PYTHON = "python"
+    NUMPY = "numpy"
+    IMPORT = "import"
+    SUBMODULES = "submodules"
+    IMPORT_ORDER = "import order"
+    VERSIONS = "versions"
+    CARDS = "cards"
+    OPEN = "open"
+    FIRST_OP = "first op"
+    CONVOLUTION_FORWARD = "convolution forward"
+    CONVOLUTION_BACKWARD = "convolution backward"
+
+
+class State(Enum):
+    """Only BROKEN is a fault. Machines often work in spite of a warning, or of something that is absent."""
+
+    OK = "ok"
+    ABSENT = "absent"
+    WARNING = "warning"
+    BROKEN = "broken"
 
 
 @dataclass(frozen=True)
 class Link:
-    name: str
+    step: Step
     state: State
     text: str
     fix: str = ""
-    kind: str = "other"
-    """As in `explain`, or `no-device`, `wrong-result` or `timeout`."""
+    kind: str = OTHER
     error: str = ""
-    """The framework's own words."""
+    """The framework's own message."""
 
 
-def broken_numpy(python: str, error: str) -> Link:
+class BrokenLink(Exception):
+    """Raising it ends the checks of a chain."""
+
+    def __init__(self, step: Step, text: str, fix: str, kind: str = OTHER, error: str = "") -> None:
+        super().__init__(text)
+        self.link = Link(step, State.BROKEN, text, fix, kind, error)
+
+
+def broken_numpy(python: str, error: str) -> BrokenLink:
     fix = f"Install it anew: {python} -m pip install --force-reinstall numpy"
-    return Link("numpy", "broken", "NumPy cannot be imported", fix, error=error)
-
-
-class Broken(Exception):
-    def __init__(self, name: str, text: str, fix: str, kind: str = "other", error: str = "") -> None:
-        self.link = Link(name, "broken", text, fix, kind, error)
+    return BrokenLink(Step.NUMPY, "NumPy cannot be imported", fix, error=error)
 
 
 @dataclass
 class Chain:
     subject: str
+    """Such as `npu`, `paddle 3.3.1` or `paddle 3.3.1 on npu`."""
     links: list[Link] = field(default_factory=list)
 
-    def add(self, name: str, text: str) -> None:
-        self.links.append(Link(name, "ok", text))
+    def add_ok(self, step: Step, text: str) -> None:
+        self.links.append(Link(step, State.OK, text))
+
+    def add_warning(self, step: Step, text: str, fix: str, kind: str, error: str = "") -> None:
+        self.links.append(Link(step, State.WARNING, text, fix, kind, error))
+
+    @contextlib.contextmanager
+    def until_broken(self) -> Iterator[None]:
+        """A BrokenLink that is raised inside the block ends the block, and becomes the chain's last link."""
+        try:
+            yield
+        except BrokenLink as broken:
+            self.links.append(broken.link)
 
     @property
     def fault(self) -> Link | None:
-        return next((link for link in self.links if link.state == "broken"), None)
+        return self._first(State.BROKEN)
 
     @property
     def suspect(self) -> Link | None:
-        """What is positively amiss counts before what is only not there."""
-        return next((link for state in ("warning", "absent") for link in self.links if link.state == state), None)
+        """The link to blame if a framework then sees no card."""
+        return self._first(State.WARNING) or self._first(State.ABSENT)
+
+    def _first(self, state: State) -> Link | None:
+        for link in self.links:
+            if link.state is state:
+                return link
+        return None
 
 
 @dataclass
 class Examination:
     chains: list[Chain] = field(default_factory=list)
     surveys: dict[str, Survey] = field(default_factory=dict)
+    """The visible cards of each kind that was examined."""
 
     @property
     def faults(self) -> list[Link]:

@@ -1,156 +1,212 @@
-"""The links of one framework in one interpreter: NumPy, imports, versions, and each device."""
+"""The links of one framework in one interpreter: NumPy, the imports, the versions, and each device."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from pytest_devcompat.backends import registry
 from pytest_devcompat.device import CPU, Device
 from pytest_devcompat.doctor.answers import check_answers
-from pytest_devcompat.doctor.installation import Patient
-from pytest_devcompat.doctor.links import Broken, Chain, Link
+from pytest_devcompat.doctor.installation import Installation
+from pytest_devcompat.doctor.links import NO_DEVICE, BrokenLink, Chain, Link, State, Step
 from pytest_devcompat.engine.discovery.installs import Install
 from pytest_devcompat.engine.execution.supervisor import Supervisor
+from pytest_devcompat.logs.error_kinds import ABI_MISMATCH, DEVICE_FAULT, DRIVER_MISMATCH
 from pytest_devcompat.system import version_pairs
 from pytest_devcompat.system.cards import Survey
 
 
-@dataclass
-class Software:
-    supervisor: Supervisor
-    install: Install
-    seconds: float
-    chain: Chain = field(init=False)
+class FrameworkChecker:
+    """Call `check_on_host` first. It finds out which cards the framework sees, and `check_card` needs that."""
 
-    def __post_init__(self) -> None:
-        self.backend, self.chain = registry.load(self.install.framework), Chain(self.install.framework)
+    def __init__(self, supervisor: Supervisor, install: Install, timeout: float) -> None:
+        self.install = install
+        self.chain = Chain(install.framework)
+        """The links that need no card."""
+        self._backend = registry.load(install.framework)
+        self._supervisor = supervisor
+        self._timeout = timeout
 
-    def check_imports(self, kinds: Sequence[str] | None, on_cpu: bool, neighbours: Sequence[str]) -> None:
-        """Looks for cards unless `kinds` is None. `neighbours` are the interpreter's other frameworks."""
-        with _ending_at_a_fault(self.chain), contextlib.ExitStack() as stack:
-            patient = stack.enter_context(self._patient({}))
-            self._import(patient)
-            if kinds:
-                self._discover(patient, kinds)
-            if kinds and on_cpu:  # a framework that has looked for cards may no longer choose the CPU
-                patient.stop()
-                patient = stack.enter_context(self._patient({}))
-                patient.load()
+    @property
+    def was_imported(self) -> bool:
+        return bool(self.install.description)
+
+    def check_on_host(self, card_kinds: Sequence[str] | None, on_cpu: bool, neighbours: Sequence[str]) -> None:
+        """Checks the imports, and with `on_cpu` the answers on the CPU too.
+
+        It looks for cards unless `card_kinds` is None. With an empty list it still finds the cards of a plugin that no
+        vendor's tool has shown. `neighbours` are the other frameworks in the same interpreter.
+        """
+        with self.chain.until_broken(), contextlib.ExitStack() as stack:
+            installation = stack.enter_context(self._start())
+            self._check_numpy(installation)
+            self._check_imports(installation)
+            if card_kinds:
+                self._look_for_cards(installation, card_kinds)
+            if card_kinds and on_cpu:
+                # A framework that has looked for cards may refuse the CPU afterwards, so the CPU gets a new process.
+                installation.close()
+                installation = stack.enter_context(self._start())
+                installation.import_framework()
             if on_cpu:
-                check_answers(patient, self.backend, CPU, self.chain)
-            if kinds is not None and not kinds:
-                self._discover(patient, kinds)
-            self.chain.links += self._import_order(patient, neighbours)
+                check_answers(installation, CPU, self.chain)
+            if card_kinds is not None and len(card_kinds) == 0:
+                # No card is expected, so looking last saves the second process.
+                self._look_for_cards(installation, card_kinds)
+            self._check_import_order(installation, neighbours)
 
-    def check_card(self, wanted: Device, hardware: Chain, found: Survey, opens: bool) -> Chain:
+    def sees(self, kind: str) -> bool:
+        return bool(self._card_indices(kind))
+
+    def finds_every_card_busy(self, wanted: Device, survey: Survey) -> bool:
+        """It is False for a card that was named by its index, since the user wants that one tried in any case."""
+        return wanted.index is None and self.sees(wanted.kind) and not self._free_indices(wanted.kind, survey)
+
+    def check_card(self, wanted: Device, hardware: Chain, survey: Survey, run_ops: bool) -> Chain:
+        """`hardware` holds the links below the framework for this kind of card."""
         chain = Chain(f"{self.install} on {wanted}")
-        toolkit = {**self.install.description["toolkit"], **found.versions}
-        for cause, fix in version_pairs.mismatches(self.backend.name, self.install.description["version"], toolkit):
-            chain.links.append(Link("versions", "warning", cause, fix, "driver-mismatch"))
-        if toolkit and not chain.links:
-            chain.add("versions", ", ".join(f"{name} {version}" for name, version in toolkit.items()))
-        with _ending_at_a_fault(chain):
-            device = self._choose(wanted, Chain("", [*hardware.links, *chain.links]), found, chain)
-            if opens:
-                with self._patient(
-                    self.backend.devices.environment(device, self.install.description["version"])
-                ) as patient:
-                    patient.load()
-                    check_answers(patient, self.backend, device, chain)
-        if (fault := chain.fault) and fault.name == "libraries":
-            # The loader's message need not name the library at fault.
-            gap = next((link for link in hardware.links if link.name == "libraries" and link.state == "warning"), None)
-            chain.links[-1] = replace(gap, state="broken", error=fault.error) if gap else fault
+        self._check_versions(survey, chain)
+        with chain.until_broken():
+            if not self.sees(wanted.kind):
+                suspect = Chain("", hardware.links + chain.links).suspect
+                raise self._why_no_card(wanted.kind, suspect, survey)
+            device = self._choose_card(wanted, survey)
+            chain.add_ok(Step.CARDS, f"it sees {self._card_names(wanted.kind)}")
+            if run_ops:
+                with self._start(self._backend.devices.environment(device, self._version)) as installation:
+                    installation.import_framework()
+                    check_answers(installation, device, chain)
+        _prefer_toolkits_missing_library(chain, hardware)
         return chain
 
-    @contextlib.contextmanager
-    def _patient(self, variables: Mapping[str, str]) -> Iterator[Patient]:
-        patient = Patient(self.supervisor, self.install.python, self.backend, self.seconds, variables)
-        try:
-            yield patient
-        finally:
-            patient.stop()
+    @property
+    def _version(self) -> str:
+        return self.install.description["version"]
 
-    def _import(self, patient: Patient) -> None:
-        chain, name = self.chain, self.backend.name
-        chain.add("python", f"{patient.about['python']}, {self.install.python}")
-        numpy, needed = (
-            patient.perform("numpy", "import_module", name="numpy")["version"],
-            patient.about["numpy_needed"],
-        )
-        if _is_outside(numpy, needed):
-            text, fix = f"{name} needs numpy{needed}, and this is {numpy}", f"Run: pip install 'numpy{needed}'"
-            chain.links.append(Link("numpy", "warning", text, fix, "abi-mismatch"))
+    def _start(self, variables: Mapping[str, str] | None = None) -> contextlib.closing[Installation]:
+        python = self.install.python
+        return contextlib.closing(Installation(self._supervisor, python, self._backend, self._timeout, variables or {}))
+
+    def _check_numpy(self, installation: Installation) -> None:
+        self.chain.add_ok(Step.PYTHON, f"{installation.python_version}, {self.install.python}")
+        version = installation.import_module(Step.NUMPY, "numpy")
+        requirement = installation.numpy_requirement
+        if _satisfies(version, requirement):
+            self.chain.add_ok(Step.NUMPY, version)
         else:
-            chain.add("numpy", numpy)
-        self.install.description = patient.load()
-        chain.subject = str(self.install)
-        chain.add("import", f"{name} {self.install.description['version']}")
-        submodules = patient.perform("submodules", "submodules")["names"]
+            text = f"{self._backend.name} needs numpy{requirement}, and this is {version}"
+            self.chain.add_warning(Step.NUMPY, text, f"Run: pip install 'numpy{requirement}'", ABI_MISMATCH)
+
+    def _check_imports(self, installation: Installation) -> None:
+        self.install.description = installation.import_framework()
+        self.chain.subject = str(self.install)
+        self.chain.add_ok(Step.IMPORT, f"{self._backend.name} {self._version}")
+
+        submodules = installation.perform(Step.SUBMODULES, "submodules")["names"]
         for submodule in submodules:
+            name = f"{self._backend.name}.{submodule}"
             try:
-                patient.perform("submodules", "import_module", name=f"{name}.{submodule}")
-            except Broken as broken:
-                broken.link = replace(broken.link, text=f"{name}.{submodule} cannot be imported: {broken.link.text}")
+                installation.import_module(Step.SUBMODULES, name)
+            except BrokenLink as broken:
+                broken.link = replace(broken.link, text=f"{name} cannot be imported: {broken.link.text}")
                 raise
-        chain.add("submodules", ", ".join(submodules))
+        self.chain.add_ok(Step.SUBMODULES, ", ".join(submodules))
 
-    def _discover(self, patient: Patient, kinds: Sequence[str]) -> None:
-        reply: dict[str, Any] = patient.ask("cards", "discover", kinds=list(kinds))
-        self.install.cards, self.install.why_absent = reply["cards"], reply["absent"]
+    def _look_for_cards(self, installation: Installation, kinds: Sequence[str]) -> None:
+        reply = installation.ask(Step.CARDS, "discover", kinds=list(kinds))
+        self.install.cards = reply["cards"]
+        self.install.why_absent = reply["absent"]
 
-    def _import_order(self, patient: Patient, neighbours: Sequence[str]) -> Iterator[Link]:
-        """The examination drops a warning about a neighbour that cannot be imported alone either."""
-        for place, other in enumerate(neighbours):
+    def _check_import_order(self, installation: Installation, neighbours: Sequence[str]) -> None:
+        """Imports each neighbour after this framework. After a failure the rest are tried in a new process."""
+        for index, neighbour in enumerate(neighbours):
             try:
-                patient.perform("import order", "import_module", name=other)
-            except Broken as broken:
-                if not place:
-                    text = f"{other} cannot be imported after {self.backend.name} in one process"
-                    fix = f"Import {other} first, or keep them in two processes."
-                    yield Link("import order", "warning", text, fix, "abi-mismatch", broken.link.error)
-                # It may clash with an earlier neighbour, so it is tried again without those.
-                if rest := neighbours[place or 1 :]:
-                    with self._patient({}) as fresh:
-                        fresh.load()
-                        yield from self._import_order(fresh, rest)
+                installation.import_module(Step.IMPORT_ORDER, neighbour)
+            except BrokenLink as broken:
+                if index == 0:
+                    self._warn_of_import_order(neighbour, broken.link.error)
+                    remaining = neighbours[1:]
+                else:
+                    # It may clash with an earlier neighbour and not with this framework, so it is tried again.
+                    remaining = neighbours[index:]
+                if remaining:
+                    with self._start() as fresh:
+                        fresh.import_framework()
+                        self._check_import_order(fresh, remaining)
                 return
-            yield Link("import order", "ok", f"{other} can be imported after it")
+            self.chain.add_ok(Step.IMPORT_ORDER, f"{neighbour} can be imported after it")
 
-    def _choose(self, wanted: Device, so_far: Chain, found: Survey, chain: Chain) -> Device:
-        indices = [card["index"] for card in self.install.cards_of(wanted.kind)]
-        seen = ", ".join(f"{wanted.kind}:{index}" for index in indices)
-        if not indices:
-            reason, suspect = self.install.why_absent[wanted.kind], so_far.suspect
-            # Where the vendor's tool lists cards, what is merely absent says less than the framework does.
-            if suspect and (suspect.state == "warning" or not found.cards) and suspect.kind != "device-fault":
-                raise Broken(suspect.name, suspect.text, suspect.fix, suspect.kind, reason)
-            cause, _, fix = reason.rpartition(". ")
-            raise Broken("cards", cause or fix, f"{fix}.", "no-device")
-        if wanted.index is not None and wanted.index not in indices:
-            raise Broken("cards", f"it sees only {seen}", f"Name one of those, or plain {wanted.kind}.", "no-device")
-        free = [index for index in indices if not found.card(index).busy]
-        if wanted.index is None and not free:
-            fix = f"Wait, or name one, as in --device={wanted.kind}:{indices[0]}, to try it all the same."
-            raise Broken("cards", f"every {wanted.kind} is busy, so none was tried", fix, "no-device")
-        chain.add("cards", f"it sees {seen}")
-        return Device(wanted.kind, free[0] if wanted.index is None else wanted.index)
+    def _warn_of_import_order(self, neighbour: str, error: str) -> None:
+        text = f"{neighbour} cannot be imported after {self._backend.name} in one process"
+        fix = f"Import {neighbour} first, or keep them in two processes."
+        self.chain.add_warning(Step.IMPORT_ORDER, text, fix, ABI_MISMATCH, error)
+
+    def _check_versions(self, survey: Survey, chain: Chain) -> None:
+        versions = {**self.install.description["toolkit"], **survey.versions}
+        mismatches = list(version_pairs.mismatches(self._backend.name, self._version, versions))
+        for mismatch in mismatches:
+            chain.add_warning(Step.VERSIONS, mismatch.cause, mismatch.fix, DRIVER_MISMATCH)
+        if versions and not mismatches:
+            chain.add_ok(Step.VERSIONS, ", ".join(f"{name} {version}" for name, version in versions.items()))
+
+    def _why_no_card(self, kind: str, suspect: Link | None, survey: Survey) -> BrokenLink:
+        frameworks_reason = self.install.why_absent[kind]
+        if suspect and _explains_missing_card(suspect, survey):
+            return BrokenLink(suspect.step, suspect.text, suspect.fix, suspect.kind, frameworks_reason)
+        # The last sentence of a backend's reason is its advice.
+        cause, _, advice = frameworks_reason.rpartition(". ")
+        return BrokenLink(Step.CARDS, cause or advice, f"{advice}.", NO_DEVICE)
+
+    def _choose_card(self, wanted: Device, survey: Survey) -> Device:
+        kind = wanted.kind
+        indices = self._card_indices(kind)
+        if self.finds_every_card_busy(wanted, survey):
+            fix = f"Wait, or name one, as in --device={kind}:{indices[0]}, to try it all the same."
+            raise BrokenLink(Step.CARDS, f"every {kind} is busy, so none was tried", fix, NO_DEVICE)
+        if wanted.index is None:
+            return Device(kind, self._free_indices(kind, survey)[0])
+        if wanted.index not in indices:
+            fix = f"Name one of those, or plain {kind}."
+            raise BrokenLink(Step.CARDS, f"it sees only {self._card_names(kind)}", fix, NO_DEVICE)
+        return wanted
+
+    def _card_indices(self, kind: str) -> list[int]:
+        return [card["index"] for card in self.install.cards_of(kind)]
+
+    def _free_indices(self, kind: str, survey: Survey) -> list[int]:
+        return [index for index in self._card_indices(kind) if not survey.card(index).busy]
+
+    def _card_names(self, kind: str) -> str:
+        return ", ".join(f"{kind}:{index}" for index in self._card_indices(kind))
 
 
-@contextlib.contextmanager
-def _ending_at_a_fault(chain: Chain) -> Iterator[None]:
+def _explains_missing_card(suspect: Link, survey: Survey) -> bool:
+    if suspect.kind == DEVICE_FAULT:
+        # A card in poor health is still seen.
+        return False
+    # If the vendor's tool lists cards, the framework's own reason says more than something that is only absent.
+    return suspect.state is State.WARNING or not survey.cards
+
+
+def _prefer_toolkits_missing_library(chain: Chain, hardware: Chain) -> None:
+    """The loader's message may not name the library at fault. A warning about the toolkit's libraries does name it."""
+    fault = chain.fault
+    if fault is None or fault.step is not Step.LIBRARIES:
+        return
+    for link in hardware.links:
+        if link.step is Step.LIBRARIES and link.state is State.WARNING:
+            chain.links[-1] = replace(link, state=State.BROKEN, error=fault.error)
+
+
+def _satisfies(version: str, requirement: str) -> bool:
+    """A requirement or a version that cannot be read counts as satisfied."""
+    if not requirement:
+        return True
     try:
-        yield
-    except Broken as broken:
-        chain.links.append(broken.link)
-
-
-def _is_outside(version: str, needed: str) -> bool:
-    with contextlib.suppress(InvalidSpecifier, ValueError):
-        return bool(needed) and not SpecifierSet(needed).contains(version, prereleases=True)
-    return False
+        return SpecifierSet(requirement).contains(version, prereleases=True)
+    except (InvalidSpecifier, ValueError):
+        return True

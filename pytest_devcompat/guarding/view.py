@@ -18,57 +18,61 @@ from pytest_devcompat.guarding.copying import WorkingCopy
 from pytest_devcompat.guarding.in_job import devcompat_guard
 
 OVERLAY_SECONDS = 30
-"""To find out whether an overlay works. A network file system that is down would hold it up for ever."""
-WAY_OUT = "If the job may change your files, give --allow-writes"
+"""The longest wait to find out whether an overlay works. A network file system that is down would block for ever."""
+ALLOW_WRITES_HINT = "If the job may change your files, give --allow-writes"
 
 
 class FileView:
     """The files as they are, for a user who has allowed writes. The subclasses guard them."""
 
     folder: str | None = None
-    """Where the job starts, if not in the working folder."""
+    """Where the job starts. None means the working folder."""
     limit = ""
-    """What this view cannot guard, in words."""
+    """A warning about what this view cannot guard. It is empty if there is nothing to warn about."""
     advice = ""
-    """For a job that fails, where the view may be the cause."""
+    """What to tell the user if the job fails, since the view may be the cause."""
 
     def command(self, words: Sequence[str]) -> list[str]:
+        """The command that runs the given one inside the view."""
         return list(words)
 
     def argument(self, word: str) -> str:
-        """One of the job's own, which may be a path."""
+        """One of the job's arguments, changed if it is a path that has another place in the view."""
         return word
 
     def variables(self) -> dict[str, str]:
+        """The environment variables that the job needs in the view."""
         return {}
 
     def changed_files(self) -> list[str]:
-        """The real paths of those that the job has written or removed in its view."""
+        """The real paths of the files that the job has written or removed in its view."""
         return []
 
 
 class OverlayView(FileView):
     """Every file system lies under an overlay, in a mount namespace of the job's own."""
 
-    advice = f"It ran under an overlay, which throws its writes away. {WAY_OUT}"
+    advice = f"It ran under an overlay, which throws its writes away. {ALLOW_WRITES_HINT}"
 
     def __init__(self, scratch: Path, shared: Sequence[Path]) -> None:
-        self._scratch, self._shared = scratch, [str(path.resolve()) for path in shared]
+        self._scratch = scratch
+        self._shared = [str(path.resolve()) for path in shared]
 
     def works(self) -> bool:
         if sys.platform != "linux":
             return False
-        trial = OverlayView(self._scratch / "trial", ())
+        dry_run = OverlayView(self._scratch / "dry-run", shared=())
         try:
-            return subprocess.run(trial.command([]), capture_output=True, timeout=OVERLAY_SECONDS).returncode == 0
+            finished = subprocess.run(dry_run.command([]), capture_output=True, timeout=OVERLAY_SECONDS)
         except subprocess.TimeoutExpired:
             return False
+        return finished.returncode == 0
 
     def command(self, words: Sequence[str]) -> list[str]:
-        return _through(overlay.__file__, [str(self._scratch), *self._shared], words)
+        return _wrapped(overlay.__file__, [str(self._scratch), *self._shared], words)
 
     def variables(self) -> dict[str, str]:
-        return _with_python_guard({})
+        return _python_guard_variables({})
 
     def changed_files(self) -> list[str]:
         return list(overlay.changed_files(str(self._scratch)))
@@ -86,24 +90,26 @@ class CopyView(FileView):
         self.folder = self._copy.place_of(os.getcwd())
         self._writable = [str(path.resolve()) for path in (scratch, *shared, *_system_folders())]
         if self._has_landlock:
-            self.advice = f"It ran in a copy of this folder, and could write nowhere else. {WAY_OUT}"
+            self.advice = f"It ran in a copy of this folder, and could write nowhere else. {ALLOW_WRITES_HINT}"
         else:
-            self.advice = f"It ran in a copy of this folder. {WAY_OUT}"
+            self.advice = f"It ran in a copy of this folder. {ALLOW_WRITES_HINT}"
             self.limit = (
                 "this machine has neither overlays nor Landlock, so the job runs in a copy of this folder. "
                 "Elsewhere only what Python writes is guarded"
             )
 
     def command(self, words: Sequence[str]) -> list[str]:
-        return _through(landlock.__file__, self._writable, words) if self._has_landlock else list(words)
+        if self._has_landlock:
+            return _wrapped(landlock.__file__, self._writable, words)
+        return list(words)
 
     def argument(self, word: str) -> str:
         return self._copy.argument(word)
 
     def variables(self) -> dict[str, str]:
-        variables = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self._temporary))
-        variables["PWD"] = str(self.folder)
-        return variables | _with_python_guard({"mirror": self._copy.root, "writable": self._writable})
+        temporary = str(self._temporary)
+        variables = {"TMPDIR": temporary, "TEMP": temporary, "TMP": temporary, "PWD": str(self.folder)}
+        return variables | _python_guard_variables({"mirror": self._copy.root, "writable": self._writable})
 
     def changed_files(self) -> list[str]:
         return self._copy.changed_files()
@@ -113,17 +119,18 @@ class CopyView(FileView):
 def file_view(
     scratch: Path, allow_writes: bool, words: Sequence[str], folders: Sequence[Path] = (), shared: Sequence[Path] = ()
 ) -> Iterator[FileView]:
-    """Raises Refusal where nothing can guard the files.
+    """Yields the best view that this machine can give. Raises Refusal if nothing can guard the files.
 
-    `scratch` is an empty folder, and is removed afterwards. `words` are the job's arguments. `folders` are the job's
-    own, beside the working folder. What the job writes in the `shared` folders is kept.
+    `scratch` is an empty folder, which is removed afterwards. `words` are the job's arguments. `folders` are copied
+    along with the working folder, if a copy is needed. What the job writes in the `shared` folders is kept.
     """
     scratch = scratch.resolve()
+    overlay_view = OverlayView(scratch / "overlay", shared)
     try:
         if allow_writes:
             yield FileView()
-        elif (view := OverlayView(scratch / "overlay", shared)).works():
-            yield view
+        elif overlay_view.works():
+            yield overlay_view
         else:
             yield CopyView(scratch, shared, folders, words)
     finally:
@@ -132,27 +139,41 @@ def file_view(
 
 def is_the_users(path: str) -> bool:
     """False for the caches that any run of a framework fills."""
-    is_system = any(Path(path).is_relative_to(folder) for folder in _system_folders())
-    return not (is_system or "__pycache__" in path)
+    if "__pycache__" in path:
+        return False
+    return not any(Path(path).is_relative_to(folder) for folder in _system_folders())
 
 
 def _system_folders() -> list[Path]:
-    devices = [Path(name) for name in overlay.KERNEL_FOLDERS if os.path.isdir(name)]
-    return [*devices, Path.home() / ".cache", *([platformdirs.user_cache_path()] if sys.platform == "linux" else [])]
+    """Every job needs to write to these: the devices and the caches."""
+    folders = [Path(name) for name in overlay.KERNEL_FOLDERS if os.path.isdir(name)]
+    folders.append(Path.home() / ".cache")
+    if sys.platform == "linux":
+        folders.append(platformdirs.user_cache_path())
+    return folders
 
 
-def _through(script: str, arguments: Sequence[str], words: Sequence[str]) -> list[str]:
-    """The script shuts itself in, and then becomes the job."""
-    return [sys.executable, "-I", "-S", script, json.dumps(arguments), *words]
+def _wrapped(script: str, folders: Sequence[str], command: Sequence[str]) -> list[str]:
+    """The script restricts its own process, and then runs the command in that process.
+
+    `-I -S` keeps the user's settings and `sitecustomize` out of the script.
+    """
+    return [sys.executable, "-I", "-S", script, json.dumps(folders), *command]
 
 
-def _with_python_guard(settings: dict[str, object]) -> dict[str, str]:
-    paths = [os.path.dirname(devcompat_guard.__file__), os.environ.get("PYTHONPATH")]
-    return {"PYTHONPATH": os.pathsep.join(filter(None, paths)), devcompat_guard.SETTINGS: json.dumps(settings)}
+def _python_guard_variables(settings: dict[str, object]) -> dict[str, str]:
+    """With these, each Python process of the job imports `in_job/sitecustomize.py` when it starts."""
+    python_path = os.path.dirname(devcompat_guard.__file__)
+    if os.environ.get("PYTHONPATH"):
+        python_path += os.pathsep + os.environ["PYTHONPATH"]
+    return {"PYTHONPATH": python_path, devcompat_guard.SETTINGS_VARIABLE: json.dumps(settings)}
 
 
 def _remove(path: Path) -> None:
-    """Also what is read-only, as an overlay's work folder is. It never follows a link: those lead to the real files."""
+    """Removes a tree, even where it is read-only, as an overlay's work folder is.
+
+    It never follows a link, because the links lead to the user's real files.
+    """
     with contextlib.suppress(OSError):
         if devcompat_guard.is_link(str(path)):
             path.unlink()

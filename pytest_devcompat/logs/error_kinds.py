@@ -1,4 +1,4 @@
-"""Tells what kind of trouble an error message reports, and which part of it is worth showing."""
+"""Tells what kind of error a message reports, and which part of the message is worth showing."""
 
 from __future__ import annotations
 
@@ -8,43 +8,80 @@ from functools import lru_cache
 from pytest_devcompat.logs.signatures import Context, signature_of
 from pytest_devcompat.privacy import hide_secrets
 
-MACHINE_KINDS = ("out-of-memory", "device-fault", "missing-library", "driver-mismatch", "abi-mismatch")
+# The kinds that the code treats specially. signatures.toml lists them all.
+OUT_OF_MEMORY = "out-of-memory"
+DEVICE_FAULT = "device-fault"
+MISSING_LIBRARY = "missing-library"
+DRIVER_MISMATCH = "driver-mismatch"
+ABI_MISMATCH = "abi-mismatch"
+CPU_INSTRUCTION = "cpu-instruction"
+CHECKPOINT_MISMATCH = "checkpoint-mismatch"
+COLLECTIVE = "collective"
+UNSUPPORTED_OP = "unsupported-op"
+OTHER = "other"
+
+MACHINE_KINDS = (OUT_OF_MEMORY, DEVICE_FAULT, MISSING_LIBRARY, DRIVER_MISMATCH, ABI_MISMATCH)
+"""These are faults of the machine or of the installation, and not of the op or the script that met them."""
 LONGEST_MESSAGE = 600
 
 _STACK_DUMP = re.compile(r"\n-{20,}\n- (C\+\+ Call Stack|The Traceback|Framework Unexpected|The Function Call)")
 _LEADING_APOLOGY = re.compile(r"(?<=Error: )\s*-+\n- Framework Unexpected.*\n-+\n.*\n")
-"""Where MindSpore starts with this, the cause comes after it."""
-_NOISE = re.compile(r"\x1b\[[0-9;]*m|-{10,}|\(at [^()]*:\d+\)|-op\d+|\b0x[0-9a-f]{6,}|(?<=devcompat_case)_\d+_\d+")
+"""MindSpore starts some messages with a request to report the error. The cause comes after it."""
+_PADDLE_SUMMARY = "Error Message Summary:"
+_INNER_EXCEPTION = re.compile(r"(?m)^ *[A-Za-z]+Error: ")
+_CHANGING_DETAILS = re.compile(
+    r"\x1b\[[0-9;]*m"  # a colour code
+    r"|-{10,}"  # a rule
+    r"|\(at [^()]*:\d+\)"  # a place in the framework's C++ source
+    r"|-op\d+"  # the serial number of a MindSpore kernel
+    r"|\b0x[0-9a-f]{6,}"  # an address
+    r"|(?<=devcompat_case)_\d+_\d+"  # the serial number of a case's module
+)
+_LOOKS_LIKE_AN_ERROR = re.compile(
+    r"^\w*(Error|Exception)\b|\bE[A-Z0-9]\d{4}\b|Call .* failed|\(\): |corrupt|needs Python"
+)
 
 
 @lru_cache(maxsize=1024)
 def kind_of(message: str) -> str:
-    """For an error that valid input has raised."""
-    signature = signature_of(message, Context.in_probes)
-    return signature.kind if signature else "other"
+    """The kind of an error that was raised by valid input."""
+    signature = signature_of(message, Context.IN_PROBES)
+    return signature.kind if signature else OTHER
 
 
 def essence(error: str) -> str:
-    """One line, without stack dumps and without the details that change from run to run."""
-    error = hide_secrets(error)  # before it is cut, which could leave half of one
-    error = _STACK_DUMP.split(_LEADING_APOLOGY.sub("", error))[0]
-    name = error.partition(":")[0]
-    if "Error Message Summary:" in error:
-        error = f"{name}: {error.rpartition('Error Message Summary:')[2]}"
-    elif "In transformed code" in error or "In user code" in error:
-        error = f"{name}: {re.split(r'(?m)^ *[A-Za-z]+Error: ', error)[-1]}"
-    line = "".join(letter for letter in " ".join(_NOISE.sub("", error).split()) if letter.isprintable())
-    return line if len(line) <= LONGEST_MESSAGE else line[: LONGEST_MESSAGE - 3] + "..."
+    """The error in one line, without stack dumps and without the details that change from run to run."""
+    # Secrets are hidden first, because cutting the text could leave half of one.
+    error = hide_secrets(error)
+    error = _LEADING_APOLOGY.sub("", error)
+    error = _STACK_DUMP.split(error)[0]
+    error = _without_traceback(error)
+    error = _CHANGING_DETAILS.sub("", error)
+    line = " ".join(error.split())
+    if not line.isprintable():
+        line = "".join(character for character in line if character.isprintable())
+    if len(line) > LONGEST_MESSAGE:
+        return line[: LONGEST_MESSAGE - len("...")] + "..."
+    return line
 
 
 def telling_line(log: str) -> str:
-    """The line of a dead process's output that best says why it died; empty if none does."""
-    lines = [line for line in log.splitlines() if line.strip()]
-    for says_why in (
-        lambda line: kind_of(line) in MACHINE_KINDS,
-        re.compile(r"^\w*(Error|Exception)\b|\bE[A-Z0-9]\d{4}\b|Call .* failed|\(\): |corrupt|needs Python").search,
-    ):
-        for line in reversed(lines):
-            if says_why(line):
-                return essence(line)
+    """The line of a dead process's output that best says why it died. It is empty if no line does."""
+    last_first = [line for line in reversed(log.splitlines()) if line.strip()]
+    for line in last_first:
+        if kind_of(line) in MACHINE_KINDS:
+            return essence(line)
+    for line in last_first:
+        if _LOOKS_LIKE_AN_ERROR.search(line):
+            return essence(line)
     return ""
+
+
+def _without_traceback(error: str) -> str:
+    """Paddle and TensorFlow put a traceback between the exception's name and its message."""
+    name = error.partition(":")[0]
+    if _PADDLE_SUMMARY in error:
+        return f"{name}: {error.rpartition(_PADDLE_SUMMARY)[2]}"
+    if "In transformed code" in error or "In user code" in error:
+        return f"{name}: {_INNER_EXCEPTION.split(error)[-1]}"
+    return error

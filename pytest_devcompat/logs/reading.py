@@ -1,4 +1,4 @@
-"""Turns a log, however it was saved, into blocks in which ASCII stands for itself."""
+"""Reads a log in any compression and encoding, as blocks of bytes in which ASCII characters are single bytes."""
 
 from __future__ import annotations
 
@@ -10,65 +10,78 @@ import itertools
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import Any
 
 from pytest_devcompat.errors import SetupError
 
 BLOCK_BYTES = 1 << 19
-"""Small enough for the work on one to stay in the CPU's cache."""
-MOST_CONTROL_BYTES = 0.02
+"""A block is small enough for the work on it to stay in the CPU's cache."""
+SHORT_SAMPLE_BYTES = 1 << 12
+LONG_SAMPLE_BYTES = 1 << 16
+MOST_CONTROL_SHARE = 0.02
+MOST_UNDECODABLE_SHARE = 1 / 8
 
-_COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-_MARKS = {
+_OPENERS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_BYTE_ORDER_MARKS = {
+    # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
-_BINARY_STARTS = (b"PK\x03\x04", b"\x7fELF", b"\x89PNG", b"\x93NUMPY", b"%PDF", *(b"\x80%c" % n for n in range(2, 6)))
+_CONTROL_BYTES = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
+_PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_BINARY_STARTS = (b"PK\x03\x04", b"\x7fELF", b"\x89PNG", b"\x93NUMPY", b"%PDF", *_PICKLE_STARTS)
+_TAR_MAGIC_OFFSET = 257
 
 
 class CutShort(Exception):
-    """A compressed log ends early or is damaged. The blocks before that were good."""
+    """A compressed log ends early or is damaged. The blocks before that point were good."""
 
 
 def blocks_of(stream: io.BufferedReader, name: str) -> Iterator[bytes]:
-    """Raises SetupError for a file that is empty or is no text."""
-    blocks = _read(_unpacked(stream))
-    # A log that was truncated under its writer starts with a hole.
-    first = next((block for block in blocks if block.strip(b"\0")), b"")
-    if encoding := _wide_encoding(first):
+    """Raises SetupError for a file that is empty or is not text. `name` is for that message."""
+    blocks = _read_blocks(_decompressed(stream))
+    first = _first_with_content(blocks)
+    encoding = _wide_encoding(first)
+    if encoding:
         texts = codecs.iterdecode(itertools.chain([first], blocks), encoding, errors="replace")
         blocks = (text.encode() for text in texts)
         first = next(blocks, b"")
+
     first = first.strip(b"\0").removeprefix(codecs.BOM_UTF8)
     if not first:
         raise SetupError(f"{name} is empty, so there is nothing to explain. Was the job's standard error saved too?")
     if _is_binary(first):
         raise SetupError(f"{name} is a binary file, and no log. Name a text file, plain or packed with gzip.")
-    has_old_line_ends = b"\n" not in first
+
+    ends_lines_with_cr = b"\n" not in first
     for block in itertools.chain([first], blocks):
-        yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if has_old_line_ends else block
+        if ends_lines_with_cr:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        yield block
 
 
-def decoded(line: bytes) -> str:
-    """Line by line, since on Chinese Windows one log can hold both UTF-8 and GBK."""
+def decode_line(line: bytes) -> str:
+    """Each line is decoded by itself, because on Chinese Windows one log can hold both UTF-8 and GBK."""
     try:
         return line.decode()
     except UnicodeDecodeError:
         return line.decode("gb18030", errors="replace")
 
 
-def _unpacked(stream: io.BufferedReader) -> IO[bytes]:
+def _decompressed(stream: io.BufferedReader) -> io.BufferedIOBase:
     start = stream.peek(8)
-    return next((unpack(stream) for magic, unpack in _COMPRESSIONS.items() if start.startswith(magic)), stream)
+    for magic, open_compressed in _OPENERS.items():
+        if start.startswith(magic):
+            return open_compressed(stream)
+    return stream
 
 
-def _read(stream: Any) -> Iterator[bytes]:
+def _read_blocks(stream: io.BufferedIOBase) -> Iterator[bytes]:
     block = bytearray()
     try:
-        # In small parts, so that damage loses only what comes after it.
+        # Unlike `read`, `read1` returns small parts, so that damage loses only what comes after it.
         while part := stream.read1(BLOCK_BYTES - len(block)):
             block += part
             if len(block) == BLOCK_BYTES:
@@ -80,20 +93,41 @@ def _read(stream: Any) -> Iterator[bytes]:
     yield bytes(block)
 
 
+def _first_with_content(blocks: Iterator[bytes]) -> bytes:
+    """A log that was truncated while the job still wrote to it starts with zeros."""
+    for block in blocks:
+        if block.strip(b"\0"):
+            return block
+    return b""
+
+
 def _wide_encoding(start: bytes) -> str | None:
-    if marked := next((encoding for mark, encoding in _MARKS.items() if start.startswith(mark)), None):
-        return marked
-    even, odd = start[:4096:2], start[1:4096:2]
-    for encoding, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
-        if high.count(0) > len(high) / 2 and low.count(0) < len(low) / 20:
+    """The name of the encoding if it is UTF-16 or UTF-32, and else None."""
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if start.startswith(mark):
             return encoding
+    even_bytes = start[0:SHORT_SAMPLE_BYTES:2]
+    odd_bytes = start[1:SHORT_SAMPLE_BYTES:2]
+    if _is_utf16(high_bytes=odd_bytes, low_bytes=even_bytes):
+        return "utf-16-le"
+    if _is_utf16(high_bytes=even_bytes, low_bytes=odd_bytes):
+        return "utf-16-be"
     return None
 
 
+def _is_utf16(high_bytes: bytes, low_bytes: bytes) -> bool:
+    """Most characters of a log are ASCII, whose high byte in UTF-16 is zero and whose low byte is not."""
+    return high_bytes.count(0) > len(high_bytes) / 2 and low_bytes.count(0) < len(low_bytes) / 20
+
+
 def _is_binary(start: bytes) -> bool:
-    # Zeros are not counted: PowerShell's `>>` adds UTF-16 to a log that began as UTF-8.
-    sample = start[: 1 << 16].replace(b"\0", b"")
-    controls = len(sample) - len(sample.translate(None, _CONTROLS))
-    is_tar = start[257:262] == b"ustar"
-    is_noise = decoded(sample[:4096]).count("\ufffd") > len(sample[:4096]) / 8
-    return start.startswith(_BINARY_STARTS) or is_tar or is_noise or controls > max(2, MOST_CONTROL_BYTES * len(sample))
+    if start.startswith(_BINARY_STARTS) or start.startswith(b"ustar", _TAR_MAGIC_OFFSET):
+        return True
+    # Zeros do not count, because PowerShell's `>>` appends UTF-16 to a log that began as UTF-8.
+    sample = start[:LONG_SAMPLE_BYTES].replace(b"\0", b"")
+    control_count = len(sample) - len(sample.translate(None, _CONTROL_BYTES))
+    if control_count > max(2, MOST_CONTROL_SHARE * len(sample)):
+        return True
+    short_sample = sample[:SHORT_SAMPLE_BYTES]
+    undecodable_count = decode_line(short_sample).count("\N{REPLACEMENT CHARACTER}")
+    return undecodable_count > MOST_UNDECODABLE_SHARE * len(short_sample)

@@ -1,4 +1,4 @@
-"""The table of error families in `signatures.toml`."""
+"""Reads `signatures.toml`. A signature describes one family of error messages, with its cause and the next step."""
 
 from __future__ import annotations
 
@@ -14,6 +14,13 @@ from pytest_devcompat.lazy import lazy
 from pytest_devcompat.toml_data import read_toml
 
 ANY_KIND = "*"
+
+# The names of the signatures that the code treats specially.
+UNKNOWN = "unknown"
+WRAPPER = "wrapper"
+"""An exception that only passes on another error, and has no cause of its own."""
+INTERRUPTED = "interrupted"
+
 _DEVICE_HINTS = {
     "npu": re.compile(r"ascend|npu\b|\bacl|hcc[lp]|cann\b|aic(ore|pu)|\bE[A-Z0-9]\d{4}\b", re.IGNORECASE),
     "gpu": re.compile(r"gpu|cuda|cudnn|cublas|nccl|nvidia", re.IGNORECASE),
@@ -21,14 +28,20 @@ _DEVICE_HINTS = {
 
 
 class Context(IntEnum):
-    """How sure it is that a text reports an error. Each names a list of patterns, and admits those before it."""
+    """How sure it is that a text reports an error. The surer it is, the more patterns apply.
 
-    anywhere = 0
-    """Even in a line marked as a warning or as information."""
-    plain = 1
-    in_errors = 2
-    in_probes = 3
-    """Raised by input that is known to be valid."""
+    A signature has a list of patterns for each context. A text is matched against the list of its own context and
+    against those of the lower ones.
+    """
+
+    ANYWHERE = 0
+    """The line is marked as a warning or as information."""
+    PLAIN = 1
+    """The line has no mark."""
+    IN_ERRORS = 2
+    """The line is an exception, or is marked as an error."""
+    IN_PROBES = 3
+    """The error was raised by input that is known to be valid."""
 
 
 @dataclass(eq=False)
@@ -37,27 +50,81 @@ class Signature:
     kind: str
     cause: str
     step: str
+    """What the user should do next."""
     probe: str
+    """The command that tests the machine for this error. `{device}` stands for its `--device` option."""
     patterns: Mapping[Context, Sequence[str]]
     effect_of: Sequence[str] = ()
-    """Kinds of error that bring this one about, even where the log has them later."""
+    """The kinds of error that can cause this one, even if the log has them later."""
     only_warns: bool = False
 
+    @property
+    def is_unknown(self) -> bool:
+        return self.name == UNKNOWN
+
+    @property
+    def is_symptom(self) -> bool:
+        """True if any other error can cause this one, so that it names no cause. A launcher's report is an example."""
+        return ANY_KIND in self.effect_of
+
     def matches(self, text: str, context: Context) -> bool:
-        return any(pattern.search(text) for needed, pattern in self._compiled if needed <= context)
+        return any(pattern.search(text) for needed, pattern in self._compiled_patterns if needed <= context)
 
     def command_for(self, text: str) -> str:
-        """With the kind of device that the text speaks of."""
-        kind = next((kind for kind, hint in _DEVICE_HINTS.items() if hint.search(text)), None)
-        return self.probe.format(device=f" --device={kind}" if kind else "")
+        """The probe command, for the kind of device that the text mentions."""
+        for kind, hint in _DEVICE_HINTS.items():
+            if hint.search(text):
+                return self.probe.format(device=f" --device={kind}")
+        return self.probe.format(device="")
 
     @lazy
-    def _compiled(self) -> list[tuple[Context, re.Pattern[str]]]:
+    def _compiled_patterns(self) -> list[tuple[Context, re.Pattern[str]]]:
         return [(context, _any_of(patterns)) for context, patterns in self.patterns.items()]
 
 
-def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+@dataclass(frozen=True)
+class LinePatterns:
+    """Patterns for lines that are not errors."""
+
+    harmless: re.Pattern[str]
+    claims_to_have_loaded: re.Pattern[str]
+    claims_to_have_ended_well: re.Pattern[str]
+
+
+def signature_of(text: str, context: Context) -> Signature | None:
+    """The first signature that matches."""
+    for signature in signatures():
+        if signature.matches(text, context):
+            return signature
+    return None
+
+
+@cache
+def signatures() -> list[Signature]:
+    return [_read_signature(entry) for entry in _table()["signature"]]
+
+
+@cache
+def unknown_signature() -> Signature:
+    """Stands for an error that no signature matches."""
+    return Signature(
+        name=UNKNOWN,
+        kind="other",
+        cause="Unknown: no signature matches it.",
+        step="Read the lines around it. If the machine may be at fault, the command below tells.",
+        probe=_table()["kinds"]["other"],
+        patterns={},
+    )
+
+
+@cache
+def line_patterns() -> LinePatterns:
+    return LinePatterns(**{name: _any_of(patterns) for name, patterns in _table()["lines"].items()})
+
+
+def keywords() -> list[str]:
+    """A line of a log is matched against the signatures only if it holds one of these."""
+    return _table()["prefilter"]["keywords"]
 
 
 @cache
@@ -65,27 +132,16 @@ def _table() -> dict[str, Any]:
     return read_toml(Path(__file__).with_name("signatures.toml"))
 
 
-@cache
-def signatures() -> list[Signature]:
-    def read(entry: dict[str, Any]) -> Signature:
-        patterns = {context: entry[context.name] for context in Context if context.name in entry}
-        fields = {key: value for key, value in entry.items() if key not in Context.__members__}
-        return Signature(**{"probe": _table()["kinds"][entry["kind"]], **fields}, patterns=patterns)
-
-    return list(map(read, _table()["signature"]))
-
-
-@cache
-def unknown() -> Signature:
-    step = "Read the lines around it. If the machine may be at fault, the command below tells."
-    return Signature("unknown", "other", "Unknown: no signature matches it.", step, _table()["kinds"]["other"], {})
+def _read_signature(entry: dict[str, Any]) -> Signature:
+    fields = dict(entry)
+    patterns = {}
+    for context in Context:
+        key = context.name.lower()
+        if key in fields:
+            patterns[context] = fields.pop(key)
+    fields.setdefault("probe", _table()["kinds"][entry["kind"]])
+    return Signature(**fields, patterns=patterns)
 
 
-@cache
-def line_pattern(name: str) -> re.Pattern[str]:
-    """One of the table's `lines`."""
-    return _any_of(_table()["lines"][name])
-
-
-def signature_of(text: str, context: Context) -> Signature | None:
-    return next((signature for signature in signatures() if signature.matches(text, context)), None)
+def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)

@@ -1,178 +1,164 @@
-"""All-reduce, broadcast and all-gather between ranks that the framework's own launcher starts."""
+"""Checks all-reduce, broadcast and all-gather between ranks that the framework's own launcher starts."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-
-from pytest_devcompat.backends import registry
 from pytest_devcompat.backends.ranks import Ranks
-from pytest_devcompat.engine.execution.launcher import THREAD_LIMITS
-from pytest_devcompat.engine.execution.process import LAUNCHER, START_SECONDS, ending
-from pytest_devcompat.engine.execution.reaper import kill_group
+from pytest_devcompat.engine.execution.process import START_SECONDS, ending
 from pytest_devcompat.logs.error_kinds import essence
 from pytest_devcompat.logs.explanation import Explanation
-from pytest_devcompat.machine_checks.context import Rig
-from pytest_devcompat.machine_checks.rank_states import RankState, read_states, stragglers, who_is_silent
-from pytest_devcompat.machine_checks.result import Result
+from pytest_devcompat.machine_checks.context import CheckContext
+from pytest_devcompat.machine_checks.rank_launch import POLL_SECONDS, RankLaunch, is_alive, plan_ranks
+from pytest_devcompat.machine_checks.rank_states import IMPORT, RankState, name_stragglers, read_states, who_is_silent
+from pytest_devcompat.machine_checks.result import Result, Verdict
 from pytest_devcompat.matrix.known_defects import release_of
-from pytest_devcompat.system.cards import VISIBLE_DEVICES
 
 CPU_RANKS = 2
-LOOPBACK = "127.0.0.1"
-POLL_SECONDS = 0.1
 STACK_SECONDS = 2
-PATIENT_SECONDS = 10
-PARTING_SECONDS = 10
-"""For the ranks of other machines to finish, before this one's take their store away."""
+"""The ranks have this long to write their stacks."""
+LONG_WAIT_SECONDS = 10
+"""An error after a wait of this length may be the framework's own timeout."""
+OTHER_MACHINES_SECONDS = 10
+"""The ranks of other machines have this long to finish. They may need a server that runs in this machine's ranks."""
+LOG_TAIL_BYTES = 1 << 20
+MOST_SHOWN_FAULTS = 4
 
 
-def collectives(rig: Rig) -> Result:
-    local = len(rig.cards) if rig.device.is_accelerator else CPU_RANKS
-    backend, counts = rig.target.backend, rig.cluster.counts if rig.cluster else [local]
+def collectives(context: CheckContext) -> Result:
+    cluster = context.cluster
+    local_count = len(context.cards) if context.device.is_accelerator else CPU_RANKS
+    counts = cluster.counts if cluster else [local_count]
     if sys.platform != "linux":
-        return Result("not-run", "the launchers are run on Linux only")
-    is_too_old = release_of(rig.target.record.version) < release_of(backend.releases.launcher_since)
-    if is_too_old or not (backend.folder / "ranks.py").exists():
-        return Result("not-run", f"there is no launcher for {rig.target}")
+        return Result(Verdict.NOT_RUN, "the launchers are run on Linux only")
+    if not _has_launcher(context):
+        return Result(Verdict.NOT_RUN, f"there is no launcher for {context.target}")
     if sum(counts) < 2:
-        return Result("not-run", "it needs two cards, or another machine")
-    if rig.cluster and rig.device.is_accelerator and counts[rig.cluster.node] > local:
-        return Result("error", f"this machine is to have {counts[rig.cluster.node]} ranks, and has {local} free cards")
+        return Result(Verdict.NOT_RUN, "it needs two cards, or another machine")
+    if cluster and context.device.is_accelerator and counts[cluster.node] > local_count:
+        message = f"this machine is to have {counts[cluster.node]} ranks, and has {local_count} free cards"
+        return Result(Verdict.ERROR, message)
     try:
-        ranks = _ranks(rig, counts)
+        ranks = plan_ranks(context, counts)
     except OSError as error:
-        return Result("error", f"there is no route to the master: {error.strerror}")
-    with _launched(rig, ranks) as (launcher, family):
-        return _watch(rig, ranks, launcher, family)
+        return Result(Verdict.ERROR, f"there is no route to the master: {error.strerror}")
+    with contextlib.closing(RankLaunch(context, ranks)) as launch:
+        return _Watcher(context, ranks, launch).wait_for_result()
 
 
-def _ranks(rig: Rig, counts: Sequence[int]) -> Ranks:
-    backend, folder, kind = rig.target.backend, rig.launchers.supervisor.new_folder(), rig.device.kind
-    script = [str(LAUNCHER), "--rank", str(folder), backend.package, str(backend.folder), kind]
-    if rig.cluster:
-        # A port for each framework, since one machine may reach the next while another is still at the last.
-        port = rig.cluster.port + registry.NAMES.index(backend.name)
-        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as route:
-            route.connect((rig.cluster.master, port))  # which sends nothing
-            node, master, own = rig.cluster.node, route.getpeername()[0], route.getsockname()[0]
-    else:
-        with socket.create_server((LOOPBACK, 0)) as free:
-            node, master, own, port = 0, LOOPBACK, LOOPBACK, free.getsockname()[1]
-    return Ranks(rig.target.python, script, folder, kind, counts, node, master, port, own, rig.seconds)
+def _has_launcher(context: CheckContext) -> bool:
+    backend = context.target.backend
+    is_new_enough = release_of(context.target.record.version) >= release_of(backend.releases.launcher_since)
+    return is_new_enough and (backend.folder / "ranks.py").exists()
 
 
-@contextlib.contextmanager
-def _launched(rig: Rig, ranks: Ranks) -> Iterator[tuple[subprocess.Popen[bytes], set[psutil.Process]]]:
-    command, variables = importlib.import_module(f"{rig.target.backend.package}.ranks").launch(ranks)
-    if name := VISIBLE_DEVICES.get(ranks.kind):
-        listed = os.environ[name].split(",") if name in os.environ else None
-        variables[name] = ",".join(listed[card] if listed else str(card) for card in rig.cards[: ranks.local])
-    variables["no_proxy"] = ",".join(filter(None, (os.environ.get("no_proxy"), ranks.master, ranks.own_address)))
-    with open(ranks.folder / "launcher.log", "wb") as log:
-        launcher = subprocess.Popen(
-            command,
-            cwd=ranks.folder,
-            env={**THREAD_LIMITS, **os.environ, **variables},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    supervisor, family = rig.launchers.supervisor, set()  # type: ignore[var-annotated]
-    supervisor.adopt(launcher.pid)
-    try:
-        yield launcher, family
-    finally:
-        _adopt_family(rig, launcher, family)
-        kill_group(launcher.pid)
-        launcher.wait()
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        _wait_until_gone(family)
-        for pid in (launcher.pid, *(process.pid for process in family)):
-            supervisor.forget(pid)
+class _Watcher:
+    """Follows the ranks until all are done, one fails, or none makes progress any more."""
 
+    def __init__(self, context: CheckContext, ranks: Ranks, launch: RankLaunch) -> None:
+        self._context = context
+        self._framework = context.target.backend.name
+        self._ranks = ranks
+        self._launch = launch
+        self._stage_by_pid: dict[int, str] = {}
+        self._last_progress_time = time.monotonic()
 
-def _adopt_family(rig: Rig, launcher: subprocess.Popen[bytes], family: set[psutil.Process]) -> None:
-    """Launchers give each rank a session of its own, which would outlive theirs."""
-    with contextlib.suppress(psutil.Error):
-        for process in (
-            set(psutil.Process(launcher.pid).children(recursive=True) if launcher.poll() is None else ()) - family
-        ):
-            family.add(process)
-            rig.launchers.supervisor.adopt(process.pid)
+    def wait_for_result(self) -> Result:
+        while True:
+            time.sleep(POLL_SECONDS)
+            self._launch.adopt_new_processes()
+            result = self._poll()
+            if result:
+                return result
 
+    def _poll(self) -> Result | None:
+        # The journals are read last, so that they hold all that a process wrote before it ended.
+        launcher_status = self._launch.launcher.poll()
+        dead_pids = [pid for pid in self._stage_by_pid if not is_alive(pid)]
+        states = read_states(self._ranks.folder)
 
-def _wait_until_gone(family: set[psutil.Process]) -> None:
-    """The next check needs their cards."""
-    end = time.monotonic() + PARTING_SECONDS
-    while any(_is_alive(process.pid) for process in family) and time.monotonic() < end:
-        time.sleep(POLL_SECONDS)
+        if len(states) == self._ranks.local and all(state.is_done for state in states):
+            self._wait_for_other_machines()
+            return _judge_finished(states, self._ranks)
+        # A rank that has died comes first, because the errors of the others only follow from that.
+        crashed = [state for state in states if state.pid in dead_pids and not state.is_done and not state.error]
+        if crashed:
+            names = " and ".join(str(state) for state in crashed)
+            return Result(Verdict.CRASH, self._with_cause_from_logs(f"{names} died at {crashed[0].stage}"))
+        if any(state.error for state in states):
+            return self._judge_error(states)
+        if launcher_status is not None:
+            return Result(Verdict.ERROR, self._with_cause_from_logs(f"the launcher {ending(launcher_status)}"))
+        return self._check_progress(states)
 
-
-def _watch(rig: Rig, ranks: Ranks, launcher: subprocess.Popen[bytes], family: set[psutil.Process]) -> Result:
-    progress: list[tuple[int, str]] = []
-    moved = time.monotonic()
-    while True:
-        time.sleep(POLL_SECONDS)
-        _adopt_family(rig, launcher, family)
-        # In this order, so that what a process wrote before it ended has been read.
-        has_ended, dead = launcher.poll() is not None, [pid for pid, _ in progress if not _is_alive(pid)]
-        states = read_states(ranks.folder)
-        if len(states) == ranks.local and all(state.stage == "done" for state in states):
+    def _wait_for_other_machines(self) -> None:
+        if self._context.cluster:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                launcher.wait(PARTING_SECONDS if rig.cluster else 0)
-            return _judged(states, ranks)
-        if fault := _fault(states, dead, time.monotonic() - moved, rig, ranks.folder):
-            return fault
-        if has_ended:
-            return Result("error", f"the launcher {ending(launcher.returncode)}{_cause_in_logs(ranks.folder)}")
-        if progress != (progress := [(state.pid, state.stage) for state in states]):
-            moved = time.monotonic()
-        # Paddle starts no rank until the other machines have come, so there the time limit covers that too.
-        is_starting = len(states) < ranks.local or any(state.stage == "import" for state in states)
-        limit = rig.seconds if not is_starting or (rig.cluster and not states) else max(rig.seconds, START_SECONDS)
-        if time.monotonic() - moved > limit:
+                self._launch.launcher.wait(OTHER_MACHINES_SECONDS)
+
+    def _judge_error(self, states: Sequence[RankState]) -> Result:
+        failed = [state for state in states if state.error]
+        first = min(failed, key=lambda state: state.journal.stat().st_mtime_ns)
+        if self._seconds_without_progress() > LONG_WAIT_SECONDS:
             _ask_for_stacks(states)
-            silent = who_is_silent(states, ranks.counts, ranks.node, rig.target.backend.name)
-            return Result("timeout", f"no progress for {limit:g} s: {silent}")
+            others = [state for state in states if not state.error]
+            stragglers = name_stragglers(others, first.stage, self._framework)
+            if stragglers:
+                return Result(Verdict.TIMEOUT, f"{stragglers}, and {first} gave up: {essence(first.error)}")
+        return Result(Verdict.ERROR, f"{first} failed at {first.stage}: {essence(first.error)}")
 
-
-def _fault(states: Sequence[RankState], dead: Sequence[int], waited: float, rig: Rig, folder: Path) -> Result | None:
-    """A rank that died, or kept the others waiting, comes before those that noticed."""
-    if lost := [state for state in states if state.pid in dead and state.stage != "done" and not state.error]:
-        return Result("crash", f"{' and '.join(map(str, lost))} died at {lost[0].stage}{_cause_in_logs(folder)}")
-    raised = min((s for s in states if s.error), key=lambda state: state.journal.stat().st_mtime_ns, default=None)
-    if not raised:
-        return None
-    if waited > PATIENT_SECONDS:  # the framework's own time limit may have come before ours
+    def _check_progress(self, states: Sequence[RankState]) -> Result | None:
+        stage_by_pid = {state.pid: state.stage for state in states}
+        if stage_by_pid != self._stage_by_pid:
+            self._stage_by_pid = stage_by_pid
+            self._last_progress_time = time.monotonic()
+        limit = self._time_limit(states)
+        if self._seconds_without_progress() <= limit:
+            return None
         _ask_for_stacks(states)
-        if silent := stragglers([state for state in states if not state.error], raised.stage, rig.target.backend.name):
-            return Result("timeout", f"{silent}, and {raised} gave up: {essence(raised.error)}")
-    return Result("error", f"{raised} failed at {raised.stage}: {essence(raised.error)}")
+        explanation = who_is_silent(states, self._ranks.counts, self._ranks.node, self._framework)
+        return Result(Verdict.TIMEOUT, f"no progress for {limit:g} s: {explanation}")
+
+    def _time_limit(self, states: Sequence[RankState]) -> float:
+        timeout = self._context.timeout
+        if self._context.cluster and not states:
+            # Paddle starts no rank until the other machines have come. The user's timeout is meant for that wait.
+            return timeout
+        is_starting = len(states) < self._ranks.local or any(state.stage == IMPORT for state in states)
+        return max(timeout, START_SECONDS) if is_starting else timeout
+
+    def _seconds_without_progress(self) -> float:
+        return time.monotonic() - self._last_progress_time
+
+    def _with_cause_from_logs(self, message: str) -> str:
+        cause = _first_error_in_logs(self._ranks.folder)
+        return f"{message}: {cause}" if cause else message
 
 
-def _judged(states: Sequence[RankState], ranks: Ranks) -> Result:
+def _judge_finished(states: Sequence[RankState], ranks: Ranks) -> Result:
     size = sum(ranks.counts)
-    wrongs = [f"on {state}, {wrong}" for state in states for wrong in state.wrongs]
-    wrongs += [f"{state} counts {state.size} ranks, and there are {size}" for state in states if state.size != size]
-    wrongs += ["two processes have the same rank"] * (len({state.rank for state in states}) < len(states))
-    if wrongs:
-        return Result("wrong", "; ".join(wrongs[:4]))
-    here = f", {ranks.local} of them here" * (ranks.local < size)
-    return Result("pass", f"all_reduce, broadcast and all_gather are right between {size} ranks{here}", {"ranks": size})
+    faults = []
+    for state in states:
+        faults += [f"on {state}, {wrong}" for wrong in state.wrong_results]
+    for state in states:
+        if state.size != size:
+            faults.append(f"{state} counts {state.size} ranks, and there are {size}")
+    if len({state.rank for state in states}) < len(states):
+        faults.append("two processes have the same rank")
+    if faults:
+        return Result(Verdict.WRONG, "; ".join(faults[:MOST_SHOWN_FAULTS]))
+
+    message = f"all_reduce, broadcast and all_gather are right between {size} ranks"
+    if ranks.local < size:
+        message += f", {ranks.local} of them here"
+    return Result(Verdict.PASS, message, {"ranks": size})
 
 
 def _ask_for_stacks(states: Sequence[RankState]) -> None:
@@ -182,14 +168,13 @@ def _ask_for_stacks(states: Sequence[RankState]) -> None:
     time.sleep(STACK_SECONDS)
 
 
-def _is_alive(pid: int) -> bool:
-    with contextlib.suppress(psutil.Error):
-        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
-    return False
-
-
-def _cause_in_logs(folder: Path) -> str:
+def _first_error_in_logs(folder: Path) -> str | None:
+    logs = [*folder.glob("workerlog.*"), *folder.glob("*.log")]
     explanation = Explanation()
-    for log in sorted((*folder.glob("workerlog.*"), *folder.glob("*.log")), reverse=True):
-        explanation.feed(log.read_bytes()[-(1 << 20) :] + b"\n")
-    return next((f": {finding['message']}" for finding in explanation.findings() if finding["fatal"]), "")
+    # In this order the ranks' logs come before `launcher.log`, which only reports that a rank has failed.
+    for log in sorted(logs, reverse=True):
+        explanation.feed(log.read_bytes()[-LOG_TAIL_BYTES:] + b"\n")
+    for finding in explanation.findings():
+        if finding.is_fatal:
+            return finding.message
+    return None

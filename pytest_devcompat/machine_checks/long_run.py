@@ -1,141 +1,115 @@
-"""Growth of memory and of step time in a long training run."""
+"""Checks that neither memory nor the time of a step keeps growing in a long training run."""
 
 from __future__ import annotations
 
-import itertools
-import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_devcompat.device import CPU
-from pytest_devcompat.engine.execution.process import RequestFailed
-from pytest_devcompat.machine_checks.context import Process, Rig
-from pytest_devcompat.machine_checks.result import Result
+from pytest_devcompat.machine_checks.context import CheckContext
+from pytest_devcompat.machine_checks.result import Result, Verdict
+from pytest_devcompat.machine_checks.training import DEVICE, HOST, Training, train
 from pytest_devcompat.matrix.known_defects import release_of
-from pytest_devcompat.monitor.growth import Growth, growth_of
-from pytest_devcompat.system import cards, memory
+from pytest_devcompat.monitor.growth import Growth
+from pytest_devcompat.system import memory
 from pytest_devcompat.system.memory import MB, in_words
 from pytest_devcompat.toml_data import read_toml
 
-STEPS = {"smoke": 1280, "default": 2048, "deep": 20480}
 FEWEST_STEPS = 1000
-STEPS_PER_SAMPLE = 32
-CHANGING_BATCHES = range(1, 17)
-LEAK_BYTES = 1024
-"""A step, at least. Paddle's own 230 bytes would take four million steps to make a gigabyte."""
-SLOWDOWN = 2
-MOST_EXTENSIONS = 2
+"""A run with fewer steps can show a leak, but cannot rule one out."""
+LEAST_SLOWDOWN = 2
 
 
-@dataclass
-class _Series:
-    steps: int = 0
-    values: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: {"host": [], "device": [], "time": []})
-    losses: list[float] = field(default_factory=list)
-    met_the_cap: bool = False
-    whole_growth: Growth | None = None
-    """Of the host's memory, where the cap came too soon for a trend."""
+@dataclass(frozen=True)
+class _KnownLeak:
+    """An entry of `known_leaks.toml`."""
 
-    def memory_growth(self) -> dict[str, Growth]:
-        found = {
-            "device": growth_of(self.values["device"]),
-            "host": growth_of(self.values["host"]) or self.whole_growth,
-        }
-        return {name: growth for name, growth in found.items() if growth}
+    id: str
+    framework: str
+    since: str
+    most_bytes: int
 
-    def leaks(self) -> dict[str, Growth]:
-        return {name: g for name, g in self.memory_growth().items() if g.is_steady and g.rate >= LEAK_BYTES}
-
-    def slowdown(self) -> float:
-        growth = growth_of(self.values["time"], warm_up=0)
-        return growth.last / growth.first if growth and growth.is_steady else 1
+    def explains(self, framework: str, version: str, bytes_per_step: float) -> bool:
+        is_affected = framework == self.framework and release_of(version) >= release_of(self.since)
+        return is_affected and bytes_per_step <= self.most_bytes
 
 
-def long_run(rig: Rig, changing: bool) -> Result:
-    series = _train(rig, changing)
-    growth, leaks = series.memory_growth(), series.leaks()
-    if not growth or not (leaks or series.steps >= FEWEST_STEPS):
-        return Result("not-run", f"{series.steps} steps fit the time budget and the memory cap, too few to judge")
-    if not leaks and not series.losses[-1] < series.losses[0] / 2:
-        return Result("wrong", f"the loss of a linear fit went from {series.losses[0]:g} to {series.losses[-1]:g}")
-    measured = {
-        "steps": series.steps,
-        "step_seconds": series.values["time"][-1][1],
-        **{f"{name}_bytes_per_step": round(found.rate) for name, found in growth.items()},
-    }
-    if leaks:
-        last_steps = {name: _last_step(rig, name, found, series.steps) for name, found in leaks.items()}
-        words = (
-            f"{name} memory grows by {in_words(found.rate)} a step"
-            + (f", and would run out near step {last_steps[name]:,}" if last_steps[name] else "")
-            for name, found in leaks.items()
-        )
-        measured["runs_out_at_step"] = min(filter(None, last_steps.values()), default=0)
-        return Result("leak", "; ".join(words), measured, _known(rig, changing, leaks))
-    # A machine that is getting busier looks the same, but not twice.
-    if series.slowdown() >= SLOWDOWN and _train(rig, changing).slowdown() >= SLOWDOWN:
-        return Result("slowdown", f"steps became {series.slowdown():.1f} times as slow in {series.steps:,}", measured)
-    rates = ", ".join(f"{name} memory {found.rate:+,.0f} B a step" for name, found in growth.items())
-    unseen = "; this release does not tell its device memory" * (rig.device.is_accelerator and "device" not in growth)
-    return Result("pass", f"steady over {series.steps:,} steps: {rates}{unseen}", measured)
+def long_run(context: CheckContext, changing: bool) -> Result:
+    """With `changing`, each step has another batch size than the one before."""
+    training = train(context, changing)
+    if training.leaks():
+        return _leak_result(context, training, changing)
+    if not training.memory_growth() or training.steps < FEWEST_STEPS:
+        message = f"{training.steps} steps fit the time budget and the memory cap, too few to judge"
+        return Result(Verdict.NOT_RUN, message)
+
+    first_loss = training.losses[0]
+    last_loss = training.losses[-1]
+    has_learnt = last_loss < first_loss / 2
+    if not has_learnt:
+        return Result(Verdict.WRONG, f"the loss of a linear fit went from {first_loss:g} to {last_loss:g}")
+
+    # A machine that is getting busier also makes steps slower, so a second run has to confirm it.
+    if training.slowdown() >= LEAST_SLOWDOWN and train(context, changing).slowdown() >= LEAST_SLOWDOWN:
+        message = f"steps became {training.slowdown():.1f} times as slow in {training.steps:,}"
+        return Result(Verdict.SLOWDOWN, message, _measurements(training))
+    return _pass_result(context, training)
 
 
-def _train(rig: Rig, changing: bool) -> _Series:
-    series, wanted, cap = _Series(), STEPS[rig.settings.level], rig.host_cap()
-    sizes = itertools.cycle(CHANGING_BATCHES if changing else [4])
-    end, count = time.monotonic() + rig.settings.budget_on(rig.device) / 2, 1
-    with rig.process() as process:
-        # Each shape is compiled and cached before anything is measured, and may take a case's time.
-        for size in CHANGING_BATCHES if changing else [4]:
-            process.perform("long_run.steps", batches=[size])
-        held = first = process.host_bytes()
-        for _ in range(1 + MOST_EXTENSIONS):
-            while series.steps < wanted and time.monotonic() < end and not series.met_the_cap:
-                before, held = held, _sample(process, series, list(itertools.islice(sizes, count)))
-                # A fast leak is sampled often, so that it is measured before it meets the cap.
-                count = min(2 * count, STEPS_PER_SAMPLE) if held - before < cap / 128 else max(1, count // 2)
-                series.met_the_cap = 2 * held - before - first > cap
-            # Memory that comes in large pieces shows its slope only in a longer run.
-            if series.leaks() or all(found.rate < LEAK_BYTES for found in series.memory_growth().values()):
-                break
-            wanted *= 2
-    if series.met_the_cap:
-        series.whole_growth = Growth(first, held, series.steps, is_steady=series.steps > 1)
-    return series
+def _pass_result(context: CheckContext, training: Training) -> Result:
+    growths = training.memory_growth()
+    rates = [f"{kind} memory {growth.rate:+,.0f} B a step" for kind, growth in growths.items()]
+    message = f"steady over {training.steps:,} steps: {', '.join(rates)}"
+    if context.device.is_accelerator and DEVICE not in growths:
+        message += "; this release does not tell its device memory"
+    return Result(Verdict.PASS, message, _measurements(training))
 
 
-def _sample(process: Process, series: _Series, batches: list[int]) -> int:
-    """Returns the host memory that the process holds."""
-    try:
-        reply = process.perform("long_run.steps", batches=batches)
-    except RequestFailed as error:
-        raise RequestFailed(f"after {series.steps:,} steps: {error}") from None
-    series.steps += len(batches)
-    series.losses.append(reply["loss"])
-    held = process.host_bytes()
-    for name, value in (("host", held), ("device", reply["device_bytes"]), ("time", reply["seconds"])):
-        if value is not None:
-            series.values[name].append((series.steps, value))
-    return held
+def _leak_result(context: CheckContext, training: Training, changing: bool) -> Result:
+    sentences = []
+    last_steps = []
+    for kind, growth in training.leaks().items():
+        sentence = f"{kind} memory grows by {in_words(growth.rate)} a step"
+        last_step = _step_of_running_out(context, kind, growth, training.steps)
+        if last_step:
+            sentence += f", and would run out near step {last_step:,}"
+            last_steps.append(last_step)
+        sentences.append(sentence)
+    measured = _measurements(training)
+    measured["runs_out_at_step"] = min(last_steps, default=0)
+    return Result(Verdict.LEAK, "; ".join(sentences), measured, _known_defect(context, training, changing))
 
 
-def _last_step(rig: Rig, name: str, growth: Growth, steps: int) -> int:
-    """For this tiny model, which leaves nearly all of the memory to the leak. 0 if the card's size is unknown."""
-    if name == "host":
+def _measurements(training: Training) -> dict[str, float]:
+    _, last_step_seconds = training.step_seconds[-1]
+    measured = {"steps": training.steps, "step_seconds": last_step_seconds}
+    for kind, growth in training.memory_growth().items():
+        measured[f"{kind}_bytes_per_step"] = round(growth.rate)
+    return measured
+
+
+def _step_of_running_out(context: CheckContext, kind: str, growth: Growth, steps_so_far: int) -> int | None:
+    """It holds for this tiny model, which leaves nearly all memory to the leak. None if the card's size is unknown."""
+    if kind == HOST:
         return round(memory.available() / growth.rate)
-    total = cards.survey(rig.device.kind).card(rig.device.index or 0).total_mb * MB
-    return steps + round((total - growth.last) / growth.rate) if total else 0
-
-
-def _known(rig: Rig, changing: bool, leaks: dict[str, Growth]) -> str | None:
-    """On a card, only if the CPU leaks too."""
-    if not rig.settings.known_defects or set(leaks) != {"host"}:
+    card_bytes = context.survey_card().total_mb * MB
+    if not card_bytes:
         return None
+    return steps_so_far + round((card_bytes - growth.last) / growth.rate)
+
+
+def _known_defect(context: CheckContext, training: Training, changing: bool) -> str | None:
+    """Only leaks of host memory are known."""
+    leaks = training.leaks()
+    if not context.settings.known_defects or DEVICE in leaks:
+        return None
+    record = context.target.record
     for entry in read_toml(Path(__file__).with_name("known_leaks.toml"))["leak"]:
-        record = rig.target.record
-        is_affected = record.framework == entry["framework"] and release_of(record.version) >= release_of(
-            entry["since"]
-        )
-        if is_affected and leaks["host"].rate <= entry["most_bytes"]:
-            return long_run(replace(rig, device=CPU), changing).known if rig.device.is_accelerator else str(entry["id"])
+        known = _KnownLeak(**entry)
+        if not known.explains(record.framework, record.version, leaks[HOST].rate):
+            continue
+        if context.device.is_accelerator:
+            # It is the framework's leak only if the CPU shows it too. Otherwise it is the card's plugin that leaks.
+            return long_run(replace(context, device=CPU), changing).known
+        return known.id
     return None

@@ -1,68 +1,81 @@
-"""The framework's own data loader, with worker processes."""
+"""Checks that the framework's own data loader, with worker processes, gives each sample once and unchanged."""
 
 from __future__ import annotations
 
-import contextlib
 import shutil
 import sys
 from dataclasses import asdict, dataclass, replace
 
-from pytest_devcompat.machine_checks.context import Rig
-from pytest_devcompat.machine_checks.result import Result
-from pytest_devcompat.system.memory import MB, in_words
+from pytest_devcompat.machine_checks.context import CheckContext
+from pytest_devcompat.machine_checks.result import Result, Verdict
+from pytest_devcompat.system.memory import GB, in_words
 
-LATENESS = {"smoke": 2, "default": 10, "deep": 330}
-"""Seconds. The last is beyond the five minutes after which MindSpore's queues give up."""
-SMALL_SHARED_MEMORY = 1024 * MB
+DELAY_SECONDS = {"smoke": 2, "default": 10, "deep": 330}
+"""How late the late consumer is at each level. MindSpore's queues give up after five minutes."""
+SMALL_SHARED_MEMORY = 1 * GB
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _LoaderRun:
+    """The arguments of `read` in `worker/tasks/pipeline.py`."""
+
     count: int = 48
     side: int = 8
+    """The height and the width of each image."""
     batch: int = 4
     workers: int = 2
     shared: bool = False
+    """Whether the batches go through shared memory."""
     epochs: int = 1
     delay: float = 0
 
 
-def worker_processes(rig: Rig) -> Result:
-    return _read(rig, _Reading(), "")
+def worker_processes(context: CheckContext) -> Result:
+    return _read(context, _LoaderRun())
 
 
-def shared_memory(rig: Rig) -> Result:
-    """Batches of 32 images of 224 by 224, as a classifier has them."""
-    free = None
-    with contextlib.suppress(OSError):
-        free = shutil.disk_usage("/dev/shm").free if sys.platform == "linux" else None
-    result = rig.run(lambda rig: _read(rig, _Reading(256, 224, 32, shared=True), ", in batches of 18 MB"))
-    if free is None or free >= SMALL_SHARED_MEMORY or result.verdict == "not-run":
+def shared_memory(context: CheckContext) -> Result:
+    """The batches have the size that an image classifier uses."""
+    free = _free_shared_memory()
+    run = _LoaderRun(count=256, side=224, batch=32, shared=True)
+    # A loader crashes when shared memory is full. `context.run` makes a result of that, so that it gets the advice.
+    result = context.run(lambda _: _read(context, run, detail=", in batches of 18 MB"))
+    if free is None or free >= SMALL_SHARED_MEMORY or result.verdict is Verdict.NOT_RUN:
         return result
     advice = f"/dev/shm has only {in_words(free)} free. In a container, raise --shm-size"
     return replace(result, message=f"{result.message}; {advice}")
 
 
-def second_epoch(rig: Rig) -> Result:
-    return _read(rig, _Reading(epochs=3, shared=True), ", in each of 3 epochs")
+def second_epoch(context: CheckContext) -> Result:
+    return _read(context, _LoaderRun(epochs=3, shared=True), detail=", in each of 3 epochs")
 
 
-def late_consumer(rig: Rig) -> Result:
-    delay = LATENESS[rig.settings.level]
-    return _read(rig, _Reading(shared=True, delay=delay), f", to a consumer that began {delay} s late")
+def late_consumer(context: CheckContext) -> Result:
+    delay = DELAY_SECONDS[context.settings.level]
+    return _read(context, _LoaderRun(shared=True, delay=delay), detail=f", to a consumer that began {delay} s late")
 
 
-def _read(rig: Rig, reading: _Reading, circumstances: str) -> Result:
-    with rig.process() as process:
-        reply = process.perform("pipeline.read", reading.delay, **asdict(reading))
-    for epoch, order in enumerate(reply["orders"], 1):
-        if sorted(order) != list(range(reading.count)):
+def _read(context: CheckContext, run: _LoaderRun, detail: str = "") -> Result:
+    """`detail` ends the message of a pass."""
+    with context.process() as process:
+        reply = process.perform("pipeline.read", extra_seconds=run.delay, **asdict(run))
+    for epoch, order in enumerate(reply["orders"], start=1):
+        if sorted(order) != list(range(run.count)):
             found = f"{len(order)} samples, {len(set(order))} of them different"
-            return Result("wrong", f"epoch {epoch} gave {found}, and the data set has {reading.count}")
+            return Result(Verdict.WRONG, f"epoch {epoch} gave {found}, and the data set has {run.count}")
         if order != sorted(order):
-            return Result("wrong", f"epoch {epoch} changed the order of the samples, with shuffling off")
-    if reply["spoilt"]:
-        return Result("wrong", f"{reply['spoilt']} samples arrived with other values than they were given")
-    if not reply["processes"]:
-        return Result("not-run", "the samples were right, but the loader used no worker process")
-    return Result("pass", f"{reading.count} samples came right from worker processes{circumstances}")
+            return Result(Verdict.WRONG, f"epoch {epoch} changed the order of the samples, with shuffling off")
+    if reply["corrupt"]:
+        return Result(Verdict.WRONG, f"{reply['corrupt']} samples arrived with other values than they were given")
+    if not reply["worker_processes"]:
+        return Result(Verdict.NOT_RUN, "the samples were right, but the loader used no worker process")
+    return Result(Verdict.PASS, f"{run.count} samples came right from worker processes{detail}")
+
+
+def _free_shared_memory() -> int | None:
+    if sys.platform != "linux":
+        return None
+    try:
+        return shutil.disk_usage("/dev/shm").free
+    except OSError:
+        return None

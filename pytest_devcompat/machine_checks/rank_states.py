@@ -1,4 +1,7 @@
-"""What the ranks' files say, and whom that points to."""
+"""Reads how far each rank has come, and works out which rank keeps the others waiting.
+
+`worker/rank.py` writes the files: a journal with one line of JSON for each piece of news, and its stack on request.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-STAGES = ("import", "join", "all_reduce", "broadcast", "all_gather", "done")
+IMPORT = "import"
+JOIN = "join"
+DONE = "done"
+STAGES = (IMPORT, JOIN, "all_reduce", "broadcast", "all_gather", DONE)
 
 
 @dataclass
@@ -16,51 +22,83 @@ class RankState:
     journal: Path
     pid: int = 0
     rank: int | str | None = None
+    """Until the rank has joined the others, this is only the text of the launcher's variable."""
     size: int | None = None
-    stage: str = "import"
+    """How many ranks this one counts."""
+    stage: str = IMPORT
     error: str = ""
-    wrongs: list[str] = field(default_factory=list)
+    wrong_results: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"the rank of process {self.pid}" if self.rank is None else f"rank {self.rank}"
 
-    def innermost_frame(self) -> str:
-        """Of its main thread, which is listed last. Empty if it has not answered the signal for that."""
-        threads = self.journal.with_suffix(".stack").read_text(errors="replace").split("most recent call first")
-        return next(iter(re.findall(r'File "(.*)", line', threads[-1])), "")
+    @property
+    def is_done(self) -> bool:
+        return self.stage == DONE
+
+    def is_before(self, stage: str) -> bool:
+        return STAGES.index(self.stage) < STAGES.index(stage)
+
+    def waits_inside(self, framework: str) -> bool:
+        """Whether its main thread is in the framework's code. It is False if the rank has not written its stack."""
+        stacks = self.journal.with_suffix(".stack").read_text(errors="replace")
+        main_thread = stacks.split("most recent call first")[-1]
+        innermost_frame = re.search(r'File "(.*)", line', main_thread)
+        return innermost_frame is not None and framework in Path(innermost_frame[1]).parent.parts
 
 
 def read_states(folder: Path) -> list[RankState]:
-    states = []
-    for journal in folder.glob("rank-*.jsonl"):
-        state = RankState(journal)
-        for line in journal.read_text().split("\n")[:-1]:
-            news = json.loads(line)
-            state.wrongs += [news.pop("wrong")] if "wrong" in news else []
-            vars(state).update(news)
-        states += [state] * bool(state.pid)
-    return sorted(states, key=lambda state: (len(str(state)), str(state)))
+    """The ranks that have started, in their order."""
+    states = [_read_state(journal) for journal in folder.glob("rank-*.jsonl")]
+    started = [state for state in states if state.pid]
+    # Sorting by length first puts "rank 2" before "rank 10".
+    return sorted(started, key=lambda state: (len(str(state)), str(state)))
 
 
-def stragglers(states: Sequence[RankState], stage: str, framework: str) -> str:
-    """Names those that wait outside the framework, or else those that have not reached the stage. Empty if none."""
-    waiting = [state for state in states if state.stage != "done"]
-    astray = [state for state in waiting if framework not in Path(state.innermost_frame()).parts[:-1]]
-    silent = astray or [state for state in waiting if STAGES.index(state.stage) < STAGES.index(stage)]
-    return " and ".join(f"{state} fell silent at {state.stage}" for state in silent)
+def _read_state(journal: Path) -> RankState:
+    state = RankState(journal)
+    # The rank may be writing the last line at this moment.
+    whole_lines = journal.read_text().split("\n")[:-1]
+    for line in whole_lines:
+        for name, value in json.loads(line).items():
+            if name == "wrong":
+                state.wrong_results.append(value)
+            else:
+                setattr(state, name, value)
+    return state
+
+
+def name_stragglers(states: Sequence[RankState], stage: str, framework: str) -> str:
+    """Names the ranks that wait outside the framework, or else those that have not reached the stage.
+
+    A rank that waits for another one waits inside the framework. The text is empty if no rank stands out.
+    """
+    unfinished = [state for state in states if not state.is_done]
+    stragglers = [state for state in unfinished if not state.waits_inside(framework)]
+    if not stragglers:
+        stragglers = [state for state in unfinished if state.is_before(stage)]
+    return " and ".join(f"{state} fell silent at {state.stage}" for state in stragglers)
 
 
 def who_is_silent(states: Sequence[RankState], counts: Sequence[int], node: int, framework: str) -> str:
-    """For ranks that have stopped moving, and have been asked for their stacks."""
-    if len(states) < counts[node] and (states or len(counts) == 1):
-        started = ", ".join(map(str, states)) or "none"
+    """Explains why no rank makes progress. The ranks must have been asked for their stacks."""
+    is_one_machine = len(counts) == 1
+    # With several machines, a launcher may start no rank at all until the others have come.
+    if len(states) < counts[node] and (states or is_one_machine):
+        started = ", ".join(str(state) for state in states) or "none"
         return f"only {len(states)} of this machine's {counts[node]} ranks started: {started}"
-    stage = max((state.stage for state in states), key=STAGES.index, default="join")
-    if silent := stragglers(states, stage, framework):
-        return silent
-    if len(counts) == 1:
+
+    stage = max((state.stage for state in states), key=STAGES.index, default=JOIN)
+    stragglers = name_stragglers(states, stage, framework)
+    if stragglers:
+        return stragglers
+    if is_one_machine:
         return f"every rank waits in {stage}, so the link between them is silent"
-    others = [number for number in range(len(counts)) if number != node]
-    ranks = sorted(set(range(sum(counts))) - {state.rank for state in states}) if stage != "join" else []
-    named = f"rank {', '.join(map(str, ranks))} on " * bool(ranks) + f"node {' or '.join(map(str, others))}"
-    return f"every rank here waits in {stage}, so the silent one is {named}, or the network to it"
+
+    other_nodes = [str(index) for index in range(len(counts)) if index != node]
+    suspect = f"node {' or '.join(other_nodes)}"
+    if stage != JOIN:
+        local_ranks = {state.rank for state in states}
+        other_ranks = [str(rank) for rank in range(sum(counts)) if rank not in local_ranks]
+        suspect = f"rank {', '.join(other_ranks)} on {suspect}"
+    return f"every rank here waits in {stage}, so the silent one is {suspect}, or the network to it"

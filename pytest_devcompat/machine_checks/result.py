@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
-
-Verdict = Literal["pass", "leak", "slowdown", "wrong", "crash", "timeout", "error", "not-run"]
+from enum import Enum
 
 
-@dataclass
+class Verdict(Enum):
+    PASS = "pass"
+    LEAK = "leak"
+    SLOWDOWN = "slowdown"
+    WRONG = "wrong"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    NOT_RUN = "not-run"
+
+
+@dataclass(frozen=True)
 class Result:
     verdict: Verdict
     message: str
-    measured: dict[str, Any] = field(default_factory=dict)
+    measured: dict[str, float] = field(default_factory=dict)
     known: str | None = None
-    """The ID of the framework's known defect that this is."""
+    """The ID of the framework's known defect, if this is one."""

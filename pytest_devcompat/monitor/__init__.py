@@ -1,1 +1,1 @@
-"""Runs a command of the user's, in any framework, and watches it from outside."""
+"""Runs a user's job, in any framework, and watches it from outside: `devcompat soak` and `devcompat batch`."""

@@ -1,4 +1,4 @@
-"""A command and all that it starts, with its output read as it comes."""
+"""Runs a command, follows all the processes that it starts, and reads their output as it comes."""
 
 from __future__ import annotations
 
@@ -10,104 +10,141 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import psutil
 
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.guarding.view import FileView
 from pytest_devcompat.logs.explanation import Explanation
+from pytest_devcompat.logs.finding import LogFinding
 from pytest_devcompat.system.memory import held_by
 
 GRACE_SECONDS = 5
-DRAIN_SECONDS = 2
-"""A process that the job has left behind can hold its output open for good."""
+"""A job has this long to end by itself after SIGTERM."""
+POLL_SECONDS = 0.05
+DRAIN_SECONDS = 20
+"""The longest wait for the rest of the output of a job that has ended."""
+SHORT_DRAIN_SECONDS = 2
+"""The same, if the job has left a process behind. That process can keep the output open for ever."""
+READ_BYTES = 1 << 16
+
+
+class Usage(NamedTuple):
+    """What all the processes of a job use together."""
+
+    memory: int
+    cpu_seconds: float
+    """Since the last measurement."""
 
 
 class Job:
-    def __init__(self, command: Sequence[str], on_output: Callable[[bytes], None], view: FileView) -> None:
-        try:
-            if not (shutil.which(command[0]) or os.path.exists(command[0])):  # in a view it would show too late
-                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-            self._popen = subprocess.Popen(
-                view.command([command[0], *map(view.argument, command[1:])]),
-                cwd=view.folder,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env={"PYTHONUNBUFFERED": "1", **os.environ, **view.variables()},
-            )
-        except OSError as error:
-            advice = " Give the program and each argument as a word of its own." * (" " in command[0])
-            raise SetupError(f"cannot start {command[0]}: {error.strerror}.{advice}") from None
-        self._family = {psutil.Process(self._popen.pid): 0.0}
-        self._explanation, self._lock = Explanation(), threading.Lock()
-        self._is_heard = True
-        self._reader = threading.Thread(target=self._read, args=(on_output,), daemon=True)
+    def __init__(
+        self, command: Sequence[str], view: FileView, on_output: Callable[[bytes], None] | None = None
+    ) -> None:
+        """Starts the command. `on_output` is called from another thread. Raises SetupError if it cannot start."""
+        self._popen = _start(command, view)
+        self._on_output = on_output
+        self._cpu_seconds = {psutil.Process(self._popen.pid): 0.0}
+        """Each known process of the job, with its CPU time at the last measurement."""
+        self._explanation = Explanation()
+        self._is_explaining = True
+        self._explanation_lock = threading.Lock()
+        self._reader = threading.Thread(target=self._read_output, daemon=True)
         self._reader.start()
 
     @property
     def pids(self) -> set[int]:
-        return {process.pid for process in list(self._family)}
+        # Another thread calls this, so it works on a copy.
+        return {process.pid for process in list(self._cpu_seconds)}
 
     def wait(self, seconds: float) -> int | None:
-        """Its exit status, if it has ended by then."""
+        """Returns the exit status, or None if the job still runs after that time."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._popen.wait(seconds)
         return self._popen.returncode
 
-    def usage(self) -> tuple[int, float]:
-        """The memory of all its processes, and the CPU seconds that they have used since the last call."""
-        held, seconds = 0, 0.0
-        for process in self._living():
+    def usage(self) -> Usage:
+        memory = 0
+        cpu_seconds = 0.0
+        for process in self.living_processes():
             with contextlib.suppress(psutil.Error):
-                total = sum(process.cpu_times()[:2])
-                seconds, self._family[process] = seconds + total - self._family[process], total
-                held += held_by(process)
-        return held, seconds
+                times = process.cpu_times()
+                total = times.user + times.system
+                cpu_seconds += total - self._cpu_seconds[process]
+                self._cpu_seconds[process] = total
+                memory += held_by(process)
+        return Usage(memory, cpu_seconds)
 
-    def stop(self, grace: float = GRACE_SECONDS) -> None:
-        living, end = self._living(), time.monotonic() + grace
-        for signal in ("terminate", "kill") if grace else ("kill",):
-            for process in living:
-                with contextlib.suppress(psutil.Error):
-                    getattr(process, signal)()
-            while (living := self._living()) and time.monotonic() < end:
-                time.sleep(0.05)
+    def stop(self) -> None:
+        """Asks the job's processes to end, and kills those that do not."""
+        for process in self.living_processes():
+            with contextlib.suppress(psutil.Error):
+                process.terminate()
+        deadline = time.monotonic() + GRACE_SECONDS
+        while self.living_processes() and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        self.kill()
+
+    def kill(self) -> None:
+        for process in self.living_processes():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
         self._popen.wait()
 
-    def left_behind(self) -> int:
-        return len(self._living())
-
-    def findings(self) -> list[dict[str, Any]]:
-        """In its output. What it prints after this call is passed on, and not judged."""
+    def findings(self) -> list[LogFinding]:
+        """The errors in the output so far. Later output still goes to `on_output`, but is not judged."""
         if self._popen.returncode is not None:
-            self._reader.join(DRAIN_SECONDS if self._living() else 10 * DRAIN_SECONDS)
-        with self._lock:
-            self._is_heard = False
+            self._reader.join(SHORT_DRAIN_SECONDS if self.living_processes() else DRAIN_SECONDS)
+        with self._explanation_lock:
+            self._is_explaining = False
             return self._explanation.findings()
 
-    def _living(self) -> list[psutil.Process]:
-        """One whose parent has ended is still followed, if it was seen before that."""
+    def living_processes(self) -> list[psutil.Process]:
+        """A process whose parent has ended is included, if an earlier call has seen it."""
         descendants: set[psutil.Process] = set()
-        for process in list(self._family):
+        for process in list(self._cpu_seconds):
             try:
                 if not process.is_running() or process.status() == psutil.STATUS_ZOMBIE:
-                    del self._family[process]
+                    del self._cpu_seconds[process]
                 elif process not in descendants:
                     descendants.update(process.children(recursive=True))
             except psutil.Error:
-                del self._family[process]
-        for process in descendants - set(self._family):
+                del self._cpu_seconds[process]
+        for process in descendants.difference(self._cpu_seconds):
             with contextlib.suppress(psutil.Error):
                 if process.status() != psutil.STATUS_ZOMBIE:
-                    self._family[process] = 0.0
-        return list(self._family)
+                    self._cpu_seconds[process] = 0.0
+        return list(self._cpu_seconds)
 
-    def _read(self, on_output: Callable[[bytes], None]) -> None:
+    def _read_output(self) -> None:
         assert self._popen.stdout
-        while block := os.read(self._popen.stdout.fileno(), 1 << 16):
-            with self._lock:
-                if self._is_heard:
+        while block := os.read(self._popen.stdout.fileno(), READ_BYTES):
+            with self._explanation_lock:
+                if self._is_explaining:
                     self._explanation.feed(block)
-            with contextlib.suppress(OSError, ValueError):  # a full disk or a closed terminal must not block the job
-                on_output(block)
+            if self._on_output:
+                # If this thread died of a full disk or a closed terminal, the job would block on its next write.
+                with contextlib.suppress(OSError, ValueError):
+                    self._on_output(block)
+
+
+def _start(command: Sequence[str], view: FileView) -> subprocess.Popen[bytes]:
+    program, *arguments = command
+    try:
+        # A view starts a wrapper first, so Popen would not notice that the program is missing.
+        if not (shutil.which(program) or os.path.exists(program)):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        arguments = [view.argument(argument) for argument in arguments]
+        return subprocess.Popen(
+            view.command([program, *arguments]),
+            cwd=view.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={"PYTHONUNBUFFERED": "1", **os.environ, **view.variables()},
+        )
+    except OSError as error:
+        message = f"cannot start {program}: {error.strerror}."
+        if " " in program:
+            message += " Give the program and each argument as a word of its own."
+        raise SetupError(message) from None

@@ -1,144 +1,147 @@
-"""Watches a job to its end, and judges it."""
+"""Watches a job to its end, and judges its memory, its output and its exit status."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from pytest_devcompat.guarding.view import FileView
-from pytest_devcompat.logs.explanation import described
+from pytest_devcompat.logs.error_kinds import OUT_OF_MEMORY
+from pytest_devcompat.logs.finding import LogFinding
+from pytest_devcompat.logs.signatures import INTERRUPTED, WRAPPER
 from pytest_devcompat.monitor.growth import Growth, growth_of
 from pytest_devcompat.monitor.job import Job
-from pytest_devcompat.monitor.samples import CPU, HOST, Sampler, Series
+from pytest_devcompat.monitor.samples import CPU, HOST_MEMORY, Sampler, Series
+from pytest_devcompat.monitor.soak_result import JobFailure, Leak, SoakResult, duration_in_words
 from pytest_devcompat.system import memory
 from pytest_devcompat.system.memory import in_words
 
 LEAST_SECONDS = 3
-SHORT_JOB_SECONDS = 2 * LEAST_SECONDS
-LEAST_SHARE = 0.02
-"""Of what the job held before: a large job's memory creeps by more than a small one's."""
-WARM_UPS = (0.25, 0.5)
-"""The second is for a job that takes long to start, or a leak that does."""
+"""A series must cover this long after the warm-up to be judged for leaks."""
+LEAST_LEAK_SHARE = 0.02
+"""A leak must add this share to what the job held before, since a large job's memory creeps by more."""
+DEFAULT_WARM_UP_SHARE = 0.25
+LATE_WARM_UP_SHARE = 0.5
+"""The last half of a run is judged by itself too, for a job that starts slowly or a leak that starts late."""
 
 
 @dataclass(frozen=True)
-class Limits:
+class SoakOptions:
+    """The options of `devcompat soak`. Times are in seconds, and sizes in bytes."""
+
     interval: float
     duration: float | None
     warm_up: float | None
-    leak_bytes: int
-    cap: int | None
-
-
-@dataclass
-class Soak:
-    command: Sequence[str]
-    status: int | None
-    """None if the job was stopped."""
-    seconds: float
-    series: dict[str, Series]
-    findings: list[dict[str, Any]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    was_judged_for_leaks: bool = True
-    was_seen_to_end: bool = True
-
-    @property
-    def has_failed(self) -> bool:
-        return any(finding["fatal"] for finding in self.findings)
-
-    @property
-    def lacks_evidence(self) -> bool:
-        """A short job that came to its end had no time to leak. One that was cut short might have."""
-        return not (self.was_judged_for_leaks or (self.was_seen_to_end and self.seconds < SHORT_JOB_SECONDS))
-
-    def lines(self) -> Iterator[tuple[str, str]]:
-        for finding in self.findings:
-            if "line" in finding:
-                yield from described(finding)
-            else:
-                yield f"ERROR {finding['kind']}: {finding['message']}", "red"
-        yield from ((f"note: {note}", "yellow") for note in self.notes)
-        ending = "was stopped" if self.status is None else f"exited with {self.status}"
-        hidden = ", in spite of that" * (self.status == 0 and self.has_failed)
-        peak = f"its host memory peaked at {in_words(self.series[HOST].peak)}"
-        yield f"The job {ending} after {duration_in_words(self.seconds)}{hidden}; {peak}.", "plain"
-        if self.has_failed:
-            return
-        if self.lacks_evidence:
-            yield (
-                "Too little was seen to tell whether it leaks. Watch it for longer, or shorten --warm-up.",
-                "red",
-            )
-        else:
-            yield "No leak or fatal error found." if self.was_judged_for_leaks else "No fatal error found.", "green"
+    least_leak: int
+    memory_cap: int | None
 
 
 def soak(
-    command: Sequence[str], limits: Limits, on_output: Callable[[bytes], None], on_sample: Callable[[Sampler], None]
-) -> Soak:
+    command: Sequence[str],
+    options: SoakOptions,
+    on_output: Callable[[bytes], None],
+    on_sample: Callable[[Sampler], None],
+) -> SoakResult:
     """Ctrl-C ends the job, and what was seen until then is judged."""
-    sampler, status, is_over_the_cap = Sampler(), None, False
-    job = Job(command, on_output, FileView())  # this is the user's real run, so it writes its real files
-    sampler.follow(job)
+    sampler = Sampler()
+    # This is the user's real run, so it writes the real files.
+    job = Job(command, FileView(), on_output)
+    sampler.watch_cards(job)
+    status = None
     try:
         with contextlib.suppress(KeyboardInterrupt):
-            while not is_over_the_cap and (status := job.wait(limits.interval)) is None:
-                sampler.sample(job)
-                on_sample(sampler)
-                is_over_the_cap = bool(limits.cap and sampler.series[HOST].latest > limits.cap)
-                if limits.duration and sampler.seconds >= limits.duration:
-                    break
+            status = _watch(job, sampler, options, on_sample)
     finally:
-        result = Soak(command, status, sampler.seconds, sampler.end(), notes=sampler.notes)
-        errors = job.findings()  # before it is stopped, which makes errors of its own
+        seconds = sampler.seconds
+        series = sampler.end()
+        # The output is judged before the job is stopped, because stopping it causes errors too.
+        in_output = job.findings()
         if status is None:
             job.stop()
-    if status is None:  # Ctrl-C has reached the job too
-        errors = [error for error in errors if error["signature"] not in ("interrupted", "wrapper")]
-    result.findings = [*(e for e in errors if e["fatal"]), *_leaks(result, limits)]
-    if is_over_the_cap:
-        result.findings.append(_fatal("out-of-memory", f"the job went over the cap of {in_words(limits.cap or 0)}"))
-    if status and not any(error["fatal"] for error in errors):
-        result.findings.append(_fatal("exit-status", f"the job exited with {status}, and its output does not say why"))
-    result.findings += [error for error in errors if not error["fatal"]]
-    if count := job.left_behind():
-        result.notes.append(f"{count} of the job's processes still run, and are no longer watched")
-    result.was_seen_to_end = status is not None and not count
-    return result
+
+    notes = list(sampler.notes)
+    was_judged_for_leaks = bool(_growths(series[HOST_MEMORY], options))
+    if not was_judged_for_leaks:
+        notes.append("the job was too short to be judged for leaks")
+    left_behind = len(job.living_processes())
+    if left_behind:
+        notes.append(f"{left_behind} of the job's processes still run, and are no longer watched")
+    return SoakResult(
+        command=command,
+        status=status,
+        seconds=seconds,
+        series=series,
+        findings=_findings(in_output, status, series, options),
+        notes=notes,
+        was_judged_for_leaks=was_judged_for_leaks,
+        was_seen_to_end=status is not None and not left_behind,
+    )
 
 
-def duration_in_words(seconds: float) -> str:
-    for unit, factor in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * factor:
-            return f"{seconds / factor:,.1f} {unit}"
-    return f"{seconds:.0f} s"
+def _watch(job: Job, sampler: Sampler, options: SoakOptions, on_sample: Callable[[Sampler], None]) -> int | None:
+    """Returns the job's exit status, or None if the job has to be stopped."""
+    while True:
+        status = job.wait(options.interval)
+        if status is not None:
+            return status
+        sampler.sample_host(job)
+        on_sample(sampler)
+        if options.memory_cap and sampler.series[HOST_MEMORY].latest > options.memory_cap:
+            return None
+        if options.duration and sampler.seconds >= options.duration:
+            return None
 
 
-def _fatal(kind: str, message: str, **more: Any) -> dict[str, Any]:
-    return {"kind": kind, "fatal": True, "message": message, **more}
+def _findings(
+    in_output: Sequence[LogFinding], status: int | None, series: Mapping[str, Series], options: SoakOptions
+) -> list[LogFinding | JobFailure]:
+    """The fatal ones come first."""
+    if status is None:
+        # Ctrl-C has reached the job too, and what the job prints about that is no fault.
+        in_output = [finding for finding in in_output if finding.signature.name not in (INTERRUPTED, WRAPPER)]
+    errors = [finding for finding in in_output if finding.is_fatal]
+    warnings = [finding for finding in in_output if not finding.is_fatal]
+
+    failures: list[JobFailure] = list(find_leaks(series, options))
+    if options.memory_cap and series[HOST_MEMORY].latest > options.memory_cap:
+        failures.append(JobFailure(OUT_OF_MEMORY, f"the job went over the cap of {in_words(options.memory_cap)}"))
+    if status and not errors:
+        failures.append(JobFailure("exit-status", f"the job exited with {status}, and its output does not say why"))
+    return [*errors, *failures, *warnings]
 
 
-def _leaks(result: Soak, limits: Limits) -> Iterator[dict[str, Any]]:
-    for name, series in result.series.items():
+def find_leaks(all_series: Mapping[str, Series], options: SoakOptions) -> list[Leak]:
+    leaks = []
+    for name, series in all_series.items():
         if name == CPU or not series.is_the_jobs:
             continue
-        growths = _growths(series, limits)
-        if not growths and name == HOST:
-            result.was_judged_for_leaks = False
-            result.notes.append("the job was too short to be judged for leaks")
-        if leak := next(
-            (g for g in growths if g.is_steady and g.rise >= max(limits.leak_bytes, LEAST_SHARE * g.first)), None
-        ):
-            left = (memory.available() if name == HOST else max(0, series.total - leak.last)) / leak.rate
-            rate = f"{name} grows steadily by {in_words(60 * leak.rate)} a minute"
-            message = f"{rate}, and would run out after {duration_in_words(left)} more"
-            yield _fatal("leak", message, series=name, bytes_per_second=round(leak.rate), seconds_left=round(left))
+        for growth in _growths(series, options):
+            if growth.is_steady and growth.rise >= max(options.least_leak, LEAST_LEAK_SHARE * growth.first):
+                leaks.append(_leak(name, series, growth))
+                break
+    return leaks
 
 
-def _growths(series: Series, limits: Limits) -> list[Growth]:
-    points = [point for point in series.points if point[0] >= (limits.warm_up or 0)]
+def _leak(name: str, series: Series, growth: Growth) -> Leak:
+    bytes_left = memory.available() if name == HOST_MEMORY else max(0, series.card_bytes - growth.last)
+    seconds_left = bytes_left / growth.rate
+    message = (
+        f"{name} grows steadily by {in_words(60 * growth.rate)} a minute, "
+        f"and would run out after {duration_in_words(seconds_left)} more"
+    )
+    return Leak("leak", message, name, bytes_per_second=round(growth.rate), seconds_left=round(seconds_left))
+
+
+def _growths(series: Series, options: SoakOptions) -> list[Growth]:
+    """The growth after the warm-up, and that in the last half. The list is empty if the series is too short."""
+    if options.warm_up:
+        points = [(seconds, value) for seconds, value in series.points if seconds >= options.warm_up]
+        warm_up_share = 0.0
+    else:
+        points = series.points
+        warm_up_share = DEFAULT_WARM_UP_SHARE
     if not points or points[-1][0] - points[0][0] < LEAST_SECONDS:
         return []
-    return list(filter(None, (growth_of(points, share) for share in ((0, 0.5) if limits.warm_up else WARM_UPS))))
+    growths = [growth_of(points, warm_up_share), growth_of(points, LATE_WARM_UP_SHARE)]
+    return [growth for growth in growths if growth]

@@ -1,4 +1,6 @@
-"""The hooks that every pytest run pays for. They import the rest only when it is asked for.
+"""The hooks and fixtures that every pytest run loads.
+
+A project that does not use the plugin should not be slowed down by it, so the rest is imported only when it is needed.
 
 PYTEST_DONT_REWRITE
 """
@@ -20,12 +22,19 @@ if TYPE_CHECKING:
     from pytest_devcompat.plugin.in_process import InProcessBackend
 
 DEVICE_MARKERS = ("cpu", "gpu", "npu")
-NEEDS, DEVICES, ISOLATED = "devcompat_needs", "devcompat_devices", "devcompat_isolated"
+NEEDS = "devcompat_needs"
+DEVICES = "devcompat_devices"
+ISOLATED = "devcompat_isolated"
 MARKERS = {
     NEEDS: "(op, dtype, mode, backward, **attributes): skip unless a probe shows that the op works on the device",
     DEVICES: "(count): skip unless so many cards of the test's kind are selected",
     ISOLATED: ": run the test in a process of its own",
 }
+"""Each marker's name, with the rest of its line in `pytest --markers`."""
+
+DEVICE_FIXTURE = "_devcompat_device"
+FRAMEWORK_FIXTURE = "_devcompat_framework"
+RNG_FIXTURE = "devcompat_rng"
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -35,6 +44,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> abc.Generator[None, Any, Any]:
+    """`--device` is added only after the conftests have been loaded, because one of them may add its own."""
     result = yield
     options.claim_short_device_option(parser, args)
     return result
@@ -45,21 +55,22 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{kind}: run a test that takes `device` or `backend` on {kind} only")
     for name, text in MARKERS.items():
         config.addinivalue_line("markers", name + text)
-    if options.any_given(config) or any("suites" in argument for argument in config.args):
+    may_name_the_suites = any("suites" in argument for argument in config.args)
+    if options.any_given(config) or may_name_the_suites:
         from pytest_devcompat.plugin import activation
 
         activation.configure(config)
 
 
 def probe_when_collected(config: pytest.Config, suites: Path) -> None:
-    """For the conftest of a checkout: makes its copy of the suites run as the installed one does."""
+    """The conftest of a checkout calls this, so that its copy of the suites runs like the installed one."""
     from pytest_devcompat.plugin import activation
 
     activation.start_if_collected(config, suites)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "_devcompat_device" in metafunc.fixturenames or _is_marked(metafunc.definition):
+    if DEVICE_FIXTURE in metafunc.fixturenames or _is_marked(metafunc.definition):
         from pytest_devcompat.plugin import user_tests
 
         user_tests.parametrize(metafunc)
@@ -85,7 +96,8 @@ def _is_marked(node: pytest.Item) -> bool:
 
 
 def _takes_our_fixtures(item: pytest.Item) -> bool:
-    return not {"_devcompat_device", "devcompat_rng"}.isdisjoint(getattr(item, "fixturenames", ()))
+    names = getattr(item, "fixturenames", ())
+    return DEVICE_FIXTURE in names or RNG_FIXTURE in names
 
 
 # Tests are parametrized on these private names, so that a repo's own `device` or `backend` is left alone.

@@ -1,4 +1,4 @@
-"""The framework in pytest's own process, for a user's tests."""
+"""The `backend` fixture: a framework in pytest's own process, for a user's tests."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ from pytest_devcompat.plugin.user_devices import frameworks_here
 
 class InProcessBackend:
     def __init__(self, name: str, device: Device, calls: ModuleType) -> None:
-        self.name, self.device, self._calls = name, device, calls
+        self.name = name
+        self.device = device
+        self._calls = calls
 
     @classmethod
     def of(cls, name: str, device: Device) -> InProcessBackend:
@@ -29,12 +31,16 @@ class InProcessBackend:
         """A tensor on the device. An array keeps its dtype, and Python floats become float32."""
         array = np.asarray(values)
         if dtype is None:
-            dtype = "float32" if array.dtype == "float64" and not isinstance(values, np.ndarray) else array.dtype
-        name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
-        return self._calls.tensor(FORMATS[name].round(array) if name in FORMATS else array, name, trainable)
+            are_python_floats = array.dtype == "float64" and not isinstance(values, np.ndarray)
+            dtype = "float32" if are_python_floats else array.dtype
+        # A string is kept as it is, because NumPy does not know "bfloat16".
+        dtype_name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+        if dtype_name in FORMATS:
+            array = FORMATS[dtype_name].round(array)
+        return self._calls.tensor(array, dtype_name, trainable)
 
     def numpy(self, tensor: Any) -> Any:
-        """A copy on the host; bfloat16 comes back as float32."""
+        """A copy on the host. bfloat16 comes back as float32."""
         return self._calls.to_numpy(tensor)
 
     def __repr__(self) -> str:
@@ -42,12 +48,17 @@ class InProcessBackend:
 
 
 @contextlib.contextmanager
-def opened(name: str, device: Device, config: pytest.Config) -> Iterator[InProcessBackend]:
-    for earlier in registry.load(name).imports.after:
+def using_device(framework: str, device: Device, config: pytest.Config) -> Iterator[None]:
+    """Imports the framework, and makes the device its default until the block ends."""
+    backend = registry.load(framework)
+    # Some frameworks can share a process only if they are imported in a certain order.
+    for earlier in backend.imports.after:
         if earlier in frameworks_here(config):
-            with contextlib.suppress(Exception):  # its own tests will report it
+            # If that one cannot be imported, its own tests will report it.
+            with contextlib.suppress(Exception):
                 importlib.import_module(earlier)
-    calls, runtime = map(registry.load(name).module, ("calls", "runtime"))
-    with runtime.using(device.kind, device.index):
-        calls.warm_up()  # a fault of the very first op is not this test's
-        yield InProcessBackend(name, device, calls)
+    calls = backend.module("calls")
+    with backend.module("runtime").using(device.kind, device.index):
+        # Some installs fail only at the first op of a process. That should not be put down to this test's code.
+        calls.warm_up()
+        yield

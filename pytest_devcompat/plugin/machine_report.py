@@ -1,51 +1,65 @@
-"""Writes and shows the results of the machine suites. Runs on the controller only."""
+"""Writes the results of the machine suites to `machine.json`, and shows them. It runs on the controller only."""
 
 from __future__ import annotations
 
 import datetime
 import json
 from collections.abc import Generator
-from typing import Any
+from typing import TypedDict
 
 import msgspec
 import pytest
 
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import Refusal
+from pytest_devcompat.machine_checks.result import Verdict
 from pytest_devcompat.own_files import MACHINE_RESULTS
 from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.privacy import scrubber
 from pytest_devcompat.reports.wording import one_line
+from pytest_devcompat.words import unique
 
-RESULTS = pytest.StashKey[list[dict[str, Any]]]()
 FILE = "machine.json"
+FORMAT = 1
+
+
+class CheckRecord(TypedDict):
+    """An entry of `checks` in the file. It is a plain dict, so that xdist can send it."""
+
+    target: str
+    """The target's ID."""
+    subject: str
+    """The target in words, such as `paddle 3.3.1 on cpu`."""
+    suite: str
+    check: str
+    verdict: str
+    message: str
+    measured: dict[str, float]
+    known: str | None
+
+
+RESULTS = pytest.StashKey[list[CheckRecord]]()
 
 
 class MachineReport:
     def __init__(self, config: pytest.Config, plan: Plan) -> None:
-        self._plan, self._problems = plan, list(plan.problems)
-        self._results = config.stash[RESULTS] = []
+        self._plan = plan
+        self._problems = list(plan.problems)
+        self._records: list[CheckRecord] = []
+        config.stash[RESULTS] = self._records
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "devcompat_machine"):
-            self._results.append(report.devcompat_machine)
+            self._records.append(report.devcompat_machine)
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if not self._results:
+        if not self._records:
             return
         self._problems += self._missing_evidence()
-        ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        content = {
-            "format": 1,
-            "created": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
-            "complete": ended and not (session.shouldfail or session.shouldstop),
-            "problems": self._problems,
-            "targets": {target.id: msgspec.to_builtins(target.record) for target in self._plan.targets},
-            "checks": self._results,
-        }
+        has_ended_normally = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        was_stopped_early = bool(session.shouldfail or session.shouldstop)
         try:
-            text = json.dumps(scrubber().hide_in(content), indent=1) + "\n"
-            MACHINE_RESULTS.write(self._plan.settings.report / FILE, text, "--devcompat-report")
+            self._write(is_complete=has_ended_normally and not was_stopped_early)
         except Refusal as error:
             self._problems.append(str(error))
         except OSError as error:
@@ -53,31 +67,57 @@ class MachineReport:
         if self._problems and exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _missing_evidence(self) -> list[str]:
-        checked = {result["target"] for result in self._results if result["verdict"] != "not-run"}
-        if not checked:
-            return ["no machine check could run"]
-        selected = {result["target"] for result in self._results}
-        gaps = []
-        for device in self._plan.settings.devices:
-            own = {t.id for t in self._plan.targets if device in (t.device, Device(t.device.kind))}
-            if own & selected and not own & checked:
-                gaps.append(f"no machine check could run on {device}")
-        return gaps
-
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None, None, None]:
+        """As the outermost wrapper, it prints after the other summaries."""
         yield
-        if not self._results:
+        if not self._records:
             return
         terminalreporter.write_sep("=", "the machine")
         for problem in self._problems:
             terminalreporter.write_line(one_line(f"PROBLEM: {problem}"), red=True)
-        for subject in dict.fromkeys(result["subject"] for result in self._results):
+        for subject in unique(record["subject"] for record in self._records):
             terminalreporter.write_line(subject, bold=True)
-            for result in (result for result in self._results if result["subject"] == subject):
-                known = f" (known defect {result['known']})" * bool(result["known"])
-                is_red = result["verdict"] not in ("pass", "not-run") and not known
-                text = f"  {result['verdict']:9}{result['check'].replace('_', ' ')}: {result['message']}{known}"
-                terminalreporter.write_line(one_line(text), red=is_red, yellow=bool(known))
+            for record in self._records:
+                if record["subject"] == subject:
+                    _show_record(terminalreporter, record)
         terminalreporter.write_line(f"results: {self._plan.shown_folder / FILE}", bold=True)
+
+    def _write(self, is_complete: bool) -> None:
+        content = {
+            "format": FORMAT,
+            "created": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
+            "complete": is_complete,
+            "problems": self._problems,
+            "targets": {target.id: msgspec.to_builtins(target.record) for target in self._plan.targets},
+            "checks": self._records,
+        }
+        text = json.dumps(scrubber().hide_in(content), indent=1) + "\n"
+        MACHINE_RESULTS.write(self._plan.settings.report / FILE, text, "--devcompat-report")
+
+    def _missing_evidence(self) -> list[str]:
+        """A run in which every check was skipped must not pass, neither as a whole nor for a device that was named."""
+        selected = {record["target"] for record in self._records}
+        checked = {record["target"] for record in self._records if Verdict(record["verdict"]) is not Verdict.NOT_RUN}
+        if not checked:
+            return ["no machine check could run"]
+        problems = []
+        for device in self._plan.settings.devices:
+            targets = self._targets_on(device)
+            if targets & selected and not targets & checked:
+                problems.append(f"no machine check could run on {device}")
+        return problems
+
+    def _targets_on(self, device: Device) -> set[str]:
+        """A bare kind, such as `npu`, stands for every card of that kind."""
+        return {target.id for target in self._plan.targets if device in (target.device, Device(target.device.kind))}
+
+
+def _show_record(terminal: pytest.TerminalReporter, record: CheckRecord) -> None:
+    check = record["check"].replace("_", " ")
+    text = f"  {record['verdict']:9}{check}: {record['message']}"
+    if record["known"]:
+        terminal.write_line(one_line(f"{text} (known defect {record['known']})"), yellow=True)
+    else:
+        has_failed = Verdict(record["verdict"]) not in (Verdict.PASS, Verdict.NOT_RUN)
+        terminal.write_line(one_line(text), red=has_failed)

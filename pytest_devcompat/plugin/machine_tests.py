@@ -1,66 +1,65 @@
-"""Makes a pytest test of each machine check, for each target, when its marker is asked for."""
+"""Makes a pytest test of each machine check for each target, if the marker of its suite is asked for."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import pytest
 
 from pytest_devcompat.engine.execution.launcher import Launchers
-from pytest_devcompat.errors import SetupError
-from pytest_devcompat.machine_checks.context import Cluster, Rig
-from pytest_devcompat.machine_checks.result import Result
-from pytest_devcompat.plugin.options import flag
+from pytest_devcompat.engine.target import Target
+from pytest_devcompat.machine_checks.context import CheckContext
+from pytest_devcompat.machine_checks.result import Result, Verdict
+from pytest_devcompat.plugin.machine_options import EVERY_SUITE, MEMORY_SUITE, SUITES, machine_options
+from pytest_devcompat.plugin.machine_report import CheckRecord
 from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.privacy import scrub
-from pytest_devcompat.system.memory import parse_size
 
 FIXTURE = "devcompat_machine"
-EVERY_SUITE = "machine"
-SUITES = {
-    "memory": "how much can be allocated, and running out",
-    "long_runs": "growth of memory and of step time",
-    "data_pipelines": "the data loader and its workers",
-    "several_cards": "copies and collectives",
-}
-_RESULT = pytest.StashKey[dict[str, Any]]()
+
+_RECORD = pytest.StashKey[CheckRecord]()
+_NOT_ASKED_FOR = "not-asked-for"
+"""The parameter of a test whose suite was not named. With no parameter at all, pytest would report a skipped test."""
 
 
 @dataclass(frozen=True)
 class MachineUnderTest:
-    """What a test in the machine suites is given."""
+    """The value of the `devcompat_machine` fixture."""
 
-    rig: Rig
-    item: pytest.Item
+    context: CheckContext
+    item: pytest.Function
 
     def assert_passes(self, check: Callable[..., Result], **arguments: Any) -> None:
         __tracebackhide__ = True
-        result, target = self.rig.run(partial(check, **arguments)), self.rig.target
-        result.message, name = scrub(result.message), getattr(self.item, "originalname", "").removeprefix("test_")
-        suite = next(suite for suite in SUITES if self.item.get_closest_marker(suite))
-        self.item.stash[_RESULT] = {
-            "target": target.id,
-            "subject": str(target),
-            "suite": suite,
-            "check": name,
-            **asdict(result),
-        }
-        if result.verdict == "not-run":
-            pytest.skip(result.message)
+        result = self.context.run(partial(check, **arguments))
+        verdict = result.verdict.value
+        message = scrub(result.message)
+        self.item.stash[_RECORD] = CheckRecord(
+            target=self.context.target.id,
+            subject=str(self.context.target),
+            suite=_suite_of(self.item),
+            check=self.item.originalname.removeprefix("test_"),
+            verdict=verdict,
+            message=message,
+            measured=result.measured,
+            known=result.known,
+        )
+        if result.verdict is Verdict.NOT_RUN:
+            pytest.skip(message)
         elif result.known:
-            raise pytest.xfail.Exception(f"{result.verdict} (known: {result.known}): {result.message}", pytrace=False)
-        elif result.verdict != "pass":
-            pytest.fail(f"{result.verdict}: {result.message}", pytrace=False)
+            raise pytest.xfail.Exception(f"{verdict} (known: {result.known}): {message}", pytrace=False)
+        elif result.verdict is not Verdict.PASS:
+            pytest.fail(f"{verdict}: {message}", pytrace=False)
 
 
 class MachineTests:
     def __init__(self, config: pytest.Config, plan: Plan, launchers: Launchers) -> None:
-        self._config, self._plan, self._launchers = config, plan, launchers
-        self._named, self._cap, self._cluster = machine_options(config)
+        self._plan = plan
+        self._launchers = launchers
+        self._options = machine_options(config)
         for name, purpose in {EVERY_SUITE: "all four machine suites", **SUITES}.items():
             config.addinivalue_line("markers", f"{name}: {purpose}; runs only when -m names it")
 
@@ -71,77 +70,61 @@ class MachineTests:
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if FIXTURE not in metafunc.fixturenames:
             return
-        suite = next(suite for suite in SUITES if metafunc.definition.get_closest_marker(suite))
-        parameters = [
-            pytest.param(
-                rig,
-                id=f"{rig.target.label}-{rig.device}",
-                marks=[getattr(pytest.mark, name) for name in (EVERY_SUITE, rig.device.kind, rig.target.backend.name)],
-            )
-            for rig in (self._rigs(each_card=suite == "memory") if suite in self._named else ())
-        ]
-        # An empty list would make a skipped test; this one is dropped after collection.
-        metafunc.parametrize(FIXTURE, parameters or [None], indirect=True)
+        suite = _suite_of(metafunc.definition)
+        parameters = []
+        if suite in self._options.suites:
+            # Each card has its own memory. For the other suites the first card of a kind stands for all.
+            contexts = self._contexts(on_each_card=suite == MEMORY_SUITE)
+            parameters = [_parameter(context) for context in contexts]
+        metafunc.parametrize(FIXTURE, parameters or [_NOT_ASKED_FOR], indirect=True)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        items[:] = [item for item in items if not hasattr(item, "callspec") or item.callspec.params.get(FIXTURE, True)]
+        items[:] = [item for item in items if not _is_not_asked_for(item)]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """The record travels on the test's report, so that it reaches the controller from another machine too."""
         report = yield
-        if report.when == "call" and _RESULT in item.stash:
-            report.devcompat_machine = item.stash[_RESULT]  # type: ignore[attr-defined]
+        if report.when == "call" and _RECORD in item.stash:
+            report.devcompat_machine = item.stash[_RECORD]  # type: ignore[attr-defined]
         return report
 
-    def _rigs(self, each_card: bool) -> list[Rig]:
-        """Otherwise the first card of a kind stands for all."""
-        rigs, plan = [], self._plan
-        for target in plan.targets:
-            kin = [t for t in plan.targets if (t.label, t.device.kind) == (target.label, target.device.kind)]
-            cards = sorted(t.device.index for t in kin if t.device.index is not None)
-            if each_card or target is kin[0]:
-                rigs.append(Rig(self._launchers, plan.settings, target, target.device, cards, self._cap, self._cluster))
-        return rigs
+    def _contexts(self, on_each_card: bool) -> list[CheckContext]:
+        contexts = []
+        for target in self._plan.targets:
+            peers = self._peers_of(target)
+            if on_each_card or target is peers[0]:
+                context = CheckContext(
+                    launchers=self._launchers,
+                    settings=self._plan.settings,
+                    target=target,
+                    device=target.device,
+                    cards=sorted(peer.device.index for peer in peers if peer.device.index is not None),
+                    asked_cap=self._options.memory_cap,
+                    cluster=self._options.cluster,
+                )
+                contexts.append(context)
+        return contexts
+
+    def _peers_of(self, target: Target) -> list[Target]:
+        """The targets with the same framework and the same kind of device. The target itself is one of them."""
+        same_framework = [other for other in self._plan.targets if other.label == target.label]
+        return [other for other in same_framework if other.device.kind == target.device.kind]
 
 
-def machine_options(config: pytest.Config) -> tuple[Sequence[str], int | None, Cluster | None]:
-    """The suites that are asked for, the memory cap and the cluster. Raises SetupError."""
-    named, size = _suites_named(config), _option(config, "memory_cap")
-    if named and getattr(config.option, "numprocesses", None):
-        raise SetupError("the machine suites measure memory and time, so they run one at a time. Leave out -n.")
-    return named, parse_size(size, flag("memory_cap")) if size else None, _cluster(config)
+def _parameter(context: CheckContext) -> Any:
+    marker_names = (EVERY_SUITE, context.device.kind, context.target.backend.name)
+    marks = [getattr(pytest.mark, name) for name in marker_names]
+    return pytest.param(context, id=f"{context.target.label}-{context.device}", marks=marks)
 
 
-def _suites_named(config: pytest.Config) -> Sequence[str]:
-    """By a word in `-m`, or by their file. What `-m` names and excludes, pytest then leaves out."""
-    words = set(re.findall(r"\w+", re.sub(r"\bnot\s+(\w+|\([^()]*\))", "", config.getoption("markexpr"))))
-    files = " ".join(config.args)
-    return [suite for suite in SUITES if {suite, EVERY_SUITE} & words or f"test_{suite}.py" in files]
+def _is_not_asked_for(item: pytest.Item) -> bool:
+    return hasattr(item, "callspec") and item.callspec.params.get(FIXTURE) == _NOT_ASKED_FOR
 
 
-def _option(config: pytest.Config, name: str) -> str:
-    values = config.getoption(f"devcompat_{name}") or config.getini(f"devcompat_{name}")
-    if values and not str(values[-1]).strip():
-        raise SetupError(f"{flag(name)} is empty. Give it a value, or leave it out.")
-    return str(values[-1]).strip() if values else ""
-
-
-def _cluster(config: pytest.Config) -> Cluster | None:
-    master, counts, node = (_option(config, name) for name in ("master", "ranks", "node"))
-    if not (master or counts or node):
-        return None
-    if not (master and counts and node):
-        example = f"{flag('master')}=ADDRESS:PORT {flag('ranks')}=8,4 {flag('node')}=0"
-        raise SetupError(f"a run on several machines needs all three options on each, as in {example}.")
-    address = re.fullmatch(r"([A-Za-z0-9][\w.-]*):([0-9]{1,5})", master)
-    if not address or not 1024 <= int(address[2]) < 65500:
-        raise SetupError(
-            f"cannot read {flag('master')}={master}. Give a host or IPv4 address, and a port from 1024 up."
-        )
-    if not re.fullmatch(r"[1-9][0-9]?( *, *[1-9][0-9]?)+", counts):
-        raise SetupError(f"cannot read {flag('ranks')}={counts}. Give the count of each machine, as in 8,4.")
-    numbers = [int(count) for count in counts.split(",")]
-    if node not in map(str, range(len(numbers))):
-        raise SetupError(f"{flag('node')} must be from 0, the master, to {len(numbers) - 1}. It is {node}.")
-    return Cluster(address[1], int(address[2]), numbers, int(node))
+def _suite_of(item: pytest.Item) -> str:
+    for suite in SUITES:
+        if item.get_closest_marker(suite):
+            return suite
+    raise pytest.UsageError(f"{item.nodeid} takes {FIXTURE}, and needs one of the markers {', '.join(SUITES)}")

@@ -1,4 +1,4 @@
-"""The generator of the `rng` fixture."""
+"""Seeds the generator of the `rng` fixture. There is one generator for the whole run, which is reset for each test."""
 
 from __future__ import annotations
 
@@ -21,24 +21,27 @@ def generator_of(config: pytest.Config) -> np.random.Generator:
 
 
 def reseed(item: pytest.Item, phase: str = "call") -> None:
-    """By the test's name without its parameters, so that every device gets the same numbers."""
-    name = zlib.crc32(f"{item.nodeid.partition('[')[0]} {phase}".encode())
-    generator_of(item.config).bit_generator.state = np.random.PCG64([settings_of(item.config).seed, name]).state
+    """The seed comes from the test's name without its parameters, so that every device gets the same numbers."""
+    test_name = item.nodeid.partition("[")[0]
+    test_seed = zlib.crc32(f"{test_name} {phase}".encode())
+    run_seed = settings_of(item.config).seed
+    generator_of(item.config).bit_generator.state = np.random.PCG64([run_seed, test_seed]).state
 
 
 @contextlib.contextmanager
 def reseeding_each_example(item: pytest.Item) -> Iterator[None]:
-    """Or Hypothesis could not bring a failure back."""
-    handle = getattr(getattr(item, "obj", None), "hypothesis", None)
+    """Each example of a `@given` test gets the same numbers. Otherwise Hypothesis could not repeat a failure."""
+    function = getattr(item, "obj", None)
+    handle = getattr(function, "hypothesis", None)
     if handle is None:
         yield
         return
     test = handle.inner_test
 
     @functools.wraps(test)
-    def reseeded(*arguments: Any, **named: Any) -> Any:
+    def reseeded(*args: Any, **kwargs: Any) -> Any:
         reseed(item)
-        return test(*arguments, **named)
+        return test(*args, **kwargs)
 
     handle.inner_test = reseeded
     try:

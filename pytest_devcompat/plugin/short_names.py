@@ -1,4 +1,4 @@
-"""The fixtures' short names. They give way to those of any other plugin, whichever was loaded first."""
+"""The fixtures `device`, `backend` and `rng`. If another plugin has a fixture with such a name, that one wins."""
 
 from __future__ import annotations
 
@@ -27,21 +27,33 @@ def rng(devcompat_rng: Any) -> Any:
 
 
 def offer(plugins: pytest.PytestPluginManager) -> None:
-    """pytest prefers the later of two fixtures, so only the plugins that are already there need looking at."""
-    taken = {name for plugin in plugins.get_plugins() for name in _fixture_names(plugin)}
+    """Registers the fixtures whose names are free.
+
+    Of two fixtures with one name pytest takes the later one. So a plugin that is loaded after this one wins by itself.
+    """
+    taken = set()
+    for plugin in plugins.get_plugins():
+        taken.update(_fixture_names(plugin))
     holder = types.ModuleType(__name__)
-    fixtures = {"device": device, "backend": backend, "rng": rng}
-    vars(holder).update((name, fixture) for name, fixture in fixtures.items() if name not in taken)
+    for name, fixture in {"device": device, "backend": backend, "rng": rng}.items():
+        if name not in taken:
+            setattr(holder, name, fixture)
     plugins.register(holder, "devcompat-short-names")
 
 
 def _fixture_names(plugin: object) -> list[str]:
-    if getattr(plugin, "__name__", "").startswith("_pytest."):
+    is_built_in = getattr(plugin, "__name__", "").startswith("_pytest.")
+    if is_built_in:
         return []
+    # The attributes are read from the dicts, so that no property of the plugin is evaluated.
+    attributes = {**vars(type(plugin)), **getattr(plugin, "__dict__", {})}
     names = []
-    for attribute, value in {**vars(type(plugin)), **getattr(plugin, "__dict__", {})}.items():
-        if type(value) is types.FunctionType:  # before pytest 8.4, a fixture is a function with a mark
-            names += [mark.name or attribute] if (mark := vars(value).get("_pytestfixturefunction")) else []
+    for attribute, value in attributes.items():
+        if type(value) is types.FunctionType:
+            # Before pytest 8.4 a fixture is a plain function with a mark.
+            mark = vars(value).get("_pytestfixturefunction")
+            if mark:
+                names.append(mark.name or attribute)
         elif type(value) is type(device):
             names.append(value.name)
     return names

@@ -25,7 +25,8 @@ from pytest_devcompat.plugin.cells import CellTests
 from pytest_devcompat.plugin.earlier_runs import EarlierRuns
 from pytest_devcompat.plugin.fleet_host import Outbox, join_fleet
 from pytest_devcompat.plugin.handover import take_over
-from pytest_devcompat.plugin.machine_tests import MachineTests, machine_options
+from pytest_devcompat.plugin.machine_options import machine_options
+from pytest_devcompat.plugin.machine_tests import MachineTests
 from pytest_devcompat.plugin.reading import adopt_settings, settings_of
 from pytest_devcompat.plugin.reporting import Reporting, empty_matrix
 from pytest_devcompat.plugin.run_plan import Plan, shown
@@ -43,7 +44,7 @@ def start_suite_run(config: pytest.Config) -> None:
 def _start_controller(config: pytest.Config) -> None:
     started, folder = time.monotonic(), ReportFolder(settings_of(config).report)
     writes_results = not config.getoption("collectonly")
-    machine_suites, _, _ = machine_options(config)  # refuses bad ones before any framework is imported
+    machine_suites = machine_options(config).suites  # refuses bad ones before any framework is imported
     if writes_results:
         folder.check()
         if machine_suites:

@@ -1,1 +1,1 @@
-"""What can be learnt about the machine without a framework."""
+"""What can be learnt about the machine without a framework: its CPU, memory, cards, drivers and shared libraries."""

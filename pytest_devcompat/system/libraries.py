@@ -1,4 +1,7 @@
-"""Finds the shared library behind a shared library: the one that is really missing."""
+"""Finds the shared library that is really missing when another one fails to load.
+
+A loader often names only the library that it was asked for. The cause can be several dependencies below that one.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +20,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_devcompat.system.tools import run_tool
+from pytest_devcompat.words import unique
 
 LOADER_PATH = {"win32": "PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
+"""The variable that lists the folders in which the loader looks."""
 SEARCH_SECONDS = 4
 USUAL_FOLDERS = (
     "/usr/local/Ascend/driver/lib64",
@@ -29,97 +34,147 @@ USUAL_FOLDERS = (
     "/usr/local/cuda*/lib64",
     "/usr/lib/wsl/lib",
 )
-WINDOWS_COMPANIONS = ("zlibwapi.dll",)
-"""What cuDNN's parts import, and NVIDIA does not ship with them."""
+SYSTEM_FOLDERS = ("/lib/", "/lib64/")
+CUDNN_DEPENDENCY = "zlibwapi.dll"
+"""On Windows cuDNN needs this library, and NVIDIA does not ship it."""
 
-_NAME = re.compile(r"(?:[A-Za-z]:)?[\w./\\+-]*\w\.(?:so(?:\.\d+)*|dll)\b")
+_LIBRARY_NAME = re.compile(r"(?:[A-Za-z]:)?[\w./\\+-]*\w\.(?:so(?:\.\d+)*|dll)\b")
 _LDD_ROW = re.compile(r"^\s*(\S+) => (not found|/.*?)(?: \(0x\w+\))?$", re.MULTILINE)
-_PE_X86 = 0x14C
+_PE_HEADER_POINTER = 0x3C
+"""At this offset a DLL holds the offset of its PE header."""
+_PE_SIGNATURE_BYTES = 4
+_PE_MACHINE_X86 = 0x14C
 
 
 @dataclass(frozen=True)
-class Gap:
+class MissingLibrary:
     chain: Sequence[str]
-    """Names, from a library that is there to the one at fault."""
-    fault: str = "is not found"
+    """Names of libraries, of which each needs the next. The first one is there, and the last one is at fault."""
+    problem: str = "is not found"
+
+    @property
+    def name(self) -> str:
+        return self.chain[-1]
 
     def __str__(self) -> str:
-        return f"{self.chain[0]} needs {', which needs '.join(self.chain[1:])}, which {self.fault}"
+        return f"{self.chain[0]} needs {', which needs '.join(self.chain[1:])}, which {self.problem}"
 
 
 def names_in(message: str) -> list[str]:
-    return list(dict.fromkeys(_NAME.findall(message)))
+    """The names or paths of the libraries that a message mentions."""
+    return unique(_LIBRARY_NAME.findall(message))
 
 
 def on_loader_path(pattern: str) -> list[Path]:
-    folders = filter(None, os.environ.get(LOADER_PATH, "").split(os.pathsep))
-    return [Path(path) for folder in folders for path in sorted(glob.glob(os.path.join(glob.escape(folder), pattern)))]
+    paths = []
+    for folder in os.environ.get(LOADER_PATH, "").split(os.pathsep):
+        if folder:
+            paths += _matching(os.path.join(glob.escape(folder), pattern))
+    return paths
 
 
-def stray_copy(name: str, more_folders: Iterable[str] = ()) -> Path | None:
-    """One in a usual place that the loader does not look in."""
-    patterns = (
-        os.path.join(os.path.expanduser(folder), glob.escape(name)) for folder in (*USUAL_FOLDERS, *more_folders)
-    )
-    return next((Path(path) for pattern in patterns for path in sorted(glob.glob(pattern))), None)
+def advice_for(missing: str, more_folders: Iterable[str] = ()) -> str:
+    """Tells how to get the library. It may be installed already, in a folder in which the loader does not look."""
+    for folder in (*USUAL_FOLDERS, *more_folders):
+        copies = _matching(os.path.join(os.path.expanduser(folder), glob.escape(missing)))
+        if copies:
+            return f"There is a copy in {copies[0].parent}. Add that folder to {LOADER_PATH}."
+    wanted = f"a 64-bit {missing}" if missing.endswith(".dll") else missing
+    return f"Install {wanted}, or add its folder to {LOADER_PATH}."
 
 
-def gap_behind(message: str, folders: Sequence[Path]) -> Gap | None:
-    """For a loader's message, which names either the library that failed or the one that is missing."""
-    names, deadline = names_in(message), time.monotonic() + SEARCH_SECONDS
-    own = [path for folder in folders for path in sorted(folder.rglob("*.so*")) if path.is_file()]
+def missing_behind(message: str, folders: Sequence[Path]) -> MissingLibrary | None:
+    """Explains a loader's message. `folders` hold the libraries of the framework and its plugins."""
+    deadline = time.monotonic() + SEARCH_SECONDS
+    names = names_in(message)
+    own_libraries = []
+    for folder in folders:
+        own_libraries += [path for path in sorted(folder.rglob("*.so*")) if path.is_file()]
+
+    # The message may name the library that failed to load.
     for name in names:
-        copies = [Path(name)] if os.path.isabs(name) else [*on_loader_path(name), *(p for p in own if p.name == name)]
-        if gap := next(filter(None, (gap_in(copy) for copy in copies[:1] if copy.is_file())), None):
-            return gap
-    for library in own:
+        library = _locate(name, own_libraries)
+        missing = missing_dependency_of(library) if library else None
+        if missing:
+            return missing
+    # Or it names the missing one, and then one of the framework's libraries needs that.
+    for library in own_libraries:
         if time.monotonic() > deadline:
             break
-        if gap := gap_in(library, among=names):
-            return gap
+        missing = missing_dependency_of(library, among=names)
+        if missing:
+            return missing
     return None
 
 
-def gap_in(library: Path, among: Sequence[str] | None = None) -> Gap | None:
-    """Needs ldd, and so Linux, except for a DLL."""
+def missing_dependency_of(library: Path, among: Sequence[str] | None = None) -> MissingLibrary | None:
+    """With `among`, only a library with one of those names counts. Except for a DLL this needs ldd, and so Linux."""
     if library.suffix.lower() == ".dll":
-        return _gap_in_dll(library)
-    needs = _needs(library)
-    missing = next((name for name, path in needs.items() if not path and (among is None or name in among)), None)
-    if not missing:
-        return None
-    # Each of these lacks it too, and the one with the fewest needs is the nearest to it.
-    present = {name: path for name, path in needs.items() if path and not path.startswith(("/lib/", "/lib64/"))}
-    between = {name: theirs for name, path in present.items() if (theirs := _needs(Path(path))).get(missing) == ""}
-    return Gap([library.name, *sorted(between, key=lambda name: -len(between[name])), missing])
+        return _missing_dependency_of_dll(library)
+    dependencies = _dependencies(library)
+    for name, path in dependencies.items():
+        if path is None and (among is None or name in among):
+            return MissingLibrary([library.name, *_libraries_that_need(name, dependencies), name])
+    return None
 
 
-def _needs(library: Path) -> dict[str, str]:
-    """The path of all that it loads, directly or not; empty for what is missing."""
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        if ldd := shutil.which("ldd"):
-            rows = _LDD_ROW.findall(run_tool([ldd, os.path.abspath(library)], SEARCH_SECONDS)[1])
-            return {name: "" if path == "not found" else path for name, path in rows}
-    return {}
+def _matching(pattern: str) -> list[Path]:
+    return [Path(path) for path in sorted(glob.glob(pattern))]
 
 
-def _gap_in_dll(library: Path) -> Gap | None:
-    for name in WINDOWS_COMPANIONS:
-        with _mapped(library) as content:
-            if content.find(name.encode()) < 0:
-                continue
-        system = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32")
-        copies = [copy for copy in (library.with_name(name), system / name, *on_loader_path(name)) if copy.is_file()]
-        if not copies:
-            return Gap([library.name, name])
-        if _machine_of(copies[0]) == _PE_X86 != _machine_of(library):
-            return Gap([library.name, name], f"is a 32-bit build in {copies[0].parent}")
+def _locate(name: str, own_libraries: Sequence[Path]) -> Path | None:
+    if os.path.isabs(name):
+        copies = [Path(name)]
+    else:
+        copies = on_loader_path(name) + [path for path in own_libraries if path.name == name]
+    if copies and copies[0].is_file():
+        return copies[0]
+    return None
+
+
+def _libraries_that_need(missing: str, dependencies: dict[str, str | None]) -> list[str]:
+    """The one that is nearest to the missing library comes last. That is the one with the fewest dependencies."""
+    dependency_counts = {}
+    for name, path in dependencies.items():
+        if path is None or path.startswith(SYSTEM_FOLDERS):
+            continue
+        its_dependencies = _dependencies(Path(path))
+        if missing in its_dependencies and its_dependencies[missing] is None:
+            dependency_counts[name] = len(its_dependencies)
+    return sorted(dependency_counts, key=lambda name: dependency_counts[name], reverse=True)
+
+
+def _dependencies(library: Path) -> dict[str, str | None]:
+    """The path of each library that it loads, directly or not. It is None for one that is missing."""
+    ldd = shutil.which("ldd")
+    if not ldd:
+        return {}
+    try:
+        output = run_tool([ldd, os.path.abspath(library)], SEARCH_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return {}
+    return {name: None if path == "not found" else path for name, path in _LDD_ROW.findall(output.text)}
+
+
+def _missing_dependency_of_dll(library: Path) -> MissingLibrary | None:
+    """Windows has no ldd, so only the one dependency that is often missing is looked for."""
+    name = CUDNN_DEPENDENCY
+    with _mapped(library) as content:
+        if content.find(name.encode()) < 0:
+            return None
+    system_folder = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32")
+    places = [library.with_name(name), system_folder / name, *on_loader_path(name)]
+    copies = [place for place in places if place.is_file()]
+    if not copies:
+        return MissingLibrary([library.name, name])
+    if _is_32_bit(copies[0]) and not _is_32_bit(library):
+        return MissingLibrary([library.name, name], f"is a 32-bit build in {copies[0].parent}")
     return None
 
 
 @contextlib.contextmanager
 def _mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
-    """cuDNN's parts are hundreds of megabytes."""
+    """The file is mapped because cuDNN's parts have hundreds of megabytes. One that cannot be read is empty."""
     with contextlib.ExitStack() as stack:
         content: mmap.mmap | bytes = b""
         with contextlib.suppress(OSError, ValueError):
@@ -128,7 +183,11 @@ def _mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
         yield content
 
 
-def _machine_of(dll: Path) -> int | None:
-    with _mapped(dll) as content, contextlib.suppress(struct.error):
-        return int(struct.unpack_from("<H", content, struct.unpack_from("<I", content, 0x3C)[0] + 4)[0])
-    return None
+def _is_32_bit(dll: Path) -> bool:
+    with _mapped(dll) as content:
+        try:
+            (header_offset,) = struct.unpack_from("<I", content, _PE_HEADER_POINTER)
+            (machine,) = struct.unpack_from("<H", content, header_offset + _PE_SIGNATURE_BYTES)
+        except struct.error:
+            return False
+    return bool(machine == _PE_MACHINE_X86)

@@ -9,27 +9,44 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from typing import NamedTuple
+
+MOST_OUTPUT_BYTES = 1 << 20
+KILL_SECONDS = 0.5
+"""A program that is stuck inside a driver survives even SIGKILL, so the wait for its end is short."""
 
 
-def run_tool(command: Sequence[str], seconds: float) -> tuple[int, str]:
-    """Its status and all that it printed. Raises OSError or subprocess.TimeoutExpired."""
+class ToolOutput(NamedTuple):
+    status: int
+    text: str
+    """Both stdout and stderr."""
+
+
+def run_tool(command: Sequence[str], seconds: float) -> ToolOutput:
+    """Raises OSError or subprocess.TimeoutExpired."""
+    # The output goes to a file, because reading a pipe would hang as long as the program does.
     with tempfile.TemporaryFile() as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        process = subprocess.Popen(command, env={**os.environ, "LC_ALL": "C"}, start_new_session=True, **streams)  # type: ignore[call-overload]
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env={**os.environ, "LC_ALL": "C"},
+            start_new_session=True,
+        )
         try:
             status = process.wait(seconds)
         finally:
             if process.poll() is None:
-                _end(process)
+                _kill(process)
         output.seek(0)
-        return status, output.read(1 << 20).decode(errors="replace")
+        return ToolOutput(status, output.read(MOST_OUTPUT_BYTES).decode(errors="replace"))
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """One that is stuck inside a driver outlasts even SIGKILL, so it is not waited for long."""
+def _kill(process: subprocess.Popen[bytes]) -> None:
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         if sys.platform == "win32":
             process.kill()
         else:
             os.killpg(process.pid, signal.SIGKILL)
-        process.wait(0.5)
+        process.wait(KILL_SECONDS)

@@ -10,7 +10,7 @@ from broken_machines import BROKEN
 from runs import run_devcompat, run_pytest, with_modules
 
 PADDLE = "--framework=paddle"
-SLOW = ("cann_has_been_removed", "the_card_is_full", "the_card_has_no_convolution")
+SLOW = ("npu_smi_hangs", "cann_has_been_removed", "the_card_is_full", "the_card_has_no_convolution")
 
 
 def doctor(folder, *arguments, environment=None):
@@ -19,7 +19,9 @@ def doctor(folder, *arguments, environment=None):
 
 
 @pytest.mark.usefixtures("npu")
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in BROKEN])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in BROKEN]
+)
 def test_the_cause_is_named(tmp_path, name):
     breakage = BROKEN[name]
     status, result = doctor(
@@ -50,14 +52,17 @@ def test_the_frameworks_as_they_are_installed(tmp_path, needs_mindspore, needs_t
     status, result = doctor(tmp_path, "--device=cpu", "--framework=paddle,mindspore,torch")
     has_wrong_numpy = not importlib.metadata.version("numpy").startswith("1.")
     faults = [(finding["subject"].split()[0], finding["link"], finding["kind"]) for finding in result["findings"]]
-    assert (status, faults) == (has_wrong_numpy, [("mindspore", "numpy", "abi-mismatch")] * has_wrong_numpy)
+    if has_wrong_numpy:
+        assert (status, faults) == (1, [("mindspore", "numpy", "abi-mismatch")])
+    else:
+        assert (status, faults) == (0, [])
     warnings = [link["text"] for link in result["links"] if link["state"] == "warning"]
     assert warnings == ["mindspore cannot be imported after paddle in one process"]
 
 
 def test_an_import_that_hangs(tmp_path):
     environment = with_modules(tmp_path, paddle="import time; time.sleep(600)")
-    _, result = doctor(tmp_path / "run", PADDLE, "--timeout=8", environment=environment)
+    _, result = doctor(tmp_path / "run", PADDLE, "--timeout=4", environment=environment)
     assert [(finding["link"], finding["kind"]) for finding in result["findings"]] == [("import", "timeout")]
 
 

@@ -3,10 +3,12 @@
 import os
 import struct
 
+import broken_machines
 import pytest
 
 from pytest_devcompat.doctor import hardware
-from pytest_devcompat.system import host, libraries, version_pairs
+from pytest_devcompat.doctor.links import State
+from pytest_devcompat.system import cards, host, libraries, version_pairs
 from pytest_devcompat.system.cards import Card, Survey
 
 ONE_CARD = Survey([Card("910B4", health="OK")])
@@ -19,7 +21,7 @@ def _no_cann(monkeypatch):
 
 
 def links(folder, found=ONE_CARD):
-    return {link.name: link for link in hardware.card_chain("npu", found, folder, folder).links}
+    return {link.step.value: link for link in hardware.card_chain("npu", found, folder, folder).links}
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,7 @@ def test_permission_on_the_nodes(tmp_path, monkeypatch, denied, state):
     if os.getuid() == 0:  # whom no mode stops
         monkeypatch.setattr(os, "access", lambda path, mode: bool(os.stat(path).st_mode & 0o600))
     found = links(tmp_path)
-    assert (found["device nodes"].state, "driver" in found) == (state, state == "ok")
+    assert (found["device nodes"].state.value, "driver" in found) == (state, state == "ok")
 
 
 def test_a_container_that_lacks_the_shared_node(tmp_path):
@@ -46,15 +48,23 @@ def test_cann_that_was_not_sourced(tmp_path):
     assert links(tmp_path)["CANN"].fix == f"Run: source {tmp_path}/cann/set_env.sh"
 
 
+def test_an_npu_smi_that_hangs_is_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", broken_machines.npu_smi_hangs(tmp_path)["PATH"])
+    monkeypatch.setattr(cards, "TOOL_SECONDS", 0.2)
+    driver = links(tmp_path, cards.survey_all("npu"))["driver"]
+    assert (driver.state, driver.text) == (State.BROKEN, "npu-smi hangs: it gave no answer within 0.2 s")
+    assert driver.fix.startswith("The driver is stuck.")
+
+
 def test_an_alarm_is_only_a_warning(tmp_path):
-    assert links(tmp_path, Survey([Card("310B4", health="Alarm")]))["driver"].state == "warning"
+    assert links(tmp_path, Survey([Card("310B4", health="Alarm")]))["driver"].state is State.WARNING
 
 
 @pytest.mark.parametrize(("listed", "words"), [("0,1", ""), ("1,0", "ascending"), ("0, 1", "hides"), ("2", "beyond")])
 def test_visible_cards(tmp_path, monkeypatch, listed, words):
     monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", listed)
     link = links(tmp_path, Survey([Card(), Card()]))["visible cards"]
-    assert (link.state, words in link.text) == ("warning" if words else "ok", True)
+    assert (link.state.value, words in link.text) == ("warning" if words else "ok", True)
 
 
 def test_a_cpu_without_avx(monkeypatch):
@@ -73,13 +83,13 @@ def test_the_dll_behind_cudnn(tmp_path, monkeypatch, machine, fault):
     (tmp_path / "cudnn_cnn_infer64_8.dll").write_bytes(dll(0x8664, b"zlibwapi.dll\0"))
     if machine:
         (tmp_path / "zlibwapi.dll").write_bytes(dll(machine))
-    gap = libraries.gap_behind("Could not load library cudnn_cnn_infer64_8.dll. Error code 193", [])
-    assert str(gap).startswith(f"cudnn_cnn_infer64_8.dll needs zlibwapi.dll, which {fault}" if fault else "None")
+    missing = libraries.missing_behind("Could not load library cudnn_cnn_infer64_8.dll. Error code 193", [])
+    assert str(missing).startswith(f"cudnn_cnn_infer64_8.dll needs zlibwapi.dll, which {fault}" if fault else "None")
 
 
 def test_a_stray_copy_is_the_fix(tmp_path):
     (tmp_path / "libcudnn.so.9").touch()
-    assert hardware.fix_for("libcudnn.so.9", (str(tmp_path),)).startswith(f"There is a copy in {tmp_path}.")
+    assert libraries.advice_for("libcudnn.so.9", (str(tmp_path),)).startswith(f"There is a copy in {tmp_path}.")
 
 
 @pytest.mark.parametrize(

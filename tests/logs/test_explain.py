@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,8 @@ from pytest_devcompat.errors import SetupError
 from pytest_devcompat.logs import reading
 from pytest_devcompat.logs.error_kinds import kind_of
 from pytest_devcompat.logs.explanation import Explanation
-from pytest_devcompat.logs.signatures import signatures
+from pytest_devcompat.logs.keyword_search import HASHED_BYTES, KeywordSearch
+from pytest_devcompat.logs.signatures import keywords, signatures
 from pytest_devcompat.toml_data import read_toml
 
 HERE = Path(__file__).parent
@@ -32,7 +34,11 @@ def explain(log):
     content = log.encode() if isinstance(log, str) else log
     for block in reading.blocks_of(io.BufferedReader(io.BytesIO(content)), "log"):
         explanation.feed(block)
-    return explanation.findings()
+    return as_json(explanation)
+
+
+def as_json(explanation):
+    return [finding.as_json() for finding in explanation.findings()]
 
 
 def kinds(log):
@@ -51,6 +57,19 @@ def test_the_probes_use_the_same_table():
     single = [(kind, text) for kind, text in EXAMPLES if "\n" not in text and "fluid" not in text]
     assert [(kind_of(text), text) for _, text in single] == single
     assert len({signature.name for signature in signatures()}) == len(signatures())
+
+
+def test_each_keyword_can_match_a_template():
+    """A template has only small letters, and 0 for every digit."""
+    for keyword in keywords():
+        assert len(keyword.encode()) >= HASHED_BYTES
+        assert not re.search("[A-Z1-9]", keyword)
+
+
+def test_keywords_are_found_by_their_first_eight_bytes_at_any_position():
+    search = KeywordSearch([b"fail", b"exception"])
+    assert search.positions_in(b"fail: an exceptional fair fail") == [0, 9, 26]
+    assert search.positions_in(b"except, fai") == []
 
 
 def test_a_healthy_log_has_no_finding():
@@ -145,7 +164,7 @@ def test_the_answer_does_not_depend_on_where_blocks_end(size):
     content, explanation = (TRACEBACK + FULL + AFTERMATH).encode(), Explanation()
     for start in range(0, len(content), size):
         explanation.feed(content[start : start + size])
-    assert explanation.findings() == explain(content)
+    assert as_json(explanation) == explain(content)
 
 
 @pytest.mark.parametrize(

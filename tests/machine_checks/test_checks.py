@@ -6,7 +6,7 @@ from functools import partial
 
 import fake_npu_smi
 import pytest
-from check_contexts import rig
+from check_contexts import check_context
 from runs import with_paddle_patched
 
 from pytest_devcompat.machine_checks import memory, pipelines
@@ -24,6 +24,10 @@ PATCH = """
     def planted():
         return pathlib.Path(os.environ["PYTHONPATH"], "fault").read_text()
 
+    # A step seems slow if the clock jumps during it, and the test need not wait.
+    added_seconds, real_clock = [0], time.perf_counter
+    time.perf_counter = lambda: real_clock() + added_seconds[0]
+
     real_linear, real_full, real_iter = F.linear, paddle.full, paddle.io.DataLoader.__iter__
 
     def linear(x, *rest, **named):
@@ -36,7 +40,7 @@ PATCH = """
             kept.append(bytearray(b"x") * 4096 * (x.shape[0] != getattr(linear, "last", 0)))
             linear.last = x.shape[0]
         elif planted() == "slowing":
-            time.sleep(step * 4e-6)
+            added_seconds.append(added_seconds.pop() + step * 1e-5)
         return real_linear(x, *rest, **named) * (0 if planted() == "no learning" else 1)
 
     def full(*arguments):
@@ -75,7 +79,7 @@ def planted(tmp_path_factory):
         (folder / "fault").write_text(fault)
         return on_cpu.run(check)
 
-    with rig(with_paddle_patched(folder, PATCH), asked_cap=256 * MB) as on_cpu:
+    with check_context(with_paddle_patched(folder, PATCH), asked_cap=256 * MB) as on_cpu:
         yield run
 
 
@@ -104,23 +108,23 @@ def planted(tmp_path_factory):
 )
 def test_a_planted_fault(planted, fault, check, verdict, words):
     result = planted(fault, check)
-    assert (result.verdict, words in result.message, result.known) == (verdict, True, None), result
+    assert (result.verdict.value, words in result.message, result.known) == (verdict, True, None), result
 
 
 def test_a_leak_of_4_kb_a_step_is_measured(planted):
     result = planted("leak", FIXED)
     # The heap fragments around what is kept, so the process grows by somewhat more.
-    assert (result.verdict, 4096 <= result.measured["host_bytes_per_step"] < 2 * 4096) == ("leak", True), result
+    assert (result.verdict.value, 4096 <= result.measured["host_bytes_per_step"] < 2 * 4096) == ("leak", True), result
     assert f"would run out near step {result.measured['runs_out_at_step']:,}" in result.message
 
 
 @pytest.mark.slow
 def test_a_card_is_filled_only_within_the_cap_and_only_if_it_is_free(tmp_path, npu):
-    with rig(npu(), "npu:0", asked_cap=1200 * MB) as card:
-        assert card.run(memory.running_out).verdict == "pass"
+    with check_context(npu(), "npu:0", asked_cap=1200 * MB) as card:
+        assert card.run(memory.running_out).verdict.value == "pass"
         assert "came before memory ran out" in replace(card, asked_cap=128 * MB).run(memory.running_out).message
     usage = fake_npu_smi.table([(0, 0, 3000)], processes=[(0, 0)])
-    with rig(npu(PATH=fake_npu_smi.path_with(tmp_path, usage)), "npu:0") as card:
+    with check_context(npu(PATH=fake_npu_smi.path_with(tmp_path, usage)), "npu:0") as card:
         assert "would harm other jobs" in card.run(memory.capacity).message
 
 
@@ -135,8 +139,11 @@ def test_a_leak_on_a_card_and_a_copy_that_goes_wrong_one_way(tmp_path, npu):
     """
     usage = fake_npu_smi.path_with(tmp_path / "bin", fake_npu_smi.table([(0, 0, 0), (1, 0, 0)]))
     environment = npu(PYTHONPATH=with_paddle_patched(tmp_path, patch)["PYTHONPATH"], PATH=usage)
-    with rig(environment, "npu:0", cards=[0, 1]) as card:
+    with check_context(environment, "npu:0", cards=[0, 1]) as card:
         leak, copy = card.run(FIXED), card.run(copies)
-    assert (leak.verdict, leak.measured["device_bytes_per_step"]) == ("leak", pytest.approx(65536, rel=0.02))
+    assert (leak.verdict.value, leak.measured["device_bytes_per_step"]) == ("leak", pytest.approx(65536, rel=0.02))
     assert leak.measured["runs_out_at_step"] == pytest.approx(32768 * MB / 65536, rel=0.02)
-    assert (copy.verdict, copy.message) == ("wrong", "a copy from npu:1 to npu:0 changes 1,048,576 of 1,048,576 values")
+    assert (copy.verdict.value, copy.message) == (
+        "wrong",
+        "a copy from npu:1 to npu:0 changes 1,048,576 of 1,048,576 values",
+    )

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from check_contexts import rig
+from check_contexts import check_context
 from runs import with_modules
 
 from pytest_devcompat.machine_checks.collectives import collectives
-from pytest_devcompat.machine_checks.context import Cluster
+from pytest_devcompat.machine_checks.context import CheckContext, Cluster
 
 
 def on_rank_1(folder, body, framework="paddle"):
@@ -25,7 +25,10 @@ def on_rank_1(folder, body, framework="paddle"):
                 module = real_import(name, *rest)
                 if name == "{module}":
                     real = module.broadcast
-                    module.broadcast = lambda tensor, source: {body}
+                    def broadcast(tensor, source):
+                        pathlib.Path(os.environ["PYTHONPATH"], "at broadcast").touch()
+                        return {body}
+                    module.broadcast = broadcast
                 return module
             importlib.import_module = import_module
     """
@@ -35,7 +38,10 @@ def on_rank_1(folder, body, framework="paddle"):
 def on_two_machines(environment, framework, version, timeout=None):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1] - (framework == "mindspore")
-    with rig(environment, framework=framework, version=version, timeout=timeout) as one, ThreadPoolExecutor() as pool:
+    with (
+        check_context(environment, framework=framework, version=version, timeout=timeout) as one,
+        ThreadPoolExecutor() as pool,
+    ):
         nodes = [replace(one, cluster=Cluster("127.0.0.1", port, [1, 2], node)) for node in (0, 1)]
         return list(pool.map(lambda node: node.run(collectives), nodes))
 
@@ -48,10 +54,14 @@ def on_two_machines(environment, framework, version, timeout=None):
         pytest.param("os._exit(9)", "crash", "rank 1 died at broadcast", marks=pytest.mark.slow),
     ],
 )
-def test_a_faulty_rank_is_named_and_ended(tmp_path, body, verdict, words):
-    with rig(on_rank_1(tmp_path, body), timeout=10 if verdict == "timeout" else None) as ranks:
+def test_a_faulty_rank_is_named_and_ended(tmp_path, monkeypatch, body, verdict, words):
+    if verdict == "timeout":
+        # The ranks may take long to meet. The time limit becomes short only when the fault has been reached.
+        timeout = property(lambda context: 1 if (tmp_path / "at broadcast").exists() else 120)
+        monkeypatch.setattr(CheckContext, "timeout", timeout)
+    with check_context(on_rank_1(tmp_path, body)) as ranks:
         result = ranks.run(collectives)
-    assert (result.verdict, words in result.message) == (verdict, True), result
+    assert (result.verdict.value, words in result.message) == (verdict, True), result
     pid = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
@@ -68,13 +78,13 @@ def test_two_machines_with_unequal_counts(framework, version):
 def test_a_machine_that_never_comes_is_named():
     with socket.create_server(("127.0.0.1", 0)) as free:
         cluster = Cluster("127.0.0.1", free.getsockname()[1], [2, 1], 0)
-    with rig(timeout=15, cluster=cluster) as alone:
+    with check_context(timeout=15, cluster=cluster) as alone:
         result = alone.run(collectives)
-    assert (result.verdict, "the silent one is node 1" in result.message) == ("timeout", True), result
+    assert (result.verdict.value, "the silent one is node 1" in result.message) == ("timeout", True), result
 
 
 @pytest.mark.slow
 def test_a_silent_rank_under_msrun(tmp_path, needs_mindspore):
     environment = on_rank_1(tmp_path, "time.sleep(999)", "mindspore")
-    with rig(environment, framework="mindspore", version="2.10.0", timeout=40) as ranks:
+    with check_context(environment, framework="mindspore", version="2.10.0", timeout=40) as ranks:
         assert "rank 1 fell silent at broadcast" in ranks.run(collectives).message

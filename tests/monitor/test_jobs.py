@@ -32,7 +32,7 @@ def test_a_leak_in_a_child_process_fails_and_is_plotted(tmp_path):
     parent = (
         f"import subprocess, sys\nprint(subprocess.Popen([sys.executable, '-c', {LEAK!r}]).pid)\nimport os; os.wait()"
     )
-    done, result = soak(tmp_path, parent, "--duration=8", "--interval=0.1", "--leak=2MB")
+    done, result = soak(tmp_path, parent, "--duration=5", "--interval=0.1", "--leak=2MB")
     assert (done.returncode, [finding["kind"] for finding in result["findings"]]) == (1, ["leak"])
     assert '<polyline class="leak"' in (tmp_path / "devcompat-report" / "soak.html").read_text()
     child = int((tmp_path / "devcompat-report" / "soak.log").read_text())
@@ -40,7 +40,7 @@ def test_a_leak_in_a_child_process_fails_and_is_plotted(tmp_path):
 
 
 def test_a_job_that_is_large_but_steady_passes(tmp_path):
-    done, result = soak(tmp_path, "import time\nkept = b'x' * 100_000_000\ntime.sleep(6)\nprint('top-1 error: 0.2')")
+    done, result = soak(tmp_path, "import time\nkept = b'x' * 100_000_000\ntime.sleep(4)\nprint('top-1 error: 0.2')")
     assert (done.returncode, result["findings"], result["notes"]) == (0, [], [])
     assert max(value for _, value in result["series"]["host memory"]) > 100_000_000
 
@@ -99,7 +99,7 @@ def test_a_cards_memory_is_judged_only_where_it_is_the_jobs(monkeypatch, holder,
     before = cards.Survey([cards.Card("910B", 30000 * busy_before, 32768)])
     monkeypatch.setattr(cards, "survey", lambda kind: before if kind == "npu" else cards.Survey())
     sampler = Sampler()
-    sampler.add_card("npu:0", cards.Card("910B", 900, 32768, [cards.Holder(holder, "python", 900)]), {os.getpid()})
+    sampler.sample_card("npu:0", cards.Card("910B", 900, 32768, [cards.Holder(holder, "python", 900)]), {os.getpid()})
     assert (sampler.series[name].latest, sampler.series[name].is_the_jobs) == (900 << 20, is_judged)
 
 

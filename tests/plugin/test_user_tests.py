@@ -33,8 +33,8 @@ def test_a_repo_can_opt_in_to_bare_markers(tmp_path):
     assert outcomes(run)["bare"] == "SKIPPED"
 
 
-def test_without_an_option_tests_run_on_the_cpu_and_the_first_accelerator(tmp_path, npu):
-    run = run_repo(tmp_path, environment=npu(), test_it=MARKED_TESTS)
+def test_without_a_device_option_tests_run_on_the_cpu_and_the_first_accelerator(tmp_path, npu):
+    run = run_repo(tmp_path, "--devcompat-framework=paddle", environment=npu(), test_it=MARKED_TESTS)
     assert outcomes(run) == dict.fromkeys(["any[cpu]", "any[npu]", "npu[npu]", "either[cpu]", "bare"], "PASSED")
 
 

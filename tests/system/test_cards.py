@@ -5,13 +5,14 @@ import pynvml
 import pytest
 
 from pytest_devcompat.system import cards, host
+from pytest_devcompat.system.cards import npu_smi
 
 TWO_CHIP_CARDS = fake_npu_smi.table([(1792, 0, 3000), (1792, 1, 3000), (4, 0, 30000)], processes=[(1792, 1)])
 USE = ["", "1 other process on it", "30000 of 32768 MB in use"]
 
 
 def test_chips_are_numbered_by_their_place_and_not_by_their_npu_id():
-    found = cards.parse_npu_smi(TWO_CHIP_CARDS)
+    found = npu_smi.parse(TWO_CHIP_CARDS)
     assert [card.busy for card in found] == USE
     assert {card.name for card in found} == {"910B4"}
 
@@ -78,4 +79,4 @@ def test_ascend_versions(tmp_path, monkeypatch):
 )
 def test_a_cards_memory_is_the_last_pair_in_any_layout(second_row, used, total):
     text = f"| 8   Ascend910 | Alarm | -   40   15 / 15 |\n{second_row}\n{fake_npu_smi.RULE}".replace("\n", "\r\n")
-    assert cards.parse_npu_smi(text) == [cards.Card("Ascend910", used, total, health="Alarm")]
+    assert npu_smi.parse(text) == [cards.Card("Ascend910", used, total, health="Alarm")]

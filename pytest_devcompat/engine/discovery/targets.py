@@ -16,7 +16,8 @@ from pytest_devcompat.engine.target import Target
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix import records
 from pytest_devcompat.ops.record import MODES
-from pytest_devcompat.privacy import is_secret, scrub
+from pytest_devcompat.privacy import scrub
+from pytest_devcompat.secret_patterns import is_secret
 from pytest_devcompat.system import cards, host
 
 _MACHINE_VARIABLES = re.compile(

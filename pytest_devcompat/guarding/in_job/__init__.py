@@ -1,1 +1,1 @@
-"""What runs inside the job's Python processes, which may be 3.7. The folder is put on their PYTHONPATH."""
+"""The code that runs inside the job's Python processes, which may be Python 3.7. This folder is on their PYTHONPATH."""

@@ -1,4 +1,8 @@
-"""What the doctor and the machine suites ask of a worker. Each function takes the server, and returns the reply."""
+"""What the doctor and the machine checks ask of a worker.
+
+`Server.perform("memory.take", size=...)` calls `take` in `memory.py`. Each task gets the server as its first argument,
+and returns the reply, which must be fit for JSON.
+"""
 
 from __future__ import annotations
 
@@ -11,4 +15,5 @@ if TYPE_CHECKING:
 
 
 def workloads_of(server: Server) -> Workloads:
+    """The `workloads.py` of the backend that the server has loaded."""
     return cast("Workloads", importlib.import_module(".workloads", server.calls.__package__))

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 def copy(server: Server, kind: str, source: int, destination: int, elements: int) -> dict[str, Any]:
     calls = server.calls
-    # New values for each pair, so that what an earlier copy left there cannot pass.
-    sent = np.random.RandomState(1000 * source + destination).uniform(1, 2, elements).astype("float32")
+    # Each pair gets its own values, so that what an earlier copy has left on the card cannot pass for this copy.
+    random = np.random.RandomState([source, destination])
+    sent = random.uniform(1, 2, elements).astype("float32")
     calls.open_device(kind, source)
     copied = workloads_of(server).copied(calls.tensor(sent, "float32"), kind, destination)
     calls.synchronize()

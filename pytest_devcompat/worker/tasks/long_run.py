@@ -1,9 +1,10 @@
-"""Trains a tiny layer, so many steps at a time."""
+"""Trains a tiny linear layer, a few steps for each request."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import gc
 import sys
 import time
@@ -16,29 +17,44 @@ from pytest_devcompat.worker.tasks import workloads_of
 if TYPE_CHECKING:
     from pytest_devcompat.worker.serve import Server
 
-_trainers: list[Callable[[Any, Any], float]] = []
+INPUTS = 3
+OUTPUTS = 2
+TARGET_OFFSET = 5
+"""It puts the targets far from the outputs of any new layer, so that the loss must fall."""
+
 _random = np.random.RandomState(0)
 
 
 def steps(server: Server, batches: list[int]) -> dict[str, Any]:
-    workloads = workloads_of(server)
-    if not _trainers:
-        _trainers.append(workloads.trainer(3, 2))
-    durations, losses = [], []
+    """Makes one step for each batch size."""
+    train_step = _train_step(server)
+    durations = []
+    losses = []
     for batch in batches:
-        x = _random.uniform(-1, 1, (batch, 3)).astype("float32")
-        y = x[:, :2] + 5  # far from where any new layer starts
+        x = _random.uniform(-1, 1, (batch, INPUTS)).astype("float32")
+        y = x[:, :OUTPUTS] + TARGET_OFFSET
         started = time.perf_counter()
-        losses.append(_trainers[0](x, y))
+        losses.append(train_step(x, y))
         durations.append(time.perf_counter() - started)
-    _tidy_up()
-    # The fastest step, since other work on the machine can only make one slower.
-    return {"seconds": min(durations), "loss": float(np.mean(losses)), "device_bytes": workloads.device_bytes()}
+    _free_unused_memory()
+    return {
+        # The fastest step counts, because other work on the machine can only make a step slower.
+        "seconds": min(durations),
+        "loss": float(np.mean(losses)),
+        "device_bytes": workloads_of(server).device_bytes(),
+    }
 
 
-def _tidy_up() -> None:
-    """Garbage would pass for a leak, and free pages that the allocator keeps would hide one."""
+@functools.lru_cache(maxsize=None)
+def _train_step(server: Server) -> Callable[[Any, Any], float]:
+    """It is cached, so that every request trains the same layer."""
+    return workloads_of(server).trainer(INPUTS, OUTPUTS)
+
+
+def _free_unused_memory() -> None:
+    """Garbage would look like a leak, and free pages that the allocator keeps would hide one."""
     gc.collect()
     if sys.platform == "linux":
-        with contextlib.suppress(AttributeError):  # only glibc has it
+        # Only glibc has this function.
+        with contextlib.suppress(AttributeError):
             ctypes.CDLL(None).malloc_trim(0)

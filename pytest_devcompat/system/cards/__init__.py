@@ -1,0 +1,88 @@
+"""Asks the vendors' tools which cards there are, and whether someone is using them."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+from pytest_devcompat.system.cards import npu_smi, nvml
+from pytest_devcompat.system.cards.records import Card, Holder, Survey, ToolFailure
+
+__all__ = [
+    "SURVEYED_KINDS",
+    "VISIBLE_DEVICES",
+    "Card",
+    "Holder",
+    "Survey",
+    "ToolFailure",
+    "survey",
+    "survey_all",
+    "visibility_hint",
+    "visible_part",
+]
+
+SURVEYED_KINDS = ("npu", "gpu")
+"""The kinds of card whose vendor's tool we can read."""
+VISIBLE_DEVICES = {
+    "gpu": "CUDA_VISIBLE_DEVICES",
+    "npu": "ASCEND_RT_VISIBLE_DEVICES",
+    "xpu": "XPU_VISIBLE_DEVICES",
+    "mlu": "MLU_VISIBLE_DEVICES",
+}
+"""For each kind, the variable that limits the cards that a process can see."""
+TOOL_SECONDS = 10
+
+
+def survey(kind: str) -> Survey:
+    """The cards that a framework would see. There are none if the vendor's tool is missing or fails."""
+    return visible_part(kind, survey_all(kind))
+
+
+def survey_all(kind: str) -> Survey:
+    """Like `survey`, but it includes the cards that the environment hides."""
+    if kind == "npu":
+        return npu_smi.survey(TOOL_SECONDS)
+    if kind == "gpu":
+        return nvml.survey(TOOL_SECONDS)
+    return Survey()
+
+
+def visible_part(kind: str, whole: Survey) -> Survey:
+    setting = _visibility_setting(kind)
+    if setting is None:
+        return whole
+    visible = []
+    for entry in setting.split(","):
+        card = _card_named(entry, whole.cards)
+        if card is None:
+            # The drivers too stop at the first entry that names no card.
+            break
+        visible.append(card)
+    return replace(whole, cards=visible)
+
+
+def visibility_hint(kind: str) -> str:
+    """A sentence to append to an error about a missing card. It is empty if the environment hides no card."""
+    setting = _visibility_setting(kind)
+    if setting is None:
+        return ""
+    hint = f" {VISIBLE_DEVICES[kind]}={setting!r} limits the cards and renumbers them from 0"
+    if kind == "npu":
+        hint += "; it must list them in ascending order"
+    return hint + "."
+
+
+def _visibility_setting(kind: str) -> str | None:
+    if kind not in VISIBLE_DEVICES:
+        return None
+    return os.environ.get(VISIBLE_DEVICES[kind])
+
+
+def _card_named(entry: str, cards: list[Card]) -> Card | None:
+    """An entry is a card's index or the start of its UUID."""
+    if not entry:
+        return None
+    for index, card in enumerate(cards):
+        if entry == str(index) or card.uuid.startswith(entry):
+            return card
+    return None

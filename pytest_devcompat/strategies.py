@@ -14,12 +14,15 @@ from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.ops import catalogue, draw
 from pytest_devcompat.ops.choices import Case, Choices, Inapplicable
 from pytest_devcompat.ops.common import ANY_RANK, choose_shape
-from pytest_devcompat.ops.dtypes import DTYPES, Array
+from pytest_devcompat.ops.dtypes import DTYPES, Array, NumberFormat
 from pytest_devcompat.ops.expectation import output_dtype
 from pytest_devcompat.ops.instance import Instance, instance_of
-from pytest_devcompat.ops.record import Attributes, Op, Variant
+from pytest_devcompat.ops.record import ANY_INTEGER, Attributes, Op, Variant
 
 __all__ = ["Example", "cases", "examples", "shapes"]
+
+_SUITES_WITHOUT_EXAMPLES = ("random", "models", "parameters")
+_SUITE_OF_INVALID_CASES = "label_ranges"
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,79 +43,102 @@ class Example:
 
     @property
     def inputs(self) -> dict[str, Array]:
-        """By name. bfloat16 is held as float32."""
+        """A copy of each input, by its name. NumPy has no bfloat16, so float32 holds those values."""
         call = self._instance.call
-        held = {name: call.input_dtypes.get(name, self.dtype).replace("bfloat16", "float32") for name in call.inputs}
-        return {name: a.astype(held[name] if a.dtype.kind == "f" else a.dtype) for name, a in call.inputs.items()}
+        inputs = {}
+        for name, array in call.inputs.items():
+            dtype = call.input_dtypes.get(name, self.dtype) if array.dtype.kind == "f" else array.dtype.name
+            inputs[name] = array.astype("float32" if dtype == "bfloat16" else dtype)
+        return inputs
 
     @property
     def outputs(self) -> list[Array]:
-        """The reference's, in float64."""
+        """The reference's outputs, in float64."""
         return [output.value.copy() for output in self._instance.expectation(0).outputs]
 
     def assert_outputs(self, *observed: Any) -> None:
-        """Holds arrays to the reference, within the bound that the probes use."""
+        """Raises AssertionError unless the arrays agree with the reference, within the bound that the probes use."""
         __tracebackhide__ = True
-        expected, op = self._instance.expectation(0).outputs, catalogue.OPS[self.op]
+        expected = self._instance.expectation(0).outputs
         if len(observed) != len(expected):
             raise AssertionError(f"{self.op} has {len(expected)} outputs here, and {len(observed)} were given")
-        for number, (array, value) in enumerate(zip(map(np.asarray, observed), expected, strict=True)):
-            if array.shape != value.shape:
-                raise AssertionError(f"output {number} has shape {array.shape}, expected {value.shape}")
-            number_format = DTYPES.get(output_dtype(op, self._instance.call, number, self.dtype), DTYPES["int64"])
-            if (outcome := judge_values(f"output {number}", array, value, number_format)).verdict != "pass":
+        for position, reference in enumerate(expected):
+            array = np.asarray(observed[position])
+            if array.shape != reference.shape:
+                raise AssertionError(f"output {position} has shape {array.shape}, expected {reference.shape}")
+            outcome = judge_values(f"output {position}", array, reference, self._output_format(position))
+            if outcome.verdict != "pass":
                 raise AssertionError(f"{outcome.verdict}: {outcome.message}")
+
+    def _output_format(self, position: int) -> NumberFormat:
+        dtype = output_dtype(catalogue.OPS[self.op], self._instance.call, position, self.dtype)
+        return DTYPES["int64" if dtype == ANY_INTEGER else dtype]
 
     def __repr__(self) -> str:
         return f"Example({self.op!r}, {self.dtype!r}, {self.case})"
 
 
 def shapes(ranks: Sequence[int] = ANY_RANK, empty: bool = False) -> st.SearchStrategy[tuple[int, ...]]:
-    """Small shapes that reach the edges: axes of 1, and sizes around 16, 32 and 64."""
+    """Small shapes that reach the edges: axes of 1, and sizes around 16, 32 and 64. `empty` allows an axis of 0."""
 
     @st.composite
-    def drawn(pick: st.DrawFn) -> tuple[int, ...]:
-        return tuple(choose_shape(Choices({}, draw=lambda options: pick(st.sampled_from(options))), ranks, empty))
+    def shape(draw_from: st.DrawFn) -> tuple[int, ...]:
+        choices = Choices({}, draw=lambda options: draw_from(st.sampled_from(options)))
+        return tuple(choose_shape(choices, ranks, may_be_empty=empty))
 
-    return drawn()
+    return shape()
 
 
 def cases(op: str, variant: str | None = None, **choices: Any) -> st.SearchStrategy[Case]:
-    """Flat mappings of an op's shapes and attributes. `choices` hold some to a value, or to a tuple of values."""
-    record = _op(op)
-    return draw.cases(record, _variant(record, variant, choices))
+    """Flat mappings of an op's sizes and attributes.
+
+    Each keyword holds one choice to a value or to a tuple of values, as in `stride_h=2` or `stride_w=(1, 3)`.
+    """
+    record = _find_op(op)
+    return draw.cases(record, _narrowed_variant(record, variant, choices))
 
 
 def examples(op: str, variant: str | None = None, dtype: str = "float32", **choices: Any) -> st.SearchStrategy[Example]:
-    """Such cases, with their input arrays and the reference's outputs."""
-    record = _op(op)
+    """The cases that `cases` draws, each with its input arrays and the reference's outputs."""
+    record = _find_op(op)
     if dtype not in record.dtypes:
         raise unknown_name(f"dtype of {op},", dtype, record.dtypes)
-    if record.suite in ("random", "models", "parameters"):
+    if record.suite in _SUITES_WITHOUT_EXAMPLES:
         raise SetupError(f"{op} has no single right output, so it has cases and no examples.")
-    chosen = _variant(record, variant, choices)
-    return draw.cases(record, chosen).map(
-        lambda case: Example(op, dtype, instance_of(record, dtype, case, [chosen.pins], {}, {}))
-    )
+    narrowed = _narrowed_variant(record, variant, choices)
+
+    def example_of(case: Case) -> Example:
+        return Example(op, dtype, instance_of(record, dtype, case, [narrowed.pins], {}, {}))
+
+    return draw.cases(record, narrowed).map(example_of)
 
 
-def _op(name: str) -> Op:
+def _find_op(name: str) -> Op:
     if name not in catalogue.OPS:
         raise unknown_name("op", name, catalogue.OPS)
     return catalogue.OPS[name]
 
 
-def _variant(op: Op, name: str | None, choices: dict[str, Any]) -> Variant:
-    """By default the one that combines every attribute, if the op has that, or else its first."""
-    valid = {variant.name: variant for variant in op.variants if variant.suite != "label_ranges"}
-    if name is not None and name not in valid:
+def _find_variant(op: Op, name: str | None) -> Variant:
+    """Without a name, this is the variant that combines every attribute, or the op's first if it has no such one."""
+    valid = {variant.name: variant for variant in op.variants if variant.suite != _SUITE_OF_INVALID_CASES}
+    if name is None:
+        return valid.get("combined", op.variants[0])
+    if name not in valid:
         raise unknown_name(f"variant of {op.name},", name, valid)
-    base = valid[name] if name else valid.get("combined", op.variants[0])
-    for unknown in set(choices) - (names := catalogue.choices_of(op)):
-        raise unknown_name(f"choice of {op.name},", unknown, sorted(names))
-    variant = Variant(base.name, {**base.pins, **choices})
+    return valid[name]
+
+
+def _narrowed_variant(op: Op, name: str | None, pins: dict[str, Any]) -> Variant:
+    """The variant with the user's pins added. Raises SetupError if they leave it no case."""
+    base = _find_variant(op, name)
+    known_choices = catalogue.choices_of(op)
+    for choice in pins:
+        if choice not in known_choices:
+            raise unknown_name(f"choice of {op.name},", choice, sorted(known_choices))
+    narrowed = Variant(base.name, {**base.pins, **pins})
     try:
-        op.call(Choices({}, [variant.pins]), 0, op.dtypes[0])
-    except Inapplicable as choice:
-        raise SetupError(f"{op.name} has no case with that {choice}, given its other choices.") from None
-    return variant
+        op.call(Choices({}, [narrowed.pins]), 0, op.dtypes[0])
+    except Inapplicable as impossible_choice:
+        raise SetupError(f"{op.name} has no case with that {impossible_choice}, given its other choices.") from None
+    return narrowed

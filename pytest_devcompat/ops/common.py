@@ -10,7 +10,7 @@ from typing import Any
 from pytest_devcompat.ops.choices import VECTOR_EDGES, Choices, Pins, at_least
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.ops.fill import Fill
-from pytest_devcompat.ops.record import Call, Variant
+from pytest_devcompat.ops.record import Attributes, Call, Variant
 
 # These are the ranks that `choose_shape` can choose from. A matrix comes first, as the plainest input.
 ANY_RANK = (2, 1, 3, 4, 0)
@@ -30,6 +30,8 @@ ORDINARY: dict[str, Any] = {"strided": False, "empty": False, "values": "ordinar
 STRIDED = Variant("strided_input", {"strided": True, "rank": at_least(2)}, dtypes=("float32",))
 EMPTY = Variant("empty", {"empty": True, "rank": at_least(1)}, dtypes=("float32",))
 SPECIAL_VALUES = Variant("nonfinite", {"values": "nonfinite"}, dtypes=("float32", "float16"), forward_only=True)
+LARGE_VALUES = Variant("large_values", {"scale": 32}, dtypes=("float32", "float16"))
+"""For ops with a choice named `scale`. At these values, a kernel that uses `exp` without care overflows."""
 
 _BAD_INDICES = ("size", "far_above", "negative")
 OUT_OF_RANGE = tuple(
@@ -48,6 +50,11 @@ def variants(*listed: Variant | str, base: Pins | None = None) -> tuple[Variant,
         variant = Variant(entry) if isinstance(entry, str) else entry
         completed.append(replace(variant, pins={**shared_pins, **variant.pins}))
     return tuple(completed)
+
+
+def pin_axes(attribute: str, axes: str, pin: Any) -> dict[str, Any]:
+    """The same pin on each axis. For example, `pin_axes("stride", "hw", 1)` is `{"stride_h": 1, "stride_w": 1}`."""
+    return {f"{attribute}_{axis}": pin for axis in axes}
 
 
 def choose_shape(c: Choices, ranks: Sequence[int] = ANY_RANK, may_be_empty: bool = True) -> list[int]:
@@ -91,6 +98,15 @@ def choose_strided(c: Choices, inputs: dict[str, Array], *names: str) -> list[st
     if viewable and c.flag("strided"):
         return viewable
     return []
+
+
+def call_of_one_input(c: Choices, x: Array, attributes: Attributes, output_dtype: str = "") -> Call:
+    """The call of an op whose only input is `x`, which may be strided. Name `output_dtype` if it is not the cell's."""
+    inputs = {"x": x}
+    call = Call(inputs, attributes, strided=choose_strided(c, inputs))
+    if output_dtype:
+        call.output_dtypes = {0: output_dtype}
+    return call
 
 
 def with_specials(c: Choices, fill: Fill, array: Array, specials: Sequence[float]) -> Array:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -25,9 +26,10 @@ GRADIENT_SEED_MASK = 0x5EED0000
 class _ThreadState(threading.local):
     """Making a generator takes 0.2 ms and seeding one is quick, so each thread keeps one for all its cases."""
 
-    def __init__(self) -> None:
+    @cached_property
+    def random(self) -> np.random.RandomState:
         # RandomState, unlike Generator, promises the same stream in every release of NumPy.
-        self.random = np.random.RandomState()
+        return np.random.RandomState()
 
 
 _thread_state = _ThreadState()

@@ -156,6 +156,12 @@ def extreme(x: Bounded, axis: int, largest: bool) -> tuple[Bounded, Bounded]:
     return value, Bounded.constant(index).allowing_any(is_tied)
 
 
+def per_channel(values: Bounded, image_rank: int) -> Bounded:
+    """Reshapes a value for each channel so that it broadcasts over an image of shape (batch, channels, ...)."""
+    spatial_axes = (1,) * (image_rank - 2)
+    return values.reshape((-1, *spatial_axes))
+
+
 def reduced(losses: Bounded, reduction: str) -> Bounded:
     """Applies the `reduction` argument of a loss function."""
     if reduction == "none":

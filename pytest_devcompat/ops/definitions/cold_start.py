@@ -1,4 +1,4 @@
-"""The first op of a process, which has a cell of its own so that its faults are blamed on no other."""
+"""The first op of a process. It has a cell of its own, so that no other op is blamed for a fault at start-up."""
 
 from __future__ import annotations
 
@@ -8,22 +8,24 @@ from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
 
 
-def build(c: Choices, fill: Fill) -> Call:
-    return Call({"x": fill.values([c.size("size", 1, 8)])}, Attributes(scalar=c.pick("scalar", (1, 0.5))), trainable=())
+def build(choices: Choices, fill: Fill) -> Call:
+    x = fill.values([choices.size("size", 1, 8)])
+    attrs = Attributes(scalar=choices.pick("scalar", (1, 0.5)))
+    return Call({"x": x}, attrs, trainable=())
 
 
-def add_scalar(a: Attributes, x: Bounded) -> Bounded:
-    return x + a.scalar
+def add_scalar(attrs: Attributes, x: Bounded) -> Bounded:
+    return x + attrs.scalar
 
 
 OPS = [
     Op(
         "cold_start",
-        "the first op of a process",
-        "cold_start",
-        build,
-        add_scalar,
-        (Variant("add_scalar"),),
+        title="the first op of a process",
+        suite="cold_start",
+        build=build,
+        reference=add_scalar,
+        variants=(Variant("add_scalar"),),
         dtypes=("float32",),
         modes=("eager",),
         procedure_phase="forward",

@@ -1,4 +1,8 @@
-"""Products of matrices and vectors, einsum and attention."""
+"""Products of matrices and vectors, einsum and attention.
+
+Shapes are written as in einsum, with a letter for each axis. "bmk,kn" is a batch of m-by-k matrices and one k-by-n
+matrix. The letters b and c are batch axes, and a "1" is an axis of size 1.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -22,166 +25,242 @@ from pytest_devcompat.ops.common import (
     variants,
 )
 from pytest_devcompat.ops.definitions.softmax import softmax
-from pytest_devcompat.ops.dtypes import FLOATS, SIGNED
+from pytest_devcompat.ops.dtypes import FLOATS, SIGNED, Array
 from pytest_devcompat.ops.fill import Fill
-from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
+from pytest_devcompat.ops.record import Attributes, Builder, Call, Op, Variant
 
 BROADCASTS = ("bmk,kn", "mk,bkn", "bcmk,1ckn", "b1mk,ckn")
-MATMUL_FORMS = ("mk,kn", "bmk,bkn", *BROADCASTS, "mk,k", "k,kn", "k,k", "bmk,k")
+MATMUL_SHAPES = ("mk,kn", "bmk,bkn", *BROADCASTS, "mk,k", "k,kn", "k,k", "bmk,k")
 EQUATIONS = (
-    *("mk,kn->mn", "bmk,bkn->bmn", "bcmk,bcnk->bcmn", "bmck,bnck->bcmn", "mk,mk->m", "m,n->mn", "mk,kn->nm"),
-    *("mk->km", "bmk->m", "mk,mk->", "kk->k", "bm,mk,bk->b"),
+    "mk,kn->mn",
+    "bmk,bkn->bmn",
+    "bcmk,bcnk->bcmn",
+    "bmck,bnck->bcmn",
+    "mk,mk->m",
+    "m,n->mn",
+    "mk,kn->nm",
+    "mk->km",
+    "bmk->m",
+    "mk,mk->",
+    "kk->k",
+    "bm,mk,bk->b",
 )
-_EDGES = {"k": VECTOR_EDGES, "m": (16, 17, 33), "n": (16, 17, 33)}
+BATCH_LETTERS = "bc"
+EDGES = {"k": VECTOR_EDGES, "m": (16, 17, 33), "n": (16, 17, 33)}
+MASKED_SCORE = -1e4
+"""An attention score this low gets a probability of exactly 0."""
 
 
-def _operands(c: Choices, fill: Fill, subscripts: str, names: Sequence[str] = ("x", "y", "z")) -> Call:
-    """One input for each comma-separated term, with a size for each letter."""
-    letters = sorted(set(subscripts) - set(",1"))
-    sizes = {
-        letter: c.size(f"size_{letter}", 1, 3 if letter in "bc" else 5, _EDGES.get(letter, ())) for letter in letters
-    }
-    if c.flag("empty"):
-        sizes[c.pick("empty_axis", letters)] = 0
-    terms = zip(names, subscripts.split(","), strict=False)
-    inputs = {name: fill.small([sizes.get(letter, 1) for letter in term]) for name, term in terms}
-    return Call(inputs, Attributes(**sizes), tuple(inputs), choose_strided(c, inputs, *inputs))
+def build_operands(choices: Choices, fill: Fill, subscripts: str, names: Sequence[str] = ("x", "y", "z")) -> Call:
+    """A call with one input for each term of `subscripts`. Its attributes are the sizes, by their letters."""
+    letters = sorted(set(subscripts) - {",", "1"})
+    sizes = {letter: _choose_size(choices, letter) for letter in letters}
+    if choices.flag("empty"):
+        sizes[choices.pick("empty_axis", letters)] = 0
+    inputs = {}
+    for name, term in zip(names, subscripts.split(","), strict=False):
+        inputs[name] = fill.small([sizes.get(letter, 1) for letter in term])
+    strided = choose_strided(choices, inputs, *inputs)
+    return Call(inputs, Attributes(**sizes), trainable=tuple(inputs), strided=strided)
 
 
-def matmul(a: Attributes, x: Bounded, y: Bounded) -> Bounded:
-    rows = x.reshape((1, *x.shape)) if x.ndim == 1 else x
-    columns = y.reshape((*y.shape, 1)) if y.ndim == 1 else y
-    return (rows @ columns).reshape(np.shape(x.value @ y.value))
+def _choose_size(choices: Choices, letter: str) -> int:
+    if letter in BATCH_LETTERS:
+        return choices.size(f"size_{letter}", 1, 3)
+    return choices.size(f"size_{letter}", 1, 5, EDGES[letter])
 
 
-def build_matmul(c: Choices, fill: Fill) -> Call:
-    form = c.pick("shapes", MATMUL_FORMS)
-    return replace(_operands(c, fill, form), facts={"broadcasts": form in BROADCASTS})
-
-
-def build_addmm(c: Choices, fill: Fill) -> Call:
-    call = _operands(c, fill, "mk,kn," + c.pick("addend", ("mn", "n", "1n", "m1")))
-    call.attributes.beta, call.attributes.alpha = c.pick("beta", (1, 2, 0.5)), c.pick("alpha", (1, -2, 0.5))
+def build_matmul(choices: Choices, fill: Fill) -> Call:
+    subscripts = choices.pick("shapes", MATMUL_SHAPES)
+    call = build_operands(choices, fill, subscripts)
+    call.facts = {"broadcasts": subscripts in BROADCASTS}
     return call
 
 
-def build_linear(c: Choices, fill: Fill) -> Call:
-    rows, has_bias = c.pick("rows", ("mk", "bmk", "k", "bcmk")), c.pick("bias", (True, False))
-    call = _operands(c, fill, f"{rows},nk" + ",n" * has_bias, ("x", "weight", "bias"))
+def matmul(x: Bounded, y: Bounded) -> Bounded:
+    """A vector on the left is taken as a row, and one on the right as a column."""
+    left = x.reshape((1, *x.shape)) if x.ndim == 1 else x
+    right = y.reshape((*y.shape, 1)) if y.ndim == 1 else y
+    return (left @ right).reshape(np.shape(x.value @ y.value))
+
+
+def outer(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
+    return x.reshape((attrs.m, 1)) * y
+
+
+def trace(attrs: Attributes, x: Bounded) -> Bounded:
+    return x.rearranged(np.diagonal).sum()
+
+
+def build_addmm(choices: Choices, fill: Fill) -> Call:
+    addend = choices.pick("addend", ("mn", "n", "1n", "m1"))
+    call = build_operands(choices, fill, f"mk,kn,{addend}")
+    call.attributes.beta = choices.pick("beta", (1, 2, 0.5))
+    call.attributes.alpha = choices.pick("alpha", (1, -2, 0.5))
+    return call
+
+
+def addmm(attrs: Attributes, x: Bounded, y: Bounded, z: Bounded) -> Bounded:
+    return attrs.beta * z + attrs.alpha * (x @ y)
+
+
+def build_linear(choices: Choices, fill: Fill) -> Call:
+    rows = choices.pick("rows", ("mk", "bmk", "k", "bcmk"))
+    has_bias = choices.pick("bias", (True, False))
+    subscripts = f"{rows},nk,n" if has_bias else f"{rows},nk"
+    call = build_operands(choices, fill, subscripts, names=("x", "weight", "bias"))
+    # A binding writes `attrs.bias` as the argument, so it is the name of the input or None.
     call.attributes.bias = "bias" if has_bias else None
     return call
 
 
-def linear(a: Any, x: Bounded, weight: Bounded, bias: Bounded | None = None) -> Bounded:
-    product = matmul(a, x, weight.move_axis(0, 1))
-    return product + bias if bias else product
+def linear(x: Bounded, weight: Bounded, bias: Bounded | None = None) -> Bounded:
+    product = matmul(x, weight.move_axis(0, 1))
+    return product if bias is None else product + bias
 
 
-def build_einsum(c: Choices, fill: Fill) -> Call:
-    equation = c.pick("equation", EQUATIONS)
-    call = _operands(c, fill, equation.partition("->")[0])
-    call.attributes.equation, call.attributes.operands = equation, ", ".join(call.inputs)
+def build_einsum(choices: Choices, fill: Fill) -> Call:
+    equation = choices.pick("equation", EQUATIONS)
+    subscripts, _ = equation.split("->")
+    call = build_operands(choices, fill, subscripts)
+    call.attributes.equation = equation
+    call.attributes.operands = ", ".join(call.inputs)
     return call
 
 
-def einsum(a: Attributes, **operands: Bounded) -> Bounded:
-    terms, _, kept = a.equation.partition("->")
-    letters = kept + "".join(sorted(set(terms) - set(kept + ",")))
+def einsum(attrs: Attributes, **operands: Bounded) -> Bounded:
+    """Gives every operand an axis for each letter, multiplies them, and sums over the letters that are not kept."""
+    subscripts, kept = attrs.equation.split("->")
+    summed = sorted(set(subscripts) - set(kept) - {","})
+    letters = [*kept, *summed]
     factors = []
-    for term, operand in zip(terms.split(","), operands.values(), strict=True):
-        positions = np.einsum(f"{term}->{''.join(letter for letter in letters if letter in term)}", operand.positions())
-        factors.append(operand.take(positions.reshape([getattr(a, each) if each in term else 1 for each in letters])))
-    return math.prod(factors[1:], start=factors[0]).sum(tuple(range(len(kept), len(letters))))
+    for term, operand in zip(subscripts.split(","), operands.values(), strict=True):
+        # This einsum only reorders the axes, or takes a diagonal where a letter comes twice.
+        reordered = "".join(letter for letter in letters if letter in term)
+        positions = np.einsum(f"{term}->{reordered}", operand.positions())
+        shape = [getattr(attrs, letter) if letter in term else 1 for letter in letters]
+        factors.append(operand.take(positions.reshape(shape)))
+    product = factors[0]
+    for factor in factors[1:]:
+        product = product * factor
+    return product.sum(tuple(range(len(kept), len(letters))))
 
 
-def build_tensordot(c: Choices, fill: Fill) -> Call:
-    axes = c.pick("axes", (1, 2))
-    call = _operands(c, fill, "bmk,kn" if axes == 1 else "mck,ckn")
+def build_tensordot(choices: Choices, fill: Fill) -> Call:
+    axes = choices.pick("axes", (1, 2))
+    call = build_operands(choices, fill, "bmk,kn" if axes == 1 else "mck,ckn")
     call.attributes.axes = axes
     return call
 
 
-def tensordot(a: Attributes, x: Bounded, y: Bounded) -> Bounded:
-    inner = math.prod(y.shape[: a.axes])
-    return x.reshape((*x.shape[: -a.axes], inner)) @ y.reshape((inner, a.n))
+def tensordot(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
+    inner = math.prod(y.shape[: attrs.axes])
+    return x.reshape((*x.shape[: -attrs.axes], inner)) @ y.reshape((inner, attrs.n))
 
 
-def build_cross(c: Choices, fill: Fill) -> Call:
-    shape = choose_shape(c, (1, 2, 0), may_be_empty=False)
-    axis = choose_axis(c, len(shape) + 1)
-    shape.insert(axis % (len(shape) + 1), 3)
-    inputs = {name: fill.small(shape) for name in "xy"}
-    return Call(inputs, Attributes(axis=axis), ("x", "y"), choose_strided(c, inputs))
+def build_cross(choices: Choices, fill: Fill) -> Call:
+    shape = choose_shape(choices, (1, 2, 0), may_be_empty=False)
+    rank = len(shape) + 1
+    axis = choose_axis(choices, rank)
+    shape.insert(axis % rank, 3)
+    inputs = {"x": fill.small(shape), "y": fill.small(shape)}
+    return Call(inputs, Attributes(axis=axis), trainable=("x", "y"), strided=choose_strided(choices, inputs))
 
 
-def cross(a: Attributes, x: Bounded, y: Bounded) -> Bounded:
-    def turned(vector: Bounded, by: int) -> Bounded:
-        return vector.rearranged(lambda positions: np.roll(positions, -by, a.axis))
+def cross(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
+    """Element i is x[i + 1] * y[i + 2] - x[i + 2] * y[i + 1], with the indices taken modulo 3."""
 
-    return turned(x, 1) * turned(y, 2) - turned(x, 2) * turned(y, 1)
+    def ahead(vector: Bounded, steps: int) -> Bounded:
+        return vector.take(np.roll(vector.positions(), -steps, attrs.axis))
 
-
-def build_attention(c: Choices, fill: Fill) -> Call:
-    a = Attributes(batch=choose_batch(c, 2), heads=c.size("heads", 1, 3), width=c.pick("head_width", (8, 16, 4, 64)))
-    a.masking = c.pick("masking", ("none", "causal", "mask"))
-    queries = c.size("queries", 1, 5, (17, 33))
-    keys = queries if a.masking == "causal" else c.size("keys", 1, 5, (17, 33))
-    lengths = {"x": queries, "key": keys, "value": keys}
-    inputs = {name: fill.small((a.batch, a.heads, count, a.width), 0.5) for name, count in lengths.items()}
-    if a.masking != "none":
-        # Each query keeps its first key: attention to nothing is NaN in one framework and 0 in another.
-        allowed = np.tri(queries, dtype=bool) if a.masking == "causal" else fill.indices((queries, keys), 2, "bool")
-        inputs["allowed"] = allowed | (np.arange(keys) == 0)
-    return Call(inputs, a, ("x", "key", "value"))
+    return ahead(x, 1) * ahead(y, 2) - ahead(x, 2) * ahead(y, 1)
 
 
-def attention(a: Any, x: Bounded, key: Bounded, value: Bounded, allowed: Any = None) -> Bounded:
+def build_attention(choices: Choices, fill: Fill) -> Call:
+    attrs = Attributes(
+        batch=choose_batch(choices, 2),
+        heads=choices.size("heads", 1, 3),
+        width=choices.pick("head_width", (8, 16, 4, 64)),
+        masking=choices.pick("masking", ("none", "causal", "mask")),
+    )
+    queries = choices.size("queries", 1, 5, (17, 33))
+    keys = queries if attrs.masking == "causal" else choices.size("keys", 1, 5, (17, 33))
+    inputs = {
+        "x": fill.small((attrs.batch, attrs.heads, queries, attrs.width), 0.5),
+        "key": fill.small((attrs.batch, attrs.heads, keys, attrs.width), 0.5),
+        "value": fill.small((attrs.batch, attrs.heads, keys, attrs.width), 0.5),
+    }
+    if attrs.masking == "causal":
+        inputs["allowed"] = np.tri(queries, dtype=bool)
+    elif attrs.masking == "mask":
+        inputs["allowed"] = fill.indices((queries, keys), 2, "bool")
+        # Each query may see the first key, because attention to nothing is NaN in one framework and 0 in another.
+        inputs["allowed"][:, 0] = True
+    return Call(inputs, attrs, trainable=("x", "key", "value"))
+
+
+def attention(x: Bounded, key: Bounded, value: Bounded, allowed: Array | None = None) -> Bounded:
+    """`x` holds the queries."""
     scores = x @ key.move_axis(-1, -2) / math.sqrt(x.shape[-1])
     if allowed is not None:
-        scores = scores + np.where(allowed, 0, -1e4)
+        scores = scores + np.where(allowed, 0, MASKED_SCORE)
     return softmax(Attributes(axis=-1), scores) @ value
+
+
+def _without_attributes(function: Callable[..., Bounded]) -> Callable[..., Bounded]:
+    """Makes a reference from a function that needs only the inputs."""
+    return lambda attrs, **inputs: function(**inputs)
+
+
+def _shaped(subscripts: str) -> Builder:
+    return partial(build_operands, subscripts=subscripts)
+
+
+_MATRIX_VARIANTS = variants("any_shape", STRIDED, EMPTY)
+_VECTOR_VARIANTS = variants("any_shape", EMPTY)
 
 
 def _product(
     name: str,
-    build: Callable[[Choices, Fill], Call] | str,
-    reference: Callable[..., Bounded] = matmul,
+    build: Builder,
+    reference: Callable[..., Bounded],
+    listed: Sequence[Variant] = _MATRIX_VARIANTS,
     dtypes: Sequence[str] = FLOATS,
-    strided: Variant | None = STRIDED,
-    base: dict[str, Any] | None = None,
 ) -> Op:
-    builder = partial(_operands, subscripts=build) if isinstance(build, str) else build
-    listed = variants("any_shape", *[strided] if strided else [], EMPTY, base=base)
-    return Op(name, name, "linear_algebra", builder, reference, listed, dtypes=dtypes)
+    return Op(name, name, "linear_algebra", build, reference, listed, dtypes=dtypes)
 
 
 OPS = [
-    replace(
-        _product("matmul", build_matmul, dtypes=SIGNED),
+    Op(
+        "matmul",
+        title="matmul",
+        suite="linear_algebra",
+        build=build_matmul,
+        reference=_without_attributes(matmul),
         variants=variants("any_shape", Variant("broadcast_batches", {"shapes": BROADCASTS}), STRIDED, EMPTY),
+        dtypes=SIGNED,
         compiled_by_default=True,
     ),
-    _product("bmm", "bmk,bkn"),
-    _product("mv", "mk,k"),
-    _product("dot", "k,k", strided=None),
-    _product("outer", "m,n", lambda a, x, y: x.reshape((a.m, 1)) * y, SIGNED, None),
-    _product("addmm", build_addmm, lambda a, x, y, z: a.beta * z + a.alpha * (x @ y)),
-    replace(_product("linear", build_linear, linear), mixed_by_default=True),
+    _product("bmm", _shaped("bmk,bkn"), _without_attributes(matmul)),
+    _product("mv", _shaped("mk,k"), _without_attributes(matmul)),
+    _product("dot", _shaped("k,k"), _without_attributes(matmul), _VECTOR_VARIANTS),
+    _product("outer", _shaped("m,n"), outer, _VECTOR_VARIANTS, SIGNED),
+    _product("addmm", build_addmm, addmm),
+    replace(_product("linear", build_linear, _without_attributes(linear)), mixed_by_default=True),
     _product("einsum", build_einsum, einsum),
     _product("tensordot", build_tensordot, tensordot),
-    _product("trace", "mn", lambda a, x: x.rearranged(np.diagonal).sum()),
+    _product("trace", _shaped("mn"), trace),
     Op("cross", "cross product", "linear_algebra", build_cross, cross, variants("any_axis", STRIDED)),
     Op(
         "scaled_dot_product_attention",
-        "attention",
-        "linear_algebra",
-        build_attention,
-        attention,
-        variants(
-            *(
-                Variant(name, {"masking": how})
-                for name, how in (("unmasked", "none"), ("causal", "causal"), ("masked", "mask"))
-            )
+        title="attention",
+        suite="linear_algebra",
+        build=build_attention,
+        reference=_without_attributes(attention),
+        variants=variants(
+            Variant("unmasked", {"masking": "none"}),
+            Variant("causal", {"masking": "causal"}),
+            Variant("masked", {"masking": "mask"}),
         ),
     ),
 ]

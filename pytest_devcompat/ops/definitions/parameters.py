@@ -17,118 +17,177 @@ DAMAGE = {
     "nothing_matched": "a checkpoint in which no name matches the model",
     "cut_file": "a checkpoint file that was cut short",
 }
-NARROW_CHANNELS, WIDE_CHANNELS = 3, 15
-EPOCHS = BATCHES = 2
-STEPS_BEFORE_SAVING, STEPS = 2, 4
+"""The kinds of checkpoint that a framework ought to refuse."""
+NARROW_CHANNELS = 3
+WIDE_CHANNELS = 15
+EPOCHS = 2
+BATCHES = 2
+STEPS_BEFORE_SAVING = 2
+STEPS = 4
 
 
-def build_reload(c: Choices, fill: Fill) -> Call:
-    damage = c.pick("damage", ("none", *DAMAGE))
-    rows, columns = c.size("rows", 1, 5), c.size("columns", 1, 5, VECTOR_EDGES)
-    weight, bias = fill.values([rows, columns]), fill.values([rows])
-    if c.flag("extreme_values"):
+# Saving and loading
+
+
+def build_reload(choices: Choices, fill: Fill) -> Call:
+    damage = choices.pick("damage", ("none", *DAMAGE))
+    rows = choices.size("rows", 1, 5)
+    columns = choices.size("columns", 1, 5, VECTOR_EDGES)
+    weight = fill.values([rows, columns])
+    bias = fill.values([rows])
+    if choices.flag("extreme_values"):
         dtype = FORMATS[fill.dtype.name]
-        weight = fill.sprinkled(weight, [dtype.largest, -dtype.largest, dtype.smallest_normal, np.inf, np.nan], 0.5)
+        extremes = [dtype.largest, -dtype.largest, dtype.smallest_normal, np.inf, np.nan]
+        weight = fill.sprinkled(weight, extremes, share=0.5)
     call = Call({"weight": weight, "bias": bias}, Attributes(damage=damage), trainable=())
     if damage == "cut_file":
-        call.attributes.cut = c.pick("cut", ("after_first_parameter", "in_the_middle", "before_last_byte"))
+        call.attributes.cut = choices.pick("cut", ("after_first_parameter", "in_the_middle", "before_last_byte"))
     if damage != "none":
-        call.invalid, call.repair = DAMAGE[damage], {"damage": "none"}
+        call.invalid = DAMAGE[damage]
+        call.repair = {"damage": "none"}
     return call
 
 
-def reloaded(a: Attributes, weight: Bounded, bias: Bounded) -> tuple[Bounded, Bounded]:
+def reloaded(attrs: Attributes, weight: Bounded, bias: Bounded) -> tuple[Bounded, Bounded]:
+    """The parameters must come back exactly, so they get no error."""
     return Bounded.constant(weight.value), Bounded.constant(bias.value)
 
 
-def build_widening(c: Choices, fill: Fill) -> Call:
-    filters, kernel = c.size("filters", 1, 4, (16,)), c.pick("kernel", (1, 3))
-    batch, size = c.size("batch", 1, 2), c.size("size", kernel, kernel + 3)
+# Training a convolution whose pretrained weight was widened to more input channels
+
+
+def build_widening(choices: Choices, fill: Fill) -> Call:
+    filters = choices.size("filters", 1, 4, (16,))
+    kernel = choices.pick("kernel", (1, 3))
+    batch = choices.size("batch", 1, 2)
+    size = choices.size("size", kernel, kernel + 3)
+    output_size = size - kernel + 1
     inputs = {
         "weight": fill.values([filters, NARROW_CHANNELS, kernel, kernel], 2.0**-3),
         "images": fill.values([BATCHES, batch, WIDE_CHANNELS, size, size], 2.0**-1),
-        "targets": fill.values([BATCHES, batch, filters, size - kernel + 1, size - kernel + 1]),
+        "targets": fill.values([BATCHES, batch, filters, output_size, output_size]),
     }
-    a = Attributes(filters=filters, kernel=kernel, size=size, learning_rate=2.0**-7, epochs=EPOCHS, batches=BATCHES)
-    a.narrow, a.wide = NARROW_CHANNELS, WIDE_CHANNELS
-    return Call(inputs, a, trainable=())
+    attrs = Attributes(
+        filters=filters,
+        kernel=kernel,
+        size=size,
+        narrow=NARROW_CHANNELS,
+        wide=WIDE_CHANNELS,
+        learning_rate=2.0**-7,
+        epochs=EPOCHS,
+        batches=BATCHES,
+    )
+    return Call(inputs, attrs, trainable=())
 
 
-def widened_and_trained(a: Attributes, weight: Bounded, images: Bounded, targets: Bounded) -> tuple[Bounded, Bounded]:
-    """The weight, repeated along its input channels, after SGD on a mean squared error; and the last loss."""
-    weight = weight.take(np.tile(weight.positions(), (1, a.wide // a.narrow, 1, 1)))
-    along_axis = windows.sliding(a.size, a.kernel, 1, (0, 0), 1, False, False)
-    places = windows.across_axes([along_axis] * 2, [a.size] * 2).positions
-    for step in range(a.epochs * a.batches):
-        planes = images.positions()[step % a.batches].reshape(-1, 1, a.wide, a.size**2)
-        products = images.take(planes[..., places]) * weight.reshape((a.filters, a.wide, 1, -1))
-        wanted = targets.take(targets.positions()[step % a.batches].reshape(len(planes), a.filters, -1))
-        miss = products.sum((2, 4)) - wanted
-        loss = (miss * miss).sum() / miss.value.size
+def widened_and_trained(
+    attrs: Attributes, weight: Bounded, images: Bounded, targets: Bounded
+) -> tuple[Bounded, Bounded]:
+    """Repeats the weight along its input channels, and trains it with SGD. Returns the weight and the last loss."""
+    repeats = attrs.wide // attrs.narrow
+    weight = weight.take(np.tile(weight.positions(), (1, repeats, 1, 1)))
+    for step in range(attrs.epochs * attrs.batches):
+        batch_number = step % attrs.batches
+        loss = _mean_squared_error(attrs, weight, images[batch_number], targets[batch_number])
         (gradient,) = gradients([(loss, Bounded.constant(1))], [weight])
-        weight = weight - a.learning_rate * gradient
+        weight = weight - attrs.learning_rate * gradient
     return weight, loss
 
 
-def build_resuming(c: Choices, fill: Fill) -> Call:
-    # Powers of two, because frameworks hold these as float32 whatever the parameter's dtype.
-    a = Attributes(learning_rate=0.125, beta1=0.5, beta2=0.75, epsilon=2.0**-10, steps=STEPS)
-    a.optimizer, a.steps_before_saving = c.pick("optimizer", ("momentum", "adam")), STEPS_BEFORE_SAVING
-    a.corrects_epsilon = c.convention("adam_epsilon_after_bias_correction", True)
-    shape = (c.size("rows", 1, 3), c.size("columns", 1, 5, VECTOR_EDGES))
-    return Call({"weight": fill.values(shape), "slopes": fill.nonzero((STEPS, *shape))}, a, trainable=())
+def _mean_squared_error(attrs: Attributes, weight: Bounded, images: Bounded, targets: Bounded) -> Bounded:
+    batch = images.shape[0]
+    along_axis = windows.sliding(attrs.size, attrs.kernel, stride=1)
+    image_windows = windows.across_axes([along_axis, along_axis], [attrs.size, attrs.size])
+    # The axes of the products are batch, filter, channel, window, and place in the window.
+    patches = images.reshape((batch, 1, attrs.wide, -1))[..., image_windows.positions]
+    products = patches * weight.reshape((attrs.filters, attrs.wide, 1, -1))
+    difference = products.sum((2, 4)) - targets.reshape((batch, attrs.filters, -1))
+    return (difference * difference).mean()
 
 
-def resumed(a: Attributes, weight: Bounded, slopes: Bounded) -> tuple[Bounded, Bounded]:
-    """The weight after steps along given gradients; and its gap to an uninterrupted run, which must be exactly 0."""
-    mean = squares = zeros = Bounded.constant(np.zeros(weight.shape))
-    for step in range(1, a.steps + 1):
-        gradient = slopes.take(slopes.positions()[step - 1])
-        if a.optimizer == "momentum":
-            mean = a.beta1 * mean + gradient
-            weight = weight - a.learning_rate * mean
-        else:
-            mean = a.beta1 * mean + (1 - a.beta1) * gradient
-            squares = a.beta2 * squares + (1 - a.beta2) * gradient * gradient
-            correction = (1 - a.beta2**step) ** 0.5
-            epsilon = a.epsilon * (correction if a.corrects_epsilon else 1)
-            weight = weight - a.learning_rate * correction / (1 - a.beta1**step) * mean / (squares.sqrt() + epsilon)
-    return weight, zeros
+# Resuming an optimizer from its saved state
 
+
+def build_resuming(choices: Choices, fill: Fill) -> Call:
+    # Frameworks hold these settings in float32 whatever the parameter's dtype is, so each is exact in float32.
+    attrs = Attributes(learning_rate=0.125, beta1=0.5, beta2=0.75, epsilon=2.0**-10)
+    attrs.steps = STEPS
+    attrs.steps_before_saving = STEPS_BEFORE_SAVING
+    attrs.optimizer = choices.pick("optimizer", ("momentum", "adam"))
+    attrs.corrects_epsilon = choices.convention("adam_epsilon_after_bias_correction", True)
+    shape = (choices.size("rows", 1, 3), choices.size("columns", 1, 5, VECTOR_EDGES))
+    return Call({"weight": fill.values(shape), "slopes": fill.nonzero((STEPS, *shape))}, attrs, trainable=())
+
+
+def resumed(attrs: Attributes, weight: Bounded, slopes: Bounded) -> tuple[Bounded, Bounded]:
+    """The weight after the last step, and its difference from a run that was not interrupted, which must be 0.
+
+    `slopes` holds the gradient of each step.
+    """
+    train = _after_momentum if attrs.optimizer == "momentum" else _after_adam
+    return train(attrs, weight, slopes), _zeros_like(weight)
+
+
+def _after_momentum(attrs: Attributes, weight: Bounded, slopes: Bounded) -> Bounded:
+    velocity = _zeros_like(weight)
+    for step in range(attrs.steps):
+        velocity = attrs.beta1 * velocity + slopes[step]
+        weight = weight - attrs.learning_rate * velocity
+    return weight
+
+
+def _after_adam(attrs: Attributes, weight: Bounded, slopes: Bounded) -> Bounded:
+    mean = _zeros_like(weight)
+    squares = _zeros_like(weight)
+    for step in range(1, attrs.steps + 1):
+        gradient = slopes[step - 1]
+        mean = attrs.beta1 * mean + (1 - attrs.beta1) * gradient
+        squares = attrs.beta2 * squares + (1 - attrs.beta2) * gradient * gradient
+        correction = (1 - attrs.beta2**step) ** 0.5
+        epsilon = attrs.epsilon * correction if attrs.corrects_epsilon else attrs.epsilon
+        rate = attrs.learning_rate * correction / (1 - attrs.beta1**step)
+        weight = weight - rate * mean / (squares.sqrt() + epsilon)
+    return weight
+
+
+def _zeros_like(weight: Bounded) -> Bounded:
+    return Bounded.constant(np.zeros(weight.shape))
+
+
+# Ops
+
+_DAMAGED = [Variant(damage, {"damage": damage, "extreme_values": False}) for damage in DAMAGE]
 
 OPS = [
     Op(
         "load_state_dict",
-        "saving and loading parameters",
-        "parameters",
-        build_reload,
-        reloaded,
-        (
-            Variant("round_trip", {"damage": "none"}),
-            *(Variant(damage, {"damage": damage, "extreme_values": False}) for damage in DAMAGE),
-        ),
+        title="saving and loading parameters",
+        suite="parameters",
+        build=build_reload,
+        reference=reloaded,
+        variants=(Variant("round_trip", {"damage": "none"}), *_DAMAGED),
         modes=("eager",),
         procedure_phase="forward",
         runs_kernels=False,
     ),
     Op(
         "widen_conv_weight",
-        "training a widened convolution",
-        "parameters",
-        build_widening,
-        widened_and_trained,
-        (Variant("3_to_15_channels"),),
+        title="training a widened convolution",
+        suite="parameters",
+        build=build_widening,
+        reference=widened_and_trained,
+        variants=(Variant("3_to_15_channels"),),
         compiled_by_default=True,
         modes=("eager", "graph"),
         procedure_phase="backward",
     ),
     Op(
         "resume_optimizer",
-        "resuming an optimizer",
-        "parameters",
-        build_resuming,
-        resumed,
-        tuple(Variant(name, {"optimizer": name}) for name in ("adam", "momentum")),
+        title="resuming an optimizer",
+        suite="parameters",
+        build=build_resuming,
+        reference=resumed,
+        variants=(Variant("adam", {"optimizer": "adam"}), Variant("momentum", {"optimizer": "momentum"})),
         modes=("eager", "graph"),
         procedure_phase="backward",
     ),

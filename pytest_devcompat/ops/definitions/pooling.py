@@ -10,7 +10,15 @@ import numpy as np
 
 from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.choices import VECTOR_EDGES, Choices, PinTest, any_value, at_least, other_than, same_as
-from pytest_devcompat.ops.common import AXES, INFINITIES, NONFINITE, choose_channels_last, choose_strided, image_shape
+from pytest_devcompat.ops.common import (
+    AXES,
+    INFINITIES,
+    NONFINITE,
+    choose_channels_last,
+    choose_strided,
+    image_shape,
+    pin_axes,
+)
 from pytest_devcompat.ops.definitions import windows
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.ops.fill import Fill
@@ -153,12 +161,14 @@ def _has_window_of_minus_infinity(attrs: Attributes, x: Array) -> bool:
 
 
 def average_pool(attrs: Attributes, x: Bounded) -> Bounded:
+    """`attrs.divisor` is 0 unless the case overrides the number that each sum is divided by."""
     inside = attrs.windows.inside
     elements = x.take(_window_positions(attrs, x.shape))
     if inside.all():
-        return _as_output(attrs, elements.sum(-1) / (attrs.divisor or inside.shape[-1]))
+        divisor = attrs.divisor if attrs.divisor else inside.shape[-1]
+        return _as_output(attrs, elements.sum(-1) / divisor)
     counted = attrs.windows.inside_padding if attrs.count_include_pad else inside
-    divisor = attrs.divisor or np.maximum(counted.sum(-1), 1)
+    divisor = attrs.divisor if attrs.divisor else np.maximum(counted.sum(-1), 1)
     average = elements.where(inside).sum(-1) / divisor
     # A window that holds no element of the input has no defined average.
     return _as_output(attrs, average.allowing_any(~inside.any(-1)))
@@ -209,11 +219,6 @@ def _as_output(attrs: Attributes, by_window: Bounded) -> Bounded:
 
 _ORDINARY: dict[str, Any] = {"empty_batch": False, "values": "ordinary"}
 _PLAIN = _ORDINARY | {"layout": "channels_first", "strided": False, "return_indices": False}
-
-
-def pin_axes(attribute: str, axes: str, pin: Any) -> dict[str, Any]:
-    """The same pin on each axis. For example, `pin_axes("stride", "hw", 1)` is `{"stride_h": 1, "stride_w": 1}`."""
-    return {f"{attribute}_{axis}": pin for axis in axes}
 
 
 def sliding_variants(rank: int, is_max: bool) -> list[Variant]:

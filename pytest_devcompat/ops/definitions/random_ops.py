@@ -1,12 +1,10 @@
-"""Random ops, which are judged by the distribution of what two calls return."""
+"""Random ops. A binding calls the op twice, and we judge the distribution of what the two calls return."""
 
 from __future__ import annotations
 
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,114 +13,163 @@ from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import variants
 from pytest_devcompat.ops.dtypes import FLOATS, Array
 from pytest_devcompat.ops.fill import Fill
-from pytest_devcompat.ops.record import ANY_INTEGER, Attributes, Call, Op, Variant
+from pytest_devcompat.ops.record import ANY_INTEGER, Attributes, Builder, Call, Op, Variant
 from pytest_devcompat.ops.sampled import QUANTILES, Sampled
 
+CALLS = 2
 COUNTS = (8192, 8193, 12345)
+"""How many values each call returns."""
 NORMAL_LIMIT = 8.0
-"""No normal value lies this far out, but once in 10**15."""
+"""A normal value lies this far from 0 only once in 10**15 draws, so this stands for the end of its range."""
 
 
-def build(c: Choices, fill: Fill, x: Callable[[Choices, Fill], Array], result: str, options: dict[str, Any]) -> Call:
-    """`x` is a small tensor: the op's argument, which its binding repeats, or just an example of the dtype."""
-    a = Attributes(count=c.pick("count", COUNTS), **{name: c.pick(name, values) for name, values in options.items()})
-    return Call({"x": fill.rounded(x(c, fill))}, a, (), output_dtypes={0: result} if result else {})
+# Cases
 
 
-def _among(a: Attributes, values: Sequence[float], weights: Sequence[float]) -> Sampled:
-    atoms, shares = np.array(values, float), np.array(weights, float) / np.sum(weights)
-    atoms, shares = atoms[shares > 0], shares[shares > 0]
-    mean = float(atoms @ shares)
+def build_without_input(choices: Choices, fill: Fill) -> Call:
+    """For an op that takes no tensor. `x` only tells the binding which dtype to ask for."""
+    attrs = Attributes(count=choices.pick("count", COUNTS))
+    return Call({"x": fill.rounded(np.ones(1))}, attrs, trainable=())
+
+
+def build_randint(choices: Choices, fill: Fill) -> Call:
+    call = build_without_input(choices, fill)
+    call.attributes.low = choices.pick("low", (0, -3))
+    call.attributes.high = choices.pick("high", (2, 7, 1000))
+    return call
+
+
+def build_bernoulli(choices: Choices, fill: Fill) -> Call:
+    """`x` holds the probability, and the binding repeats it."""
+    attrs = Attributes(count=choices.pick("count", COUNTS), p=choices.pick("p", (0.5, 0.125, 0.875)))
+    return Call({"x": fill.rounded(np.array([attrs.p]))}, attrs, trainable=())
+
+
+def build_multinomial(choices: Choices, fill: Fill) -> Call:
+    """`x` holds the weights of the classes. One more class has the weight 0, and must never be drawn."""
+    attrs = Attributes(count=choices.pick("count", COUNTS))
+    weights = fill.positive([choices.size("classes", 2, 5)])
+    x = fill.rounded(np.append(weights, 0))
+    return Call({"x": x}, attrs, trainable=(), output_dtypes={0: ANY_INTEGER})
+
+
+def build_dropout(choices: Choices, fill: Fill) -> Call:
+    attrs = Attributes(
+        use=choices.pick("use", ("training", "gradient", "inference")),
+        p=choices.pick("p", (0.5, 0.75, 0.125)),
+    )
+    if attrs.use == "training":
+        attrs.count = choices.pick("count", COUNTS)
+        return Call({"x": fill.positive([1])}, attrs, trainable=())
+    shape = (choices.size("rows", 1, 4), choices.size("columns", 1, 5, (17, 64)))
+    trainable = ("x",) if attrs.use == "inference" else ()
+    return Call({"x": fill.nonzero(shape)}, attrs, trainable)
+
+
+# References
+
+
+def _discrete(attrs: Attributes, values: Sequence[float] | Array, weights: Sequence[float] | Array) -> Sampled:
+    """A distribution over some values, which are in ascending order. Their weights need not add up to 1."""
+    probabilities = np.array(weights, float) / np.sum(weights)
+    is_possible = probabilities > 0
+    outcomes = np.array(values, float)[is_possible]
+    probabilities = probabilities[is_possible]
+    mean = float(outcomes @ probabilities)
+    deviation = math.sqrt((outcomes - mean) ** 2 @ probabilities)
 
     def quantile(levels: Array) -> Array:
-        return atoms[np.minimum(np.searchsorted(shares.cumsum(), levels), len(atoms) - 1)]
+        positions = np.searchsorted(probabilities.cumsum(), levels)
+        return outcomes[np.minimum(positions, len(outcomes) - 1)]
 
-    return Sampled((2, a.count), quantile, mean, math.sqrt((atoms - mean) ** 2 @ shares))
-
-
-def uniform(a: Attributes, x: Bounded) -> Sampled:
-    return Sampled((2, a.count), lambda levels: levels, 0.5, math.sqrt(1 / 12))
+    return Sampled((CALLS, attrs.count), quantile, mean, deviation)
 
 
-def normal(a: Attributes, x: Bounded) -> Sampled:
+def uniform(attrs: Attributes, x: Bounded) -> Sampled:
+    return Sampled((CALLS, attrs.count), quantile=lambda levels: levels, mean=0.5, deviation=math.sqrt(1 / 12))
+
+
+def normal(attrs: Attributes, x: Bounded) -> Sampled:
     def quantile(levels: Array) -> Array:
-        inverse = statistics.NormalDist().inv_cdf
-        return np.array([inverse(q) if 0 < q < 1 else NORMAL_LIMIT * (2 * q - 1) for q in levels.tolist()])
+        return np.array([_normal_quantile(level) for level in levels.tolist()])
 
-    return Sampled((2, a.count), quantile, 0, 1)
+    return Sampled((CALLS, attrs.count), quantile, mean=0, deviation=1)
 
 
-def permutation(a: Attributes, x: Bounded) -> Sampled:
-    expected = _among(a, range(a.count), np.ones(a.count).tolist())
-    # Each value comes once in each call, so its quantiles and its mean are not left to chance.
-    quantiles = np.linspace(0, 2 * a.count - 1, QUANTILES).round() // 2
-    expected.value[:-2], expected.slack[:-2] = np.append(quantiles, (a.count - 1) / 2), 1e-6
+def _normal_quantile(level: float) -> float:
+    if level == 0:
+        return -NORMAL_LIMIT
+    if level == 1:
+        return NORMAL_LIMIT
+    return statistics.NormalDist().inv_cdf(level)
+
+
+def randint(attrs: Attributes, x: Bounded) -> Sampled:
+    values = np.arange(attrs.low, attrs.high)
+    return _discrete(attrs, values, np.ones(len(values)))
+
+
+def randperm(attrs: Attributes, x: Bounded) -> Sampled:
+    expected = _discrete(attrs, np.arange(attrs.count), np.ones(attrs.count))
+    # Each call returns every value once, so chance has no part in the quantiles and the mean.
+    quantiles = np.linspace(0, CALLS * attrs.count - 1, QUANTILES).round() // CALLS
+    known = np.append(quantiles, (attrs.count - 1) / 2)
+    expected.value[: len(known)] = known
+    expected.slack[: len(known)] = 1e-6
     return expected
 
 
-def build_dropout(c: Choices, fill: Fill) -> Call:
-    a = Attributes(use=c.pick("use", ("training", "gradient", "inference")), p=c.pick("p", (0.5, 0.75, 0.125)))
-    if a.use == "training":
-        a.count = c.pick("count", COUNTS)
-        return Call({"x": fill.positive([1])}, a, ())
-    shape = (c.size("rows", 1, 4), c.size("columns", 1, 5, (17, 64)))
-    return Call({"x": fill.nonzero(shape)}, a, ("x",) if a.use == "inference" else ())
+def bernoulli(attrs: Attributes, x: Bounded) -> Sampled:
+    probability = x.value[0]
+    return _discrete(attrs, [0, 1], [1 - probability, probability])
 
 
-def dropout(a: Attributes, x: Bounded) -> Bounded:
-    if a.use == "training":
-        return _among(a, [0, x.value[0] / (1 - a.p)], [a.p, 1 - a.p])
-    # With x as the upstream gradient too, the gradient is the output: this is their difference.
-    return x if a.use == "inference" else Bounded(np.zeros(x.shape), 2 * x.error / (1 - a.p))
+def multinomial(attrs: Attributes, x: Bounded) -> Sampled:
+    return _discrete(attrs, np.arange(x.shape[0]), x.value)
 
 
-def _example(c: Choices, fill: Fill) -> Array:
-    return np.ones(1)
+def dropout(attrs: Attributes, x: Bounded) -> Bounded:
+    if attrs.use == "inference":
+        return x
+    kept_share = 1 - attrs.p
+    if attrs.use == "training":
+        return _discrete(attrs, [0, x.value[0] / kept_share], [attrs.p, kept_share])
+    # The binding uses x as the upstream gradient too, and returns the output minus the gradient. That is 0 if both
+    # passes used the same mask.
+    return Bounded(np.zeros(x.shape), 2 * x.error / kept_share)
 
 
-def _class_weights(c: Choices, fill: Fill) -> Array:
-    return np.append(fill.positive([c.size("classes", 2, 5)]), 0)
+# Ops
 
 
 def _random(
-    name: str,
-    reference: Callable[[Attributes, Bounded], Sampled],
-    dtypes: Sequence[str] = FLOATS,
-    x: Callable[[Choices, Fill], Array] = _example,
-    result: str = "",
-    **options: Sequence[Any],
+    name: str, build: Builder, reference: Callable[[Attributes, Bounded], Sampled], dtypes: Sequence[str] = FLOATS
 ) -> Op:
-    builder, listed = partial(build, x=x, result=result, options=options), variants("distribution")
     return Op(
-        name, name, "random", builder, reference, listed, dtypes=dtypes, modes=("eager", "graph"), differentiable=False
+        name,
+        title=name,
+        suite="random",
+        build=build,
+        reference=reference,
+        variants=variants("distribution"),
+        dtypes=dtypes,
+        modes=("eager", "graph"),
+        differentiable=False,
     )
 
 
-_DROPOUTS = variants(
+_DROPOUT_VARIANTS = variants(
     Variant("training", {"use": "training"}, forward_only=True),
     Variant("gradient_follows_mask", {"use": "gradient"}, procedure_phase="backward"),
     Variant("inference", {"use": "inference"}),
 )
 
 OPS = [
-    _random("rand", uniform),
-    _random("randn", normal),
-    _random(
-        "randint",
-        lambda a, x: _among(a, range(a.low, a.high), [1] * (a.high - a.low)),
-        ("int64", "int32"),
-        low=(0, -3),
-        high=(2, 7, 1000),
-    ),
-    _random("randperm", permutation, ("int64", "int32")),
-    _random(
-        "bernoulli",
-        lambda a, x: _among(a, [0, 1], [1 - x.value[0], x.value[0]]),
-        x=lambda c, fill: np.array([c.chosen["p"]]),
-        p=(0.5, 0.125, 0.875),
-    ),
-    _random(
-        "multinomial", lambda a, x: _among(a, range(x.shape[0]), x.value.tolist()), x=_class_weights, result=ANY_INTEGER
-    ),
-    Op("dropout", "dropout", "random", build_dropout, dropout, _DROPOUTS, modes=("eager", "graph")),
+    _random("rand", build_without_input, uniform),
+    _random("randn", build_without_input, normal),
+    _random("randint", build_randint, randint, dtypes=("int64", "int32")),
+    _random("randperm", build_without_input, randperm, dtypes=("int64", "int32")),
+    _random("bernoulli", build_bernoulli, bernoulli),
+    _random("multinomial", build_multinomial, multinomial),
+    Op("dropout", "dropout", "random", build_dropout, dropout, _DROPOUT_VARIANTS, modes=("eager", "graph")),
 ]

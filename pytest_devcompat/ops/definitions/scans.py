@@ -1,107 +1,123 @@
-"""Running sums, products and extremes, and differences."""
+"""Running sums, products and extremes, and differences.
+
+Each reference here works along the last axis, and `_scan` moves the case's axis there.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.ops.bounded import ANY_FINITE, Bounded, concatenate
+from pytest_devcompat.ops.bounded import Bounded, concatenate
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import (
     EMPTY,
     STRIDED,
     WITH_AXES,
+    call_of_one_input,
     choose_axis,
     choose_shape,
-    choose_strided,
     variants,
 )
 from pytest_devcompat.ops.definitions import reductions
 from pytest_devcompat.ops.dtypes import FLOATS, SIGNED
 from pytest_devcompat.ops.fill import Fill
-from pytest_devcompat.ops.record import ANY_INTEGER, Attributes, Call, Op, Variant
+from pytest_devcompat.ops.record import ANY_INTEGER, Attributes, Builder, Call, Op, Variant
 
 
-def build(c: Choices, fill: Fill, values: reductions.Values, widens: bool = False, differences: bool = False) -> Call:
-    shape = choose_shape(c, WITH_AXES)
-    a = Attributes(axis=choose_axis(c, len(shape)))
-    if differences:
-        a.n = c.pick("n", (1, 2))
-        shape[a.axis] += a.n
-    inputs = {"x": values(c, fill, shape, shape[a.axis])}
-    dtypes = {0: ANY_INTEGER} if widens and fill.integer_dtype else {}
-    return Call(inputs, a, strided=choose_strided(c, inputs), output_dtypes=dtypes)
+def build(choices: Choices, fill: Fill, values: reductions.Values = reductions.ordinary, widens: bool = False) -> Call:
+    """An op that `widens` may return another integer dtype than it was given."""
+    shape = choose_shape(choices, WITH_AXES)
+    attrs = Attributes(axis=choose_axis(choices, len(shape)))
+    x = values(choices, fill, shape, shape[attrs.axis])
+    output_dtype = ANY_INTEGER if widens and fill.integer_dtype else ""
+    return call_of_one_input(choices, x, attrs, output_dtype)
 
 
-def _running_sum(rows: Bounded) -> Bounded:
-    count = rows.shape[-1]
-    return (rows.reshape((*rows.shape[:-1], 1, count)) @ np.triu(np.ones((count, count)))).reshape(rows.shape)
+def build_diff(choices: Choices, fill: Fill) -> Call:
+    shape = choose_shape(choices, WITH_AXES)
+    attrs = Attributes(axis=choose_axis(choices, len(shape)), n=choices.pick("n", (1, 2)))
+    # Each difference makes the axis one shorter, so the result has the chosen shape.
+    shape[attrs.axis] += attrs.n
+    return call_of_one_input(choices, fill.values(shape), attrs)
 
 
-def _running_product(rows: Bounded) -> Bounded:
-    """By doubling the reach of each element."""
+def cumsum(attrs: Attributes, rows: Bounded) -> Bounded:
+    """A running sum is a product with a triangular matrix of ones."""
+    length = rows.shape[-1]
+    triangle = np.triu(np.ones((length, length)))
+    return (rows.reshape((*rows.shape[:-1], 1, length)) @ triangle).reshape(rows.shape)
+
+
+def cumprod(attrs: Attributes, rows: Bounded) -> Bounded:
+    """After each round, an element is the product of the last `reach` inputs up to it. Each round doubles `reach`."""
     reach = 1
     while reach < rows.shape[-1]:
-        rows, reach = concatenate([rows[..., :reach], rows[..., reach:] * rows[..., :-reach]], -1), 2 * reach
+        finished = rows[..., :reach]
+        extended = rows[..., reach:] * rows[..., :-reach]
+        rows = concatenate([finished, extended], -1)
+        reach *= 2
     return rows
 
 
-def _running_logsumexp(rows: Bounded) -> Bounded:
-    # Kernels go step by step in the logarithms, and each step rounds at the size of the result.
-    steps = np.sqrt(rows.shape[-1]) * np.abs(rows.value).max(-1, keepdims=True, initial=0)
-    return _running_sum(rows.allowing(steps).exp()).log()
+def logcumsumexp(attrs: Attributes, rows: Bounded) -> Bounded:
+    # Kernels apply logaddexp step by step, and each step is rounded at the size of the result.
+    error_of_steps = np.sqrt(rows.shape[-1]) * np.abs(rows.value).max(-1, keepdims=True, initial=0)
+    return cumsum(attrs, rows.allowing(error_of_steps).exp()).log()
 
 
-def _running_extreme(rows: Bounded, sign: int) -> tuple[Bounded, Bounded]:
-    values = sign * rows.value
-    best = np.maximum.accumulate(values, -1)
-    index = np.maximum.accumulate(np.where(values == best, np.arange(rows.shape[-1]), 0), -1)
-    equal = (values[..., None, :] == best[..., None]) & np.tri(rows.shape[-1], dtype=bool)
-    tied = equal.sum(-1) > 1
-    rows = rows.with_open_gradient((equal & tied[..., None]).any(-2))
-    chosen = rows.take(np.take_along_axis(rows.positions(), index, -1))
-    return chosen, Bounded.constant(index).allowing(ANY_FINITE * tied)
+def cummax(attrs: Attributes, rows: Bounded) -> tuple[Bounded, Bounded]:
+    return _running_extreme(rows, np.maximum)
 
 
-def _differences(a: Attributes, rows: Bounded) -> Bounded:
-    for _ in range(a.n):
+def cummin(attrs: Attributes, rows: Bounded) -> tuple[Bounded, Bounded]:
+    return _running_extreme(rows, np.minimum)
+
+
+def _running_extreme(rows: Bounded, extreme_of: np.ufunc) -> tuple[Bounded, Bounded]:
+    """The values and their indices. In a tie, a kernel may name any of the elements and give it the gradient."""
+    length = rows.shape[-1]
+    extremes = extreme_of.accumulate(rows.value, -1)
+    own_index_if_extreme = np.where(rows.value == extremes, np.arange(length), 0)
+    index = np.maximum.accumulate(own_index_if_extreme, -1)
+    # `is_candidate[..., i, j]` says whether output i could have come from input j.
+    is_candidate = (rows.value[..., None, :] == extremes[..., None]) & np.tri(length, dtype=bool)
+    is_tied = is_candidate.sum(-1) > 1
+    in_a_tie = (is_candidate & is_tied[..., None]).any(-2)
+    values = rows.with_open_gradient(in_a_tie).take_along_axis(index, -1)
+    return values, Bounded.constant(index).allowing_any(is_tied)
+
+
+def diff(attrs: Attributes, rows: Bounded) -> Bounded:
+    for _ in range(attrs.n):
         rows = rows[..., 1:] - rows[..., :-1]
     return rows
 
 
 def _scan(
     name: str,
-    scan: Callable[[Attributes, Bounded], Any],
+    build: Builder,
+    along_last_axis: Callable[[Attributes, Bounded], Bounded | tuple[Bounded, ...]],
     dtypes: Sequence[str],
-    more: Sequence[Variant] = (),
-    **how: Any,
+    extra_variants: Sequence[Variant] = (),
 ) -> Op:
-    def reference(a: Attributes, x: Bounded) -> Any:
-        result = scan(a, x.move_axis(a.axis, -1))
+    def reference(attrs: Attributes, x: Bounded) -> Bounded | tuple[Bounded, ...]:
+        result = along_last_axis(attrs, x.move_axis(attrs.axis, -1))
         if isinstance(result, tuple):
-            return tuple(part.move_axis(-1, a.axis) for part in result)
-        return result.move_axis(-1, a.axis)
+            return tuple(part.move_axis(-1, attrs.axis) for part in result)
+        return result.move_axis(-1, attrs.axis)
 
-    listed = variants("any_axis", *more, STRIDED, EMPTY, base={"zeros": False})
-    builder = partial(build, **{"values": reductions.ordinary, **how})
-    return Op(name, name, "reductions", builder, reference, listed, dtypes=dtypes, index_outputs=(1,))
+    listed = variants("any_axis", *extra_variants, STRIDED, EMPTY, base={"zeros": False})
+    return Op(name, name, "reductions", build, reference, listed, dtypes=dtypes, index_outputs=(1,))
 
 
 OPS = [
-    _scan("cumsum", lambda a, rows: _running_sum(rows), SIGNED, widens=True),
-    _scan(
-        "cumprod",
-        lambda a, rows: _running_product(rows),
-        SIGNED,
-        [reductions.WITH_ZEROS],
-        values=reductions.factors,
-        widens=True,
-    ),
-    _scan("cummax", lambda a, rows: _running_extreme(rows, 1), SIGNED),
-    _scan("cummin", lambda a, rows: _running_extreme(rows, -1), SIGNED),
-    _scan("logcumsumexp", lambda a, rows: _running_logsumexp(rows), FLOATS),
-    _scan("diff", _differences, SIGNED, differences=True),
+    _scan("cumsum", partial(build, widens=True), cumsum, SIGNED),
+    _scan("cumprod", partial(build, values=reductions.factors, widens=True), cumprod, SIGNED, [reductions.WITH_ZEROS]),
+    _scan("cummax", build, cummax, SIGNED),
+    _scan("cummin", build, cummin, SIGNED),
+    _scan("logcumsumexp", build, logcumsumexp, FLOATS),
+    _scan("diff", build_diff, diff, SIGNED),
 ]

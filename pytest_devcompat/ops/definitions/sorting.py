@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.ops.bounded import ANY_FINITE, Bounded
+from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.choices import VECTOR_EDGES, Choices
 from pytest_devcompat.ops.common import (
     INFINITIES,
@@ -16,105 +16,143 @@ from pytest_devcompat.ops.common import (
     SPECIAL_VALUES,
     STRIDED,
     WITH_AXES,
+    call_of_one_input,
     choose_axis,
     choose_shape,
-    choose_strided,
     spoil_index,
     variants,
     with_specials,
 )
+from pytest_devcompat.ops.definitions.reductions import tied_or_distinct
 from pytest_devcompat.ops.dtypes import SIGNED, Array
 from pytest_devcompat.ops.fill import Fill
-from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
+from pytest_devcompat.ops.record import Attributes, Builder, Call, Op, Variant
 
 
-def build_sort(c: Choices, fill: Fill, limited: bool = False) -> Call:
-    shape = choose_shape(c, WITH_AXES, may_be_empty=False)
-    a = Attributes(axis=choose_axis(c, len(shape)), descending=c.flag("descending"))
-    a.k = c.size("k", 1, shape[a.axis]) if limited else shape[a.axis]
-    x = fill.quarters(shape) if c.flag("ties") else fill.distinct(shape)
-    inputs = {"x": with_specials(c, fill, x, INFINITIES)}
-    return Call(inputs, a, strided=choose_strided(c, inputs))
+def build_sort(choices: Choices, fill: Fill, chooses_k: bool = False) -> Call:
+    """A sort is a top-k whose `k` is the length of the axis."""
+    shape = choose_shape(choices, WITH_AXES, may_be_empty=False)
+    attrs = Attributes(axis=choose_axis(choices, len(shape)), descending=choices.flag("descending"))
+    length = shape[attrs.axis]
+    attrs.k = choices.size("k", 1, length) if chooses_k else length
+    x = with_specials(choices, fill, tied_or_distinct(choices, fill, shape), INFINITIES)
+    return call_of_one_input(choices, x, attrs)
 
 
-def ordered(a: Attributes, x: Bounded) -> tuple[Bounded, Bounded]:
-    """The first k values and their indices. Equal elements may come in any order."""
-    rows = x.move_axis(a.axis, -1)
-    order = np.argsort(-rows.value if a.descending else rows.value, -1)
-    same = np.diff(np.nan_to_num(np.take_along_axis(rows.value, order, -1)) / 2) == 0
-    edge = np.zeros((*rows.shape[:-1], 1), bool)
-    tied = np.concatenate([same, edge], -1) | np.concatenate([edge, same], -1)
-    rows = rows.with_open_gradient(np.take_along_axis(tied, order.argsort(-1), -1))
-    values = rows.take(np.take_along_axis(rows.positions(), order[..., : a.k], -1))
-    indices = Bounded.constant(order[..., : a.k]).allowing(ANY_FINITE * tied[..., : a.k])
-    return values.move_axis(-1, a.axis), indices.move_axis(-1, a.axis)
+def topk(attrs: Attributes, x: Bounded) -> tuple[Bounded, Bounded]:
+    """The first `k` values in order, and their indices. Equal elements may come in any order."""
+    rows = x.move_axis(attrs.axis, -1)
+    order = np.argsort(-rows.value if attrs.descending else rows.value, -1)
+    is_tied = _has_equal_neighbour(np.take_along_axis(rows.value, order, -1))
+    is_tied_in_input = np.take_along_axis(is_tied, order.argsort(-1), -1)
+    first_k = order[..., : attrs.k]
+    values = rows.with_open_gradient(is_tied_in_input).take_along_axis(first_k, -1)
+    indices = Bounded.constant(first_k).allowing_any(is_tied[..., : attrs.k])
+    return values.move_axis(-1, attrs.axis), indices.move_axis(-1, attrs.axis)
 
 
-def build_unique(c: Choices, fill: Fill) -> Call:
-    x = fill.quarters([c.size("size", 1, 12, VECTOR_EDGES)])
-    a = Attributes(is_sorted=c.convention("unique_sorts", True))
-    return Call({"x": x.repeat(fill.indices(x.shape, 3) + 1) + 0}, a, ())  # adding 0 leaves no negative zero
+def _has_equal_neighbour(rows: Array) -> Array:
+    equals_next = rows[..., :-1] == rows[..., 1:]
+    result = np.zeros(rows.shape, bool)
+    result[..., :-1] |= equals_next
+    result[..., 1:] |= equals_next
+    return result
 
 
-def unique(a: Attributes, x: Bounded) -> tuple[Bounded, Bounded]:
-    """The values, and each element's place among them."""
-    values, first, inverse = np.unique(x.value, return_index=True, return_inverse=True)
-    order = np.arange(len(values)) if a.is_sorted else first.argsort()
+def sort(attrs: Attributes, x: Bounded) -> Bounded:
+    values, _ = topk(attrs, x)
+    return values
+
+
+def argsort(attrs: Attributes, x: Bounded) -> Bounded:
+    _, indices = topk(attrs, x)
+    return indices
+
+
+def build_unique(choices: Choices, fill: Fill) -> Call:
+    values = fill.quarters([choices.size("size", 1, 12, VECTOR_EDGES)])
+    repeats = fill.indices(values.shape, 3) + 1
+    x = values.repeat(repeats) + 0  # Adding 0 turns -0.0 into 0.0.
+    attrs = Attributes(is_sorted=choices.convention("unique_sorts", True))
+    return Call({"x": x}, attrs, trainable=())
+
+
+def unique(attrs: Attributes, x: Bounded) -> tuple[Bounded, Bounded]:
+    """The different values, and each element's index among them. They are sorted, or in the order of the input."""
+    values, first_places, inverse = np.unique(x.value, return_index=True, return_inverse=True)
+    order = np.arange(len(values)) if attrs.is_sorted else first_places.argsort()
     return Bounded.constant(values[order]), Bounded.constant(order.argsort()[inverse])
 
 
-def unique_consecutive(a: Attributes, x: Bounded) -> tuple[Bounded, Bounded, Bounded]:
-    """The values, each element's place among them, and their counts."""
-    starts = np.append(True, x.value[1:] != x.value[:-1])
-    inverse = starts.cumsum() - 1
-    return Bounded.constant(x.value[starts]), Bounded.constant(inverse), Bounded.constant(np.bincount(inverse))
+def unique_consecutive(attrs: Attributes, x: Bounded) -> tuple[Bounded, Bounded, Bounded]:
+    """The value of each run of equal elements, the run that each element belongs to, and the length of each run."""
+    starts_run = np.append(True, x.value[1:] != x.value[:-1])
+    inverse = starts_run.cumsum() - 1
+    return Bounded.constant(x.value[starts_run]), Bounded.constant(inverse), Bounded.constant(np.bincount(inverse))
 
 
-def build_searchsorted(c: Choices, fill: Fill) -> Call:
-    rows = [c.size("rows", 1, 3)] * c.flag("batched")
-    x = np.sort(fill.quarters([*rows, c.size("size", 1, 8, VECTOR_EDGES)]))
-    wanted = fill.quarters([*rows, c.size("searched", 1, 5, (17,))])
-    return Call({"x": x, "wanted": wanted}, Attributes(right=c.flag("right")), ())
+def build_searchsorted(choices: Choices, fill: Fill) -> Call:
+    rows = choices.size("rows", 1, 3)
+    batch_shape = [rows] if choices.flag("batched") else []
+    x = np.sort(fill.quarters([*batch_shape, choices.size("size", 1, 8, VECTOR_EDGES)]))
+    wanted = fill.quarters([*batch_shape, choices.size("searched", 1, 5, (17,))])
+    return Call({"x": x, "wanted": wanted}, Attributes(right=choices.flag("right")), trainable=())
 
 
-def searchsorted(a: Attributes, x: Bounded, wanted: Bounded) -> Bounded:
-    before = (np.less_equal if a.right else np.less)(x.value[..., None, :], wanted.value[..., None])
-    return Bounded.constant(before.sum(-1))
+def searchsorted(attrs: Attributes, x: Bounded, wanted: Bounded) -> Bounded:
+    """The place of a wanted value is the number of elements that come before it."""
+    comes_before = np.less_equal if attrs.right else np.less
+    return Bounded.constant(comes_before(x.value[..., None, :], wanted.value[..., None]).sum(-1))
 
 
-def build_bincount(c: Choices, fill: Fill) -> Call:
-    bins = c.size("bins", 1, 6, (33,))
-    a = Attributes(minlength=c.pick("minlength", (0, 8)))
-    index = fill.indices([c.size("size", 1, 8, VECTOR_EDGES)], bins, c.pick("index_dtype", ("int32", "int64")))
-    call = Call({"index": index, "x": fill.values(index.shape)}, a, ())
-    return spoil_index(c, fill, call, "index", bins, 0)
+def build_bincount(choices: Choices, fill: Fill) -> Call:
+    """`x` holds the weight of each index."""
+    bins = choices.size("bins", 1, 6, (33,))
+    attrs = Attributes(minlength=choices.pick("minlength", (0, 8)))
+    count = choices.size("size", 1, 8, VECTOR_EDGES)
+    index = fill.indices([count], bins, choices.pick("index_dtype", ("int32", "int64")))
+    call = Call({"index": index, "x": fill.values([count])}, attrs, trainable=())
+    return spoil_index(choices, fill, call, "index", bins, lowest=0)
 
 
-def bincount(a: Attributes, index: Array, x: Bounded) -> Bounded:
-    return x.scatter_add(np.abs(index), (max(a.minlength, np.abs(index).max() + 1),))
+def bincount(attrs: Attributes, index: Array, x: Bounded) -> Bounded:
+    # A call with a negative index has no right result, but the engine still needs a shape for its output.
+    bins = np.abs(index)
+    return x.scatter_add(bins, (max(attrs.minlength, bins.max() + 1),))
 
 
 def _op(
     name: str,
-    build: Callable[[Choices, Fill], Call],
+    build: Builder,
     reference: Callable[..., Any],
-    indices: Sequence[int],
-    more: Sequence[Variant] = (),
-    **rest: Any,
+    extra_variants: Sequence[Variant] = (),
+    index_outputs: Sequence[int] = (),
+    dtypes: Sequence[str] = SIGNED,
+    differentiable: bool = False,
 ) -> Op:
-    rest = {"dtypes": SIGNED, "differentiable": False, **rest}
-    return Op(name, name, "sorting", build, reference, variants("any_shape", *more), index_outputs=indices, **rest)
+    return Op(
+        name,
+        title=name,
+        suite="sorting",
+        build=build,
+        reference=reference,
+        variants=variants("any_shape", *extra_variants),
+        dtypes=dtypes,
+        index_outputs=index_outputs,
+        differentiable=differentiable,
+    )
 
 
-_EDGES = (STRIDED, SPECIAL_VALUES)
+_SORT_VARIANTS = (STRIDED, SPECIAL_VALUES)
+# The output of bincount grows to fit a large index, so only a negative index is out of range.
+_NEGATIVE_INDEX = [variant for variant in OUT_OF_RANGE if variant.pins["index"] == "negative"]
 
 OPS = [
-    _op("sort", build_sort, lambda a, x: ordered(a, x)[0], (), _EDGES, differentiable=True),
-    _op("argsort", build_sort, lambda a, x: ordered(a, x)[1], (0,), _EDGES),
-    _op("topk", partial(build_sort, limited=True), ordered, (1,), _EDGES, differentiable=True),
-    _op("unique", build_unique, unique, (1,)),
-    _op("unique_consecutive", build_unique, unique_consecutive, (1, 2)),
-    _op("searchsorted", build_searchsorted, searchsorted, (0,)),
-    # The output grows to fit a large index, so only a negative one is out of range.
-    _op("bincount", build_bincount, bincount, (), OUT_OF_RANGE[-1:], dtypes=("float32", "float64")),
+    _op("sort", build_sort, sort, _SORT_VARIANTS, differentiable=True),
+    _op("argsort", build_sort, argsort, _SORT_VARIANTS, index_outputs=(0,)),
+    _op("topk", partial(build_sort, chooses_k=True), topk, _SORT_VARIANTS, index_outputs=(1,), differentiable=True),
+    _op("unique", build_unique, unique, index_outputs=(1,)),
+    _op("unique_consecutive", build_unique, unique_consecutive, index_outputs=(1, 2)),
+    _op("searchsorted", build_searchsorted, searchsorted, index_outputs=(0,)),
+    _op("bincount", build_bincount, bincount, _NEGATIVE_INDEX, dtypes=("float32", "float64")),
 ]

@@ -6,12 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.ops import functions as f
-from pytest_devcompat.ops.bounded import ANY_FINITE, Bounded, select
+from pytest_devcompat.ops import functions as fn
+from pytest_devcompat.ops.bounded import Bounded, select
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import (
     EMPTY,
@@ -19,207 +18,255 @@ from pytest_devcompat.ops.common import (
     NONFINITE,
     SPECIAL_VALUES,
     STRIDED,
+    call_of_one_input,
     choose_shape,
-    choose_strided,
     variants,
     with_specials,
 )
-from pytest_devcompat.ops.dtypes import DTYPES, EVERY_DTYPE, FLOATS, FORMATS, NUMBERS, SIGNED, Array
+from pytest_devcompat.ops.dtypes import EVERY_DTYPE, FLOATS, FORMATS, INTEGERS_AND_BOOL, NUMBERS, SIGNED, Array
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
 
-Domain = Callable[[Choices, Fill, list[int]], Array]
+Values = Callable[[Choices, Fill, list[int]], Array]
+"""Fills an input of this shape with values that suit the function."""
+
+OUTSIDE_DOMAIN = (*NONFINITE, 0.0, -1.0)
+"""The special values for functions such as log, which are not defined for every number."""
 
 
-def _anywhere(c: Choices, fill: Fill, shape: list[int]) -> Array:
+# Values
+
+
+def _any_values(choices: Choices, fill: Fill, shape: list[int]) -> Array:
     return fill.values(shape)
 
 
-def _small(c: Choices, fill: Fill, shape: list[int]) -> Array:
+def _small(choices: Choices, fill: Fill, shape: list[int]) -> Array:
     return fill.small(shape)
 
 
-def _near_and_far(c: Choices, fill: Fill, shape: list[int]) -> Array:
-    """Where a series or an argument reduction may give out."""
-    return fill.values(shape, c.pick("scale", (1, 2.0**-6, 2)))
+def _at_any_scale(choices: Choices, fill: Fill, shape: list[int]) -> Array:
+    """Near 0 a formula may lose its precision, and far from 0 a series or an argument reduction may fail."""
+    return fill.values(shape, choices.pick("scale", (1, 2.0**-6, 2)))
 
 
-def _positive(c: Choices, fill: Fill, shape: list[int]) -> Array:
-    return fill.positive(shape, c.pick("scale", (1, 2.0**-4, 16)))
+def _positive(choices: Choices, fill: Fill, shape: list[int]) -> Array:
+    return fill.positive(shape, choices.pick("scale", (1, 2.0**-4, 16)))
 
 
-def _nonzero(c: Choices, fill: Fill, shape: list[int]) -> Array:
+def _nonzero(choices: Choices, fill: Fill, shape: list[int]) -> Array:
     return fill.nonzero(shape)
 
 
-def _quarters(c: Choices, fill: Fill, shape: list[int]) -> Array:
-    return fill.rounded(fill.values(shape) / 2) if fill.integers else fill.values(shape, 4)
+def _with_fractions(choices: Choices, fill: Fill, shape: list[int]) -> Array:
+    """Values for functions that round. Whole numbers would show nothing, so halves take their place."""
+    if fill.integers:
+        return fill.rounded(fill.values(shape) / 2)
+    return fill.values(shape, 4)
 
 
-def _between(low: float, high: float) -> Domain:
-    return lambda c, fill, shape: fill.between(shape, low, high)
+def _between(low: float, high: float) -> Values:
+    return lambda choices, fill, shape: fill.between(shape, low, high)
 
 
-def _with_nonfinite(c: Choices, fill: Fill, shape: list[int]) -> Array:
+def _with_nonfinite(choices: Choices, fill: Fill, shape: list[int]) -> Array:
     return fill.sprinkled(fill.values(shape), NONFINITE)
 
 
+# Cases
+
+
 def build(
-    c: Choices,
-    fill: Fill,
-    domain: Domain = _anywhere,
-    specials: Sequence[float] = (),
-    result: str = "",
-    options: dict[str, Sequence[Any]] | None = None,
+    choices: Choices, fill: Fill, values: Values = _any_values, specials: Sequence[float] = (), output_dtype: str = ""
 ) -> Call:
-    inputs = {"x": with_specials(c, fill, domain(c, fill, choose_shape(c)), specials)}
-    a = Attributes(**{name: c.pick(name, values) for name, values in (options or {}).items()})
-    return Call(inputs, a, strided=choose_strided(c, inputs), output_dtypes={0: result} if result else {})
+    """`specials` are the values that the variant `nonfinite` puts into the input."""
+    shape = choose_shape(choices)
+    x = with_specials(choices, fill, values(choices, fill, shape), specials)
+    return call_of_one_input(choices, x, Attributes(), output_dtype)
 
 
-def rsqrt(x: Bounded) -> Bounded:
-    """Of -inf it is NaN, though the power of -0.5 is 0 there."""
-    return select(x.value == -np.inf, np.nan, f.power(x, -0.5))
-
-
-def _unary(
-    name: str,
-    reference: Callable[[Bounded], Bounded],
-    domain: Domain = _anywhere,
-    dtypes: Sequence[str] = FLOATS,
-    specials: Sequence[float] = NONFINITE,
-) -> Op:
-    listed = variants("any_shape", STRIDED, EMPTY, *[SPECIAL_VALUES] * bool(specials))
-    builder = partial(build, domain=domain, specials=specials)
-    return Op(name, name, "elementwise", builder, lambda a, x: reference(x), listed, dtypes=dtypes)
-
-
-def _steps(name: str, function: Callable[[Array], Array], specials: Sequence[float] = NONFINITE, **rest: Any) -> Op:
-    op = _unary(name, lambda x: Bounded.constant(function(x.value)), specials=specials, **{"domain": _quarters, **rest})
-    return replace(op, differentiable=False)
-
-
-def _test(name: str, function: Callable[[Array], Array], domain: Domain, dtypes: Sequence[str] = FLOATS) -> Op:
-    op = _steps(name, function, (), dtypes=dtypes)
-    return replace(op, build=partial(build, domain=domain, result="bool"))
-
-
-def build_round(c: Choices, fill: Fill) -> Call:
-    call = build(c, fill, _quarters, NONFINITE)
-    call.attributes.halves_to_even = c.convention("rounds_halves_to_even", True)
+def build_round(choices: Choices, fill: Fill) -> Call:
+    call = build(choices, fill, _with_fractions, NONFINITE)
+    call.attributes.halves_to_even = choices.convention("rounds_halves_to_even", True)
     return call
 
 
-def rounded(a: Attributes, x: Bounded) -> Bounded:
-    return Bounded.constant(np.rint(x.value)).allowing(ANY_FINITE * (x.value % 1 == 0.5) * (not a.halves_to_even))
-
-
-def build_bitwise_not(c: Choices, fill: Fill) -> Call:
-    call = build(c, fill)
+def build_bitwise_not(choices: Choices, fill: Fill) -> Call:
+    call = build(choices, fill)
+    # This is the value whose bits are all set. In a signed dtype it is -1.
     call.attributes.all_ones = {"uint8": 255, "bool": 1}.get(fill.dtype.name, -1)
     return call
 
 
-def build_clamp(c: Choices, fill: Fill) -> Call:
-    call = build(c, fill, _small, INFINITIES)
-    sides = c.pick("bounds", ("both", "low", "high", "equal"))
-    call.attributes.low = None if sides == "high" else 1
-    call.attributes.high = None if sides == "low" else 1 if sides == "equal" else 3
+def build_clamp(choices: Choices, fill: Fill) -> Call:
+    call = build(choices, fill, _small, INFINITIES)
+    bounds = {"both": (1, 3), "low": (1, None), "high": (None, 3), "equal": (1, 1)}
+    call.attributes.low, call.attributes.high = bounds[choices.pick("bounds", tuple(bounds))]
     return call
 
 
-def clamped(a: Attributes, x: Bounded) -> Bounded:
-    return f.clamp(x, -math.inf if a.low is None else a.low, math.inf if a.high is None else a.high)
+def build_nan_to_num(choices: Choices, fill: Fill) -> Call:
+    x = _with_nonfinite(choices, fill, choose_shape(choices))
+    replacements = choices.pick_each({"nan": (0.0, 2.0), "posinf": (8.0,), "neginf": (-0.5,)})
+    return call_of_one_input(choices, x, Attributes(**replacements))
 
 
-def nan_to_num(a: Attributes, x: Bounded) -> Bounded:
-    replacements = np.nan_to_num(x.value, nan=a.nan, posinf=a.posinf, neginf=a.neginf)
+def build_cast(choices: Choices, fill: Fill) -> Call:
+    """Every value fits the target dtype. Neither C nor any framework defines the cast of one that does not."""
+    target = choices.pick("target", EVERY_DTYPE)
+    shape = choose_shape(choices)
+    large_values_fit = target in ("int32", "int64") and fill.dtype.name != "int64"
+    x = fill.values(shape) if large_values_fit else fill.small(shape)
+    if target == "uint8":
+        x = fill.rounded(np.abs(x))
+    return call_of_one_input(choices, x, Attributes(target=target), output_dtype=target)
+
+
+# References
+
+
+def rsqrt(x: Bounded) -> Bounded:
+    """The result for -inf is NaN, as for every negative number, although (-inf) ** -0.5 is 0."""
+    return select(x.value == -np.inf, np.nan, fn.power(x, -0.5))
+
+
+def rounded(attrs: Attributes, x: Bounded) -> Bounded:
+    nearest = Bounded.constant(np.rint(x.value))
+    if attrs.halves_to_even:
+        return nearest
+    # The framework does not promise which way a half goes.
+    return nearest.allowing_any(x.value % 1 == 0.5)
+
+
+def bitwise_not(attrs: Attributes, x: Bounded) -> Bounded:
+    return Bounded.constant(attrs.all_ones - x.value)
+
+
+def clamp(attrs: Attributes, x: Bounded) -> Bounded:
+    low = -math.inf if attrs.low is None else attrs.low
+    high = math.inf if attrs.high is None else attrs.high
+    return fn.clamp(x, low, high)
+
+
+def nan_to_num(attrs: Attributes, x: Bounded) -> Bounded:
+    replacements = np.nan_to_num(x.value, nan=attrs.nan, posinf=attrs.posinf, neginf=attrs.neginf)
     return select(np.isfinite(x.value), x, replacements)
 
 
-def build_cast(c: Choices, fill: Fill) -> Call:
-    target, shape = c.pick("target", EVERY_DTYPE), choose_shape(c)
-    # What a value outside the target's range becomes is left open by C, and so by every framework.
-    wide = target in ("int32", "int64") and fill.dtype.name != "int64"
-    x = fill.values(shape) if wide else fill.small(shape)
-    inputs = {"x": fill.rounded(np.abs(x)) if target == "uint8" else x}
-    a = Attributes(target=target)
-    return Call(inputs, a, strided=choose_strided(c, inputs), output_dtypes={0: target})
+def cast(attrs: Attributes, x: Bounded) -> Bounded:
+    if attrs.target in FORMATS:
+        return x
+    if attrs.target == "bool":
+        return Bounded.constant(x.value != 0)
+    return Bounded.constant(np.trunc(x.value))
 
 
-def cast(a: Attributes, x: Bounded) -> Bounded:
-    return x if a.target in FORMATS else Bounded.constant(x.value != 0 if a.target == "bool" else np.trunc(x.value))
+# Ops
+
+_FINITE_VARIANTS = variants("any_shape", STRIDED, EMPTY)
+_ALL_VARIANTS = variants("any_shape", STRIDED, EMPTY, SPECIAL_VALUES)
+_CASTS = [Variant(f"to_{name}", {"target": name}, forward_only=name not in FORMATS) for name in EVERY_DTYPE]
 
 
-_UNIT = _between(-0.9, 0.9)
-_OUTSIDE = (*NONFINITE, 0.0, -1.0)
-_CASTS = [Variant(f"to_{name}", {"target": name}, forward_only=name not in FORMATS) for name in DTYPES]
+def _unary(
+    name: str,
+    function: Callable[[Bounded], Bounded],
+    values: Values = _any_values,
+    dtypes: Sequence[str] = FLOATS,
+    specials: Sequence[float] = NONFINITE,
+    output_dtype: str = "",
+) -> Op:
+    return Op(
+        name,
+        title=name,
+        suite="elementwise",
+        build=partial(build, values=values, specials=specials, output_dtype=output_dtype),
+        reference=lambda attrs, x: function(x),
+        variants=_ALL_VARIANTS if specials else _FINITE_VARIANTS,
+        dtypes=dtypes,
+    )
+
+
+def _exact(
+    name: str,
+    function: Callable[[Array], Array],
+    values: Values,
+    dtypes: Sequence[str] = FLOATS,
+    specials: Sequence[float] = NONFINITE,
+    output_dtype: str = "",
+) -> Op:
+    """An op that has no rounding error and no gradient, so that a NumPy function can be its reference."""
+    op = _unary(name, lambda x: Bounded.constant(function(x.value)), values, dtypes, specials, output_dtype)
+    return replace(op, differentiable=False)
+
+
+def _predicate(name: str, function: Callable[[Array], Array], values: Values, dtypes: Sequence[str] = FLOATS) -> Op:
+    return _exact(name, function, values, dtypes, specials=(), output_dtype="bool")
+
 
 OPS = [
-    _unary("abs", f.absolute, dtypes=SIGNED),
+    _unary("abs", fn.absolute, dtypes=SIGNED),
     _unary("neg", lambda x: -x, dtypes=SIGNED),
-    _unary("square", f.square, _small, SIGNED),
-    _unary("sqrt", f.sqrt, _positive, specials=_OUTSIDE),
-    _unary("rsqrt", rsqrt, _positive, specials=_OUTSIDE),
-    _unary("reciprocal", lambda x: 1 / x, _nonzero, specials=_OUTSIDE),
-    _unary("exp", f.exp, _near_and_far),
-    _unary("expm1", f.expm1, _near_and_far),
-    _unary("log", f.log, _positive, specials=_OUTSIDE),
-    _unary("log2", lambda x: f.log(x) / math.log(2), _positive, specials=_OUTSIDE),
-    _unary("log10", lambda x: f.log(x) / math.log(10), _positive, specials=_OUTSIDE),
-    _unary("log1p", f.log1p, _positive, specials=_OUTSIDE),
-    _unary("sin", f.sin, _near_and_far),
-    _unary("cos", f.cos, _near_and_far),
-    _unary("tan", f.tan, _between(-1.4, 1.4)),
-    _unary("asin", f.asin, _UNIT),
-    _unary("acos", f.acos, _UNIT),
-    _unary("atan", f.atan, _near_and_far),
-    _unary("sinh", f.sinh, _near_and_far),
-    _unary("cosh", f.cosh, _near_and_far),
-    _unary("tanh", f.tanh, _near_and_far),
-    _unary("asinh", f.asinh, _near_and_far),
-    _unary("acosh", f.acosh, _between(1.125, 9)),
-    _unary("atanh", f.atanh, _UNIT),
-    _unary("erf", f.erf, _near_and_far),
-    _unary("logit", lambda x: f.log(x / (1 - x)), _between(0.05, 0.95), specials=()),
-    _steps("floor", np.floor),
-    _steps("ceil", np.ceil),
-    _steps("trunc", np.trunc),
-    _steps("sign", np.sign, INFINITIES, domain=_anywhere, dtypes=SIGNED),
-    replace(_steps("round", np.rint), build=build_round, reference=rounded),
-    _test("isnan", np.isnan, _with_nonfinite),
-    _test("isinf", np.isinf, _with_nonfinite),
-    _test("isfinite", np.isfinite, _with_nonfinite),
-    _test("logical_not", np.logical_not, _small, ("bool", "int32", "float32")),
-    replace(
-        _steps("bitwise_not", np.invert, (), dtypes=("int32", "int64", "uint8", "bool")),
+    _unary("square", fn.square, _small, SIGNED),
+    _unary("sqrt", fn.sqrt, _positive, specials=OUTSIDE_DOMAIN),
+    _unary("rsqrt", rsqrt, _positive, specials=OUTSIDE_DOMAIN),
+    _unary("reciprocal", lambda x: 1 / x, _nonzero, specials=OUTSIDE_DOMAIN),
+    _unary("exp", fn.exp, _at_any_scale),
+    _unary("expm1", fn.expm1, _at_any_scale),
+    _unary("log", fn.log, _positive, specials=OUTSIDE_DOMAIN),
+    _unary("log2", lambda x: fn.log(x) / math.log(2), _positive, specials=OUTSIDE_DOMAIN),
+    _unary("log10", lambda x: fn.log(x) / math.log(10), _positive, specials=OUTSIDE_DOMAIN),
+    _unary("log1p", fn.log1p, _positive, specials=OUTSIDE_DOMAIN),
+    _unary("sin", fn.sin, _at_any_scale),
+    _unary("cos", fn.cos, _at_any_scale),
+    _unary("tan", fn.tan, _between(-1.4, 1.4)),
+    _unary("asin", fn.asin, _between(-0.9, 0.9)),
+    _unary("acos", fn.acos, _between(-0.9, 0.9)),
+    _unary("atan", fn.atan, _at_any_scale),
+    _unary("sinh", fn.sinh, _at_any_scale),
+    _unary("cosh", fn.cosh, _at_any_scale),
+    _unary("tanh", fn.tanh, _at_any_scale),
+    _unary("asinh", fn.asinh, _at_any_scale),
+    _unary("acosh", fn.acosh, _between(1.125, 9)),
+    _unary("atanh", fn.atanh, _between(-0.9, 0.9)),
+    _unary("erf", fn.erf, _at_any_scale),
+    _unary("logit", lambda x: fn.log(x / (1 - x)), _between(0.05, 0.95), specials=()),
+    _exact("floor", np.floor, _with_fractions),
+    _exact("ceil", np.ceil, _with_fractions),
+    _exact("trunc", np.trunc, _with_fractions),
+    _exact("sign", np.sign, _any_values, SIGNED, specials=INFINITIES),
+    Op("round", "round", "elementwise", build_round, rounded, _ALL_VARIANTS, differentiable=False),
+    _predicate("isnan", np.isnan, _with_nonfinite),
+    _predicate("isinf", np.isinf, _with_nonfinite),
+    _predicate("isfinite", np.isfinite, _with_nonfinite),
+    _predicate("logical_not", np.logical_not, _small, ("bool", "int32", "float32")),
+    Op(
+        "bitwise_not",
+        title="bitwise_not",
+        suite="elementwise",
         build=build_bitwise_not,
-        reference=lambda a, x: Bounded.constant(a.all_ones - x.value),
+        reference=bitwise_not,
+        variants=_FINITE_VARIANTS,
+        dtypes=INTEGERS_AND_BOOL,
+        differentiable=False,
     ),
     Op(
         "clamp",
-        "clamp",
-        "elementwise",
-        build_clamp,
-        clamped,
-        variants("any_bounds", STRIDED, EMPTY, SPECIAL_VALUES),
+        title="clamp",
+        suite="elementwise",
+        build=build_clamp,
+        reference=clamp,
+        variants=variants("any_bounds", STRIDED, EMPTY, SPECIAL_VALUES),
         dtypes=NUMBERS,
     ),
-    Op(
-        "nan_to_num",
-        "replacing NaN and infinities",
-        "elementwise",
-        partial(build, domain=_with_nonfinite, options={"nan": (0.0, 2.0), "posinf": (8.0,), "neginf": (-0.5,)}),
-        nan_to_num,
-        variants("any_shape", STRIDED, EMPTY),
-    ),
+    Op("nan_to_num", "replacing NaN and infinities", "elementwise", build_nan_to_num, nan_to_num, _FINITE_VARIANTS),
     Op(
         "to",
-        "casting",
-        "elementwise",
-        build_cast,
-        cast,
-        variants(*_CASTS, STRIDED, EMPTY, base={"target": "float16"}),
+        title="casting",
+        suite="elementwise",
+        build=build_cast,
+        reference=cast,
+        variants=variants(*_CASTS, STRIDED, EMPTY, base={"target": "float16"}),
         dtypes=EVERY_DTYPE,
     ),
 ]

@@ -78,7 +78,7 @@ def telling_line(log: str) -> str:
 
 
 def _without_traceback(error: str) -> str:
-    """Paddle and TensorFlow put a traceback between the exception's name and its message."""
+    """Paddle puts a traceback between the exception's name and its message."""
     name = error.partition(":")[0]
     if _PADDLE_SUMMARY in error:
         return f"{name}: {error.rpartition(_PADDLE_SUMMARY)[2]}"

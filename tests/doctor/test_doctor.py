@@ -47,6 +47,14 @@ def test_a_healthy_machine_has_no_fault_and_its_busy_card_is_left_alone(tmp_path
     assert not (tmp_path / "users0").exists()
 
 
+def test_busy_cards_that_nobody_asked_for_are_only_a_warning(tmp_path, npu):
+    usage = fake_npu_smi.table([(0, 0, 3000), (1, 0, 3000)], processes=[(0, 0), (1, 0)])
+    environment = npu(PATH=fake_npu_smi.path_with(tmp_path / "bin", usage))
+    status, result = doctor(tmp_path / "run", PADDLE, environment=environment)
+    last = result["links"][-1]
+    assert (status, last["state"], last["text"]) == (0, "warning", "every npu is busy, so none was tried")
+
+
 def test_the_frameworks_as_they_are_installed(tmp_path, needs_mindspore, needs_torch):
     """MindSpore 2.10 allows NumPy 2 but was built for 1, and its oneDNN clashes with Paddle's alone."""
     status, result = doctor(tmp_path, "--device=cpu", "--framework=paddle,mindspore,torch")

@@ -1,6 +1,7 @@
 """The plugin in somebody else's repo."""
 
 import os
+import re
 
 import pytest
 from plugin.repos import outcomes, run_repo
@@ -49,8 +50,14 @@ def test_backend_is_set_to_the_device_and_set_back(tmp_path, npu):
 
         def test_restored(): assert paddle.get_device() == "npu:0"
     """
-    run = run_repo(tmp_path, "--device=cpu,npu:1", environment=npu(), test_it=test)
+    run = run_repo(tmp_path, "--device=cpu,npu:1", "--devcompat-framework=paddle", environment=npu(), test_it=test)
     assert outcomes(run) == dict.fromkeys(["placed[paddle-cpu]", "placed[paddle-npu:1]", "restored"], "PASSED")
+
+
+def test_backend_adds_no_framework_to_the_one_that_the_tests_import(tmp_path, needs_mindspore):
+    test = "import paddle\ndef test_it(backend): pass"
+    run = run_repo(tmp_path, "--device=cpu", "--collect-only", paddle="", test_it=test)
+    assert re.findall(r"test_it\[(.*)\]", run.output) == ["paddle-cpu"]
 
 
 def test_backend_brings_both_frameworks_into_one_process(tmp_path, needs_mindspore):

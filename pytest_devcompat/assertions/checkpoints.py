@@ -1,22 +1,23 @@
-"""Whether a checkpoint really is in a model."""
+"""Checks that a checkpoint really has been loaded into a model."""
 
 from __future__ import annotations
 
-import difflib
 import fnmatch
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from pytest_devcompat.assertions.checkpoint_names import advice_on_names
 from pytest_devcompat.assertions.framework import Framework, framework_of
 from pytest_devcompat.ops.dtypes import FORMATS
-from pytest_devcompat.words import SHOWN_NAMES, listed
+from pytest_devcompat.words import listed
 from pytest_devcompat.worker.stand_ins import distance
 
 Checkpoint = Mapping[str, Any] | str | os.PathLike[str]
+_DTYPE_OF_PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
 def assert_checkpoint_loaded(
@@ -29,102 +30,120 @@ def assert_checkpoint_loaded(
     """
     __tracebackhide__ = True
     framework = framework_of(model)
-    stored, patterns = _entries(framework, checkpoint), [ignore] if isinstance(ignore, str) else ignore
-    every = framework.layers.stored_values(model)
-    own = {name: value for name, value in every.items() if not any(fnmatch.fnmatchcase(name, p) for p in patterns)}
-    if not own:
-        raise AssertionError("the model has no parameter to check" + " that `ignore` leaves" * bool(every))
-    missing, unused = [name for name in own if name not in stored], [name for name in stored if name not in every]
-    clashes = [name for name in own if name in stored and _shape(stored[name]) != _shape(own[name])]
-    differing = [n for n in own if n in stored and n not in clashes and not _is_equal(framework, own[n], stored[n])]
-    lines = list(_about_names(missing, unused, len(stored)))
-    lines += _about_shapes({name: (_shape(stored[name]), _shape(own[name])) for name in clashes})
-    if differing:
+    stored = _entries(framework, checkpoint)
+    parameters = framework.layers.stored_values(model)
+    if not parameters:
+        raise AssertionError("the model has no parameter to check")
+    checked = _not_ignored(parameters, ignore)
+    if not checked:
+        raise AssertionError("the model has no parameter to check that `ignore` leaves")
+
+    mismatches = _compare(framework, checked, stored)
+    lines = []
+    if mismatches.missing:
+        lines.append(f"Not in the checkpoint, which has {len(stored)} entries: {listed(mismatches.missing)}.")
+        lines += advice_on_names(mismatches.missing, unused=[name for name in stored if name not in parameters])
+    if mismatches.other_shape:
+        lines.append(_about_shapes(mismatches.other_shape, checked, stored))
+    if mismatches.other_values:
         advice = "Load it before this check and before any step."
-        lines.append(f"With other values than the checkpoint's: {listed(differing)}. {advice}")
-    if optimizer is not None and (lacking := framework.layers.missing_optimizer_state(model, optimizer, list(stored))):
-        lines.append(
-            f"It lacks the optimizer's state: {listed(lacking)}. So it holds weights to start from, and cannot resume "
-            f"a run. To resume, {framework.layers.CHECKPOINT_ADVICE}."
-        )
+        lines.append(f"With other values than the checkpoint's: {listed(mismatches.other_values)}. {advice}")
+    if optimizer is not None:
+        lines += _about_optimizer(framework, model, optimizer, list(stored))
     if lines:
-        counts = {"missing": missing, "of another shape": clashes, "with other values": differing}
-        told = "".join(f", {len(names)} {what}" for what, names in counts.items() if names)
-        loaded = len(own) - sum(map(len, counts.values()))
-        raise AssertionError("\n".join([f"{loaded} of the model's {len(own)} parameters are loaded{told}.", *lines]))
+        raise AssertionError("\n".join([mismatches.headline(len(checked)), *lines]))
+
+
+@dataclass
+class _Mismatches:
+    """The names of the parameters that are not as in the checkpoint."""
+
+    missing: list[str] = field(default_factory=list)
+    other_shape: list[str] = field(default_factory=list)
+    other_values: list[str] = field(default_factory=list)
+
+    def headline(self, checked: int) -> str:
+        groups = {"missing": self.missing, "of another shape": self.other_shape, "with other values": self.other_values}
+        loaded = checked - sum(len(names) for names in groups.values())
+        counts = [f"{len(names)} {words}" for words, names in groups.items() if names]
+        return ", ".join([f"{loaded} of the model's {checked} parameters are loaded", *counts]) + "."
+
+
+def _not_ignored(parameters: Mapping[str, Any], ignore: str | Sequence[str]) -> dict[str, Any]:
+    patterns = [ignore] if isinstance(ignore, str) else ignore
+    kept = {}
+    for name, value in parameters.items():
+        if not any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
+            kept[name] = value
+    return kept
+
+
+def _compare(framework: Framework, parameters: Mapping[str, Any], stored: Mapping[str, Any]) -> _Mismatches:
+    mismatches = _Mismatches()
+    for name, parameter in parameters.items():
+        if name not in stored:
+            mismatches.missing.append(name)
+        elif _shape(stored[name]) != _shape(parameter):
+            mismatches.other_shape.append(name)
+        elif not _is_equal(framework, parameter, stored[name]):
+            mismatches.other_values.append(name)
+    return mismatches
 
 
 def _entries(framework: Framework, checkpoint: Checkpoint | Sequence[Checkpoint]) -> dict[str, Any]:
+    """Returns all that one or several checkpoints hold, by name."""
     if isinstance(checkpoint, str | os.PathLike):
-        if not os.path.isfile(checkpoint):
-            raise AssertionError(f"there is no checkpoint file {os.fspath(checkpoint)}")
-        try:
-            content = framework.layers.read_checkpoint(os.fspath(checkpoint))
-        except Exception as error:
-            raise AssertionError(f"{os.fspath(checkpoint)} cannot be read, and may be cut short: {error}") from None
-        if not isinstance(content, Mapping):
-            raise AssertionError(f"{os.fspath(checkpoint)} holds a {type(content).__name__}, and no parameters by name")
-        checkpoint = content
+        checkpoint = _read(framework, os.fspath(checkpoint))
+    entries = {}
     if not isinstance(checkpoint, Mapping):
-        return {name: value for part in checkpoint for name, value in _entries(framework, part).items()}
+        for part in checkpoint:
+            entries.update(_entries(framework, part))
+        return entries
     # A training script often stores the model and the optimizer side by side, each under a name.
-    inner = [_entries(framework, value) for value in checkpoint.values() if isinstance(value, Mapping)]
-    return {str(name): value for part in (*inner, checkpoint) for name, value in part.items()}
+    for value in checkpoint.values():
+        if isinstance(value, Mapping):
+            entries.update(_entries(framework, value))
+    return entries | {str(name): value for name, value in checkpoint.items()}
+
+
+def _read(framework: Framework, path: str) -> Mapping[str, Any]:
+    if not os.path.isfile(path):
+        raise AssertionError(f"there is no checkpoint file {path}")
+    try:
+        content = framework.layers.read_checkpoint(path)
+    except Exception as error:
+        raise AssertionError(f"{path} cannot be read, and may be cut short: {error}") from None
+    if not isinstance(content, Mapping):
+        raise AssertionError(f"{path} holds a {type(content).__name__}, and no parameters by name")
+    return content
 
 
 def _shape(value: Any) -> tuple[int, ...] | None:
     return tuple(value.shape) if hasattr(value, "shape") else None
 
 
-def _is_equal(framework: Framework, own: Any, stored: Any) -> bool:
-    """But for the rounding of a model that has a narrower dtype."""
-    dtype, found, wanted = framework.calls.dtype_of(own), framework.array(own), framework.array(stored)
-    number_format = FORMATS.get({"complex64": "float32", "complex128": "float64"}.get(dtype, dtype))
+def _is_equal(framework: Framework, parameter: Any, stored: Any) -> bool:
+    """Allows for the rounding of a model that has a narrower dtype than its checkpoint."""
+    found, dtype = framework.host_copy(parameter)
+    wanted = framework.array(stored)
+    number_format = FORMATS.get(_DTYPE_OF_PARTS.get(dtype, dtype))
     if not number_format:
-        return distance(wanted, found, dtype) == 0  # `allclose` would cast integers to floats
-    # A loader may flush single subnormal values, and not a whole parameter.
+        return distance(wanted, found, dtype) == 0  # `allclose` would cast integers to floats.
+    # A loader may flush single subnormal values to zero, but not a whole parameter.
     flushed = number_format.smallest_normal if found.any() else number_format.smallest_subnormal
-    return np.allclose(found, wanted, 2 * number_format.roundoff, flushed, equal_nan=True)
+    return np.allclose(found, wanted, rtol=2 * number_format.roundoff, atol=flushed, equal_nan=True)
 
 
-def _about_names(missing: list[str], unused: list[str], stored: int) -> Iterator[str]:
-    if not missing:
-        return
-    yield f"Not in the checkpoint, which has {stored} entries: {listed(missing)}."
-    prefixes = Counter(_prefixes(missing, unused))
-    if prefixes and (best := prefixes.most_common(1)[0])[1] >= len(missing) / 2:
-        (old, new), count = best
-        change = (
-            f"Replace the prefix {old!r} with {new!r} in"
-            if old and new
-            else (f"Strip the prefix {old!r} from" if old else f"Add the prefix {new!r} to")
-        )
-        yield f"{change} the checkpoint's names, and {count} of them match."
-        return
-    near = ((name, difflib.get_close_matches(name, unused, 1, 0.7)) for name in missing[: 4 * SHOWN_NAMES])
-    if pairs := [f"{name} ~ {close[0]}" for name, close in near if close]:
-        yield f"Near misses, the model's name first: {listed(pairs)}. Rename them before loading."
-    elif unused:
-        yield f"It has these instead: {listed(unused)}. Is it of another model?"
-    yield "Name those that are meant to be new in `ignore`."
-
-
-def _prefixes(missing: list[str], unused: list[str]) -> Iterator[tuple[str, str]]:
-    """Each change of a prefix that would turn an unused name into a missing one. At most two parts change."""
-
-    def splits(name: str) -> list[tuple[str, str]]:
-        parts = name.split(".")
-        return [("".join(f"{p}." for p in parts[:n]), ".".join(parts[n:])) for n in range(min(3, len(parts)))]
-
-    by_rest: dict[str, list[str]] = {}
-    for prefix, rest in (split for name in unused for split in splits(name)):
-        by_rest.setdefault(rest, []).append(prefix)
-    for new, rest in (split for name in missing for split in splits(name)):
-        # A last part alone, such as "weight", is in every layer's name.
-        yield from ((old, new) for old in by_rest.get(rest, ()) if "." in rest or not (old and new))
-
-
-def _about_shapes(clashes: Mapping[str, tuple[Any, Any]]) -> list[str]:
-    told = (f"{name} is {stored} there and {own} in the model" for name, (stored, own) in clashes.items())
+def _about_shapes(names: list[str], parameters: Mapping[str, Any], stored: Mapping[str, Any]) -> str:
+    clashes = [f"{name} is {_shape(stored[name])} there and {_shape(parameters[name])} in the model" for name in names]
     advice = "Reshape the array, and keep it a parameter where the framework has those; or name it in `ignore`."
-    return [f"Shapes clash: {listed(told)}. {advice}"] * bool(clashes)
+    return f"Shapes clash: {listed(clashes)}. {advice}"
+
+
+def _about_optimizer(framework: Framework, model: Any, optimizer: Any, stored_names: list[str]) -> Iterator[str]:
+    lacking = framework.layers.missing_optimizer_state(model, optimizer, stored_names)
+    if lacking:
+        yield (
+            f"It lacks the optimizer's state: {listed(lacking)}. So it holds weights to start from, and cannot resume "
+            f"a run. To resume, {framework.layers.CHECKPOINT_ADVICE}."
+        )

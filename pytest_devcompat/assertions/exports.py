@@ -1,23 +1,20 @@
-"""Whether an exported model computes what the eager one does."""
+"""Checks that an exported model computes what the eager one does."""
 
 from __future__ import annotations
 
 import copy
 import os
 import tempfile
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from pytest_devcompat.assertions.elsewhere import FailedElsewhere, call_elsewhere
-from pytest_devcompat.assertions.framework import Framework, framework_of, percent, require_evidence
+from pytest_devcompat.assertions.comparing import allowed_distance, by_how_much, require_evidence
+from pytest_devcompat.assertions.framework import Framework, HostCopy, framework_of
+from pytest_devcompat.assertions.other_process import FailedInOtherProcess, call_in_other_process
 from pytest_devcompat.device import Device
 from pytest_devcompat.logs.error_kinds import essence
-from pytest_devcompat.model_check.full_size import LIMITS
-from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.worker.stand_ins import distance
 
-Values = Sequence[tuple[Array, str]]
-"""With their dtypes."""
 _ADVICE = (
     "Look for Python code that depends on a tensor's values, which an export fixes for good. "
     "`pytest --devcompat --devcompat-mode=deploy` probes the ops themselves."
@@ -33,66 +30,81 @@ def assert_export_matches(
     """
     __tracebackhide__ = True
     framework = framework_of(model)
-    with framework.beside(model):
-        _compare(framework, model, inputs, path, tolerance)
+    with framework.on_card_of(model), tempfile.TemporaryDirectory() as folder:
+        eager = copy.deepcopy(model)
+        framework.layers.set_training(eager, False)
+        tensors = [framework.tensor(value) for value in inputs]
+        given = _host_copies(framework, tensors)  # This comes first, because a model may change its inputs.
+        expected = _host_copies(framework, eager(*tensors))
+        require_evidence([output.array for output in expected])
 
-
-def _compare(
-    framework: Framework,
-    model: Any,
-    inputs: Sequence[Any],
-    path: str | os.PathLike[str] | None,
-    tolerance: float | None,
-) -> None:
-    __tracebackhide__ = True
-    eager, tensors = copy.deepcopy(model), list(map(framework.tensor, inputs))
-    framework.layers.set_training(eager, False)
-    given, expected = _values(framework, tensors), _values(framework, eager(*tensors))
-    require_evidence([array for array, _ in expected])
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            export = framework.backend.module("modes").export
-            stored = os.fspath(path) if path else export(eager, os.path.join(folder, "model"), tensors)
-        except Exception as error:
-            raise AssertionError(f"the model cannot be exported: {_told(error)}") from error
-        if not (fault := _fault(framework, stored, given, expected, tolerance)):
+        export_path = os.fspath(path) if path else _export(framework, eager, tensors, folder)
+        check = _ExportCheck(framework, export_path, given, expected, tolerance)
+        fault = check.fault(remedied=False)
+        if not fault:
             return
         remedy = framework.backend.mode_details.deploy_remedy
-        if remedy and not _fault(framework, stored, given, expected, tolerance, remedied=True):
+        if remedy and not check.fault(remedied=True):
             raise AssertionError(f"{fault}\nTried, and right: {remedy}.")
-    stale = f"Export it to {stored} again if the model has changed since. " * bool(path)
-    raise AssertionError(f"{fault}\n{stale}{_ADVICE}")
+    if path:
+        raise AssertionError(f"{fault}\nExport it to {export_path} again if the model has changed since. {_ADVICE}")
+    raise AssertionError(f"{fault}\n{_ADVICE}")
 
 
-def _fault(
-    framework: Framework, stored: str, inputs: Values, expected: Values, tolerance: float | None, remedied: bool = False
-) -> str:
+def _export(framework: Framework, model: Any, examples: list[Any], folder: str) -> str:
+    __tracebackhide__ = True
     try:
-        if framework.backend.devices.one_per_process:  # this process holds the card
-            observed = _run(framework, stored, inputs, remedied)
-        else:
-            device = Device.parse(framework.layers.current_device())
-            observed = call_elsewhere(framework, device, _run, stored, inputs, remedied)
+        return framework.backend.module("modes").export(model, os.path.join(folder, "model"), examples)
     except Exception as error:
-        return f"the exported model cannot be run: {_told(error)}"
-    if len(observed) != len(expected):
-        return f"the exported model has {len(observed)} outputs, and the eager one {len(expected)}."
-    for number, ((array, _), (wanted, dtype)) in enumerate(zip(observed, expected, strict=True)):
-        if array.shape != wanted.shape:
-            return f"output {number} of the exported model has shape {array.shape}, and the eager one's {wanted.shape}."
-        if (apart := distance(array, wanted, dtype)) > (LIMITS.get(dtype, (0,))[0] if tolerance is None else tolerance):
-            return f"output {number} of the exported model differs from the eager one's {percent(apart)}."
-    return ""
+        raise AssertionError(f"the model cannot be exported: {_summary(error)}") from error
 
 
-def _run(framework: Framework, stored: str, inputs: Values, remedied: bool) -> Values:
-    loaded = framework.backend.module("modes").loaded(stored, *[True] * remedied)
-    return _values(framework, loaded(*(framework.calls.tensor(*value) for value in inputs)))
+@dataclass
+class _ExportCheck:
+    framework: Framework
+    path: str
+    inputs: list[HostCopy]
+    expected: list[HostCopy]
+    tolerance: float | None
+
+    def fault(self, remedied: bool) -> str:
+        """Runs the export and returns what is wrong with it, or "". `remedied` applies the backend's remedy."""
+        try:
+            outputs = self._outputs(remedied)
+        except Exception as error:
+            return f"the exported model cannot be run: {_summary(error)}"
+        if len(outputs) != len(self.expected):
+            return f"the exported model has {len(outputs)} outputs, and the eager one {len(self.expected)}."
+        for number, (observed, expected) in enumerate(zip(outputs, self.expected, strict=True)):
+            name = f"output {number} of the exported model"
+            if observed.array.shape != expected.array.shape:
+                return f"{name} has shape {observed.array.shape}, and the eager one's {expected.array.shape}."
+            apart = distance(observed.array, expected.array, expected.dtype)
+            if apart > allowed_distance(expected.dtype, self.tolerance):
+                return f"{name} differs from the eager one's {by_how_much(apart)}."
+        return ""
+
+    def _outputs(self, remedied: bool) -> list[HostCopy]:
+        """An inference engine may crash, so it runs in another process, unless this process holds the card."""
+        if self.framework.backend.devices.one_per_process:
+            return _run_export(self.framework, self.path, self.inputs, remedied)
+        device = Device.parse(self.framework.layers.current_device())
+        return call_in_other_process(self.framework, device, _run_export, self.path, self.inputs, remedied)
 
 
-def _values(framework: Framework, tensors: Any) -> Values:
-    return [(framework.array(tensor), framework.calls.dtype_of(tensor)) for tensor in framework.tensors_in(tensors)]
+def _run_export(framework: Framework, path: str, inputs: list[HostCopy], remedied: bool) -> list[HostCopy]:
+    modes = framework.backend.module("modes")
+    # Only a backend that has a remedy takes the second argument.
+    model = modes.loaded(path, True) if remedied else modes.loaded(path)
+    tensors = [framework.calls.tensor(value.array, value.dtype) for value in inputs]
+    return _host_copies(framework, model(*tensors))
 
 
-def _told(error: Exception) -> str:
-    return essence(str(error) if isinstance(error, FailedElsewhere) else f"{type(error).__name__}: {error}")
+def _host_copies(framework: Framework, tensors: Any) -> list[HostCopy]:
+    return [framework.host_copy(tensor) for tensor in framework.tensors_in(tensors)]
+
+
+def _summary(error: Exception) -> str:
+    if isinstance(error, FailedInOtherProcess):
+        return essence(str(error))
+    return essence(f"{type(error).__name__}: {error}")

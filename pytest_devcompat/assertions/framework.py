@@ -1,11 +1,11 @@
-"""The framework of a user's model, and what the assertions share."""
+"""Finds the framework of a user's model, and moves values between it and NumPy."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,62 +13,73 @@ from pytest_devcompat.backends import registry
 from pytest_devcompat.ops.dtypes import Array
 
 
+class HostCopy(NamedTuple):
+    """The values of a tensor, in NumPy."""
+
+    array: Array
+    dtype: str
+    """The tensor's dtype. The array's can differ, since NumPy has no bfloat16."""
+
+
 class Framework:
     def __init__(self, name: str) -> None:
         self.backend = registry.load(name)
-        self.calls, self.layers = map(self.backend.module, ("calls", "layers"))
+        self.calls = self.backend.module("calls")
+        self.layers = self.backend.module("layers")
 
-    def beside(self, model: Any) -> AbstractContextManager[None]:
-        """Selects the card that the model lies on, in a framework whose models do not follow the current device."""
-        card = getattr(self.layers, "card_of", lambda _: None)(model)
-        return self.backend.module("runtime").using(*card) if card else nullcontext()
+    def on_card_of(self, model: Any) -> AbstractContextManager[None]:
+        """Selects the card that the model is on, in a framework whose models do not follow the current device."""
+        card = self.layers.card_of(model) if hasattr(self.layers, "card_of") else None
+        if card is None:
+            return nullcontext()
+        kind, index = card
+        return self.backend.module("runtime").using(kind, index)
 
     def tensor(self, value: Any) -> Any:
-        """An array becomes a tensor on the current device. Anything else stays as it is."""
-        return self.calls.tensor(value, value.dtype.name) if isinstance(value, np.ndarray) else value
+        """Turns an array into a tensor on the current device. Anything else stays as it is."""
+        if isinstance(value, np.ndarray):
+            return self.calls.tensor(value, value.dtype.name)
+        return value
 
     def array(self, value: Any) -> Array:
-        return self.calls.to_numpy(value) if self.layers.is_tensor(value) else np.asarray(value)
+        if self.layers.is_tensor(value):
+            return self.calls.to_numpy(value)
+        return np.asarray(value)
+
+    def host_copy(self, tensor: Any) -> HostCopy:
+        return HostCopy(self.array(tensor), self.calls.dtype_of(tensor))
 
     def tensors_in(self, value: Any) -> list[Any]:
         found: list[Any] = []
-        self.mapped(value, found.append)
+        self.map_tensors(value, found.append)
         return found
 
-    def mapped(self, value: Any, change: Callable[[Any], Any]) -> Any:
-        """The value, with each tensor in its lists, tuples and mappings changed."""
+    def map_tensors(self, value: Any, change: Callable[[Any], Any]) -> Any:
+        """Returns the value with `change` applied to each tensor in it, also within lists, tuples and dicts."""
         if self.layers.is_tensor(value):
             return change(value)
         if isinstance(value, dict):
-            changed = {key: self.mapped(item, change) for key, item in value.items()}
+            changed = {key: self.map_tensors(item, change) for key, item in value.items()}
+            # We do not know how to make an instance of a subclass, so its tensors are seen but not replaced.
             return changed if type(value) is dict else value
         if isinstance(value, list | tuple):
-            items = [self.mapped(item, change) for item in value]
-            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+            items = [self.map_tensors(item, change) for item in value]
+            is_named_tuple = hasattr(value, "_fields")
+            return type(value)(*items) if is_named_tuple else type(value)(items)
         return value
 
 
 def frameworks_in_use() -> list[Framework]:
-    names = (name for name in registry.NAMES if name in sys.modules)
-    return [Framework(name) for name in names if (registry.load(name).folder / "layers.py").exists()]
+    """Returns the frameworks that this process has imported. It imports no other."""
+    return [Framework(name) for name in _names_with_layers() if name in sys.modules]
 
 
 def framework_of(model: Any) -> Framework:
     for framework in frameworks_in_use():
         if isinstance(model, framework.layers.LAYER):
             return framework
-    able = (name for name in registry.NAMES if (registry.load(name).folder / "layers.py").exists())
-    raise TypeError(f"expected a model of {' or '.join(able)}, and got {type(model).__name__}")
+    raise TypeError(f"expected a model of {' or '.join(_names_with_layers())}, and got {type(model).__name__}")
 
 
-def require_evidence(outputs: Sequence[Array]) -> None:
-    """Two sides that both give only NaN would agree."""
-    __tracebackhide__ = True
-    if not outputs:
-        raise AssertionError("the model returns no tensor, so there is nothing to compare")
-    if not any(np.isfinite(output).any() for output in outputs):
-        raise AssertionError("the model returns no finite value for these inputs, so there is nothing to compare")
-
-
-def percent(share: float) -> str:
-    return f"by {100 * share:.2g}%" if share < 1 else "widely"
+def _names_with_layers() -> list[str]:
+    return [name for name in registry.NAMES if (registry.load(name).folder / "layers.py").exists()]

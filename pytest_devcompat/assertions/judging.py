@@ -4,70 +4,112 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from pytest_devcompat.assertions.passes import OUTPUT, PARAMETER, Edge, Pass
-from pytest_devcompat.model_check.full_size import LIMITS
+from pytest_devcompat.assertions.comparing import allowed_distance
+from pytest_devcompat.assertions.passes import Edge, Pass, Side
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.worker.stand_ins import distance, lacks_a_row
 
 OTHER_SCALE = 0.7
-"""Of the upstream gradients in a second pass on the CPU. A true gradient follows it, and rounding noise does not."""
+"""A second pass on the CPU scales the upstream gradients by this. A true gradient scales too, and noise does not."""
 NOISE = 0.05
+"""A difference up to this share of a gradient's size may be rounding."""
 NONSENSE = 0.3
-"""Shares of a gradient's own size."""
+"""A difference beyond this share of a gradient's size is wrong, however small the gradient is beside others."""
+SHARE_OF_NEIGHBOURS = 0.01
+"""A gradient is taken to have at least this share of the size of its layer's largest gradient."""
+_TINY = 1e-30
+
+
+class Difference(NamedTuple):
+    edge: Edge
+    distance: float
+    """How far the device's values are off, as a share of their size."""
+    dtype: str
 
 
 class PassJudge:
     def __init__(self, expected: Pass, tolerance: float | None, scaled_pass: Callable[[], Pass]) -> None:
-        """`scaled_pass` makes that second pass. It is seldom needed."""
-        self._expected, self._tolerance, self._scaled_pass = expected, tolerance, cache(scaled_pass)
+        """`scaled_pass` makes the second pass on the CPU, with `OTHER_SCALE`. It is seldom needed."""
+        self._expected = expected
+        self._tolerance = tolerance
+        self._scaled_pass = cache(scaled_pass)
 
-    def differences(self, observed: Pass) -> Iterator[tuple[Edge, float, str]]:
-        """In the order of the CPU's pass, with each layer's parameters where the backward pass reached it."""
-        places = {edge: place for place, edge in enumerate(self._expected.values)}
-        reached = {edge.layer: place for edge, place in places.items() if edge.gradient and edge.side == OUTPUT}
+    def differences(self, observed: Pass) -> Iterator[Difference]:
+        """Yields the differences in the order in which the values were computed."""
+        for edge in _in_order_of_computing(list(self._expected.values)):
+            dtype = self._expected.values[edge].dtype
+            apart = self._distance(edge, observed)
+            if not apart <= allowed_distance(dtype, self._tolerance):  # A distance of NaN fails too.
+                yield Difference(edge, apart, dtype)
 
-        def turn(edge: Edge) -> float:
-            return reached.get(edge.layer, places[edge]) + 0.5 if edge.side == PARAMETER else places[edge]
+    def _distance(self, edge: Edge, observed_pass: Pass) -> float:
+        if edge not in observed_pass.values:
+            return np.inf
+        observed = observed_pass.values[edge].array
+        expected, dtype = self._expected.values[edge]
+        if edge.gradient and expected.size and observed.shape == expected.shape and np.isfinite(expected).all():
+            return self._gradient_distance(edge, observed)
+        return distance(observed, expected, dtype)
 
-        for edge in sorted(places, key=turn):
-            dtype = self._expected.values[edge][1]
-            apart = self._apart(edge, observed.values[edge][0]) if edge in observed.values else np.inf
-            limit = LIMITS.get(dtype, (0,))[0] if self._tolerance is None else self._tolerance
-            if not apart <= limit:
-                yield edge, apart, dtype
+    def _gradient_distance(self, edge: Edge, observed: Array) -> float:
+        """Compares gradients as a whole, and not element by element.
 
-    def _apart(self, edge: Edge, observed: Array) -> float:
-        wanted, dtype = self._expected.values[edge]
-        if not (edge.gradient and observed.shape == wanted.shape and np.isfinite(wanted).all() and wanted.size):
-            return distance(observed, wanted, dtype)
-        # By the whole norm: one value that rounds to the other side of a kink changes its own gradient entirely.
-        gap = _gap(observed, wanted)
-        size, apart = _typical(wanted), _typical(gap)
-        # The norm hardly shows one row among many.
-        lacks_the_last = not _last_row(observed).any() and _typical(_last_row(wanted)) > NOISE * size
-        is_nonsense = apart > NONSENSE * size or lacks_the_last or lacks_a_row(observed, gap, size, dtype)
+        One value that rounds to the other side of a kink, such as that of ReLU, changes its own gradient entirely.
+        """
+        expected, dtype = self._expected.values[edge]
+        gap = _gap(observed, expected)
+        size = _root_mean_square(expected)
+        apart = _root_mean_square(gap)
+        # One missing row among many hardly changes the mean, so missing rows are looked for.
+        lacks_the_last_row = not _last_row(observed).any() and _root_mean_square(_last_row(expected)) > NOISE * size
+        is_nonsense = apart > NONSENSE * size or lacks_the_last_row or lacks_a_row(observed, gap, size, dtype)
         if is_nonsense and size and not self._is_noise(edge):
             return max(apart / size, NONSENSE)
-        # A gradient that is only rounding noise, as of a bias before a normalisation, is held to its neighbours' size.
-        beside = (v for e, (v, _) in self._expected.values.items() if e.layer == edge.layer and e.gradient and v.size)
-        return apart / (max(size, 0.01 * max(map(_typical, beside))) + 1e-30)
+        # Some gradients are only rounding noise, such as that of a bias before a normalisation.
+        least_size = SHARE_OF_NEIGHBOURS * self._largest_gradient_of(edge.layer)
+        return apart / (max(size, least_size) + _TINY)
+
+    def _largest_gradient_of(self, layer: str) -> float:
+        sizes = []
+        for edge, value in self._expected.values.items():
+            if edge.layer == layer and edge.gradient and value.array.size:
+                sizes.append(_root_mean_square(value.array))
+        return max(sizes)
 
     def _is_noise(self, edge: Edge) -> bool:
-        wanted, scaled = self._expected.values[edge][0], self._scaled_pass().values[edge][0]
-        return not _typical(_gap(scaled / OTHER_SCALE, wanted)) <= NOISE * _typical(wanted)
+        expected = self._expected.values[edge].array
+        scaled_back = self._scaled_pass().values[edge].array / OTHER_SCALE
+        follows_the_scale = _root_mean_square(_gap(scaled_back, expected)) <= NOISE * _root_mean_square(expected)
+        return not follows_the_scale
+
+
+def _in_order_of_computing(edges: list[Edge]) -> list[Edge]:
+    """The gradients of parameters are recorded last. Each is moved to just after the gradient of its layer's output."""
+    positions = {edge: position for position, edge in enumerate(edges)}
+    reached_at = {edge.layer: positions[edge] for edge in edges if edge.gradient and edge.side is Side.OUTPUT}
+
+    def turn(edge: Edge) -> tuple[int, int]:
+        if edge.side is Side.PARAMETER:
+            return reached_at.get(edge.layer, positions[edge]), 1
+        return positions[edge], 0
+
+    return sorted(edges, key=turn)
 
 
 def _last_row(array: Array) -> Array:
-    """Of a vector, its last element."""
-    return array.ravel()[-(array.shape[-1] if array.ndim > 1 else 1) :]
+    """The last row of a vector is its last element."""
+    length = array.shape[-1] if array.ndim > 1 else 1
+    return array.ravel()[-length:]
 
 
 def _gap(first: Array, second: Array) -> Array:
-    return np.abs(first.astype(np.result_type(first, second, np.float64)) - second)
+    wide_dtype = np.result_type(first, second, np.float64)
+    return np.abs(first.astype(wide_dtype) - second)
 
 
-def _typical(array: Array) -> float:
+def _root_mean_square(array: Array) -> float:
     return float(np.sqrt(np.mean(np.square(np.abs(array), dtype=np.float64))))

@@ -1,12 +1,12 @@
-"""One forward and backward pass, with what crosses each layer's edges.
+"""Runs one forward and backward pass, and records every tensor that enters or leaves a layer.
 
-A pass that is given an earlier one hands every layer that one's values. Each layer is then judged on the same inputs,
-and no rounding adds up, or tips a later ReLU.
+A pass can be given an earlier one, and then hands every layer the earlier pass's values. So each layer is judged on the
+same inputs. Rounding does not add up from layer to layer, and cannot push a value to the other side of a later ReLU.
 """
 
 from __future__ import annotations
 
-import itertools
+import enum
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -16,112 +16,151 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytest_devcompat.assertions.framework import Framework
-from pytest_devcompat.ops.dtypes import Array
+from pytest_devcompat.assertions.framework import Framework, HostCopy
 
 MODEL = ""
-INPUT, OUTPUT, PARAMETER = "input", "output", "parameter"
+"""The name of the outermost layer, which is the model itself."""
+_RANDOM_LAYERS = re.compile("Dropout|DropPath")
+_SEED_OF_SIGNS = 1000
+
+
+class Side(enum.Enum):
+    INPUT = "input"
+    OUTPUT = "output"
+    PARAMETER = "parameter"
 
 
 class Edge(NamedTuple):
+    """Names one tensor that enters or leaves a layer, or its gradient."""
+
     layer: str
-    side: str
-    """input, output or parameter."""
+    side: Side
     which: int | str
-    """Counts the tensors on that side, over all of the layer's calls. For a parameter, its name."""
+    """The tensor's number on that side, counted over all calls of the layer. For a parameter, it is its name."""
     gradient: bool = False
 
 
 @dataclass
 class Pass:
-    values: dict[Edge, tuple[Array, str]] = field(default_factory=dict)
-    """With their dtypes, in the order in which they were computed."""
-    outer: dict[Edge, str] = field(default_factory=dict)
-    """For an input or an output: the layer whose own code made it, or is to use it."""
-    active: list[str] = field(default_factory=list)
-    """The layers that were under way when it ended."""
+    values: dict[Edge, HostCopy] = field(default_factory=dict)
+    """They are in the order in which they were computed."""
+    callers: dict[Edge, str] = field(default_factory=dict)
+    """For an input or an output of a layer, the layer that called it."""
+    running: list[str] = field(default_factory=list)
+    """The layers that have been entered and not yet left, outermost first. After an error, the last one raised it."""
+
+    def caller_of(self, edge: Edge) -> str:
+        return self.callers[edge._replace(gradient=False)]
 
 
 class Recorder:
-    """The model is changed, so it has to be a copy."""
+    """Puts hooks into the model, so it has to be given a copy."""
 
     def __init__(self, framework: Framework, model: Any, earlier: Pass | None = None, scale: float = 1) -> None:
-        """`scale` is a factor of the upstream gradients."""
-        self._framework, self._model, self._earlier, self._scale = framework, model, earlier, scale
-        self.found, self._counts = Pass(), Counter[tuple[str, str]]()
+        """The upstream gradients are multiplied by `scale`."""
+        self.recorded = Pass()
+        self._framework = framework
+        self._model = model
+        self._earlier = earlier
+        self._scale = scale
+        self._tensor_counts: Counter[tuple[str, Side]] = Counter()
         for name, layer in framework.layers.named_layers(model):
-            if re.search("Dropout|DropPath", type(layer).__name__):
+            if _RANDOM_LAYERS.search(type(layer).__name__):
                 framework.layers.set_training(layer, False)
-            framework.layers.watch(layer, partial(self._cross, name, INPUT), partial(self._cross, name, OUTPUT))
+            framework.layers.watch(layer, partial(self._enter, name), partial(self._leave, name))
 
     def run(self, inputs: Sequence[Any], backward: bool) -> Pass:
-        framework = self._framework
+        arguments = [self._argument(value, backward) for value in inputs]
+        if backward:
+            self._run_both_ways(arguments)
+        else:
+            self._model(*arguments)
+        return self.recorded
 
-        def given(value: Any) -> Any:
-            is_array = isinstance(value, np.ndarray)
-            return (
-                framework.calls.tensor(value, value.dtype.name, backward and value.dtype.kind == "f")
-                if is_array
-                else value
-            )
+    def _argument(self, value: Any, backward: bool) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        trainable = backward and value.dtype.kind == "f"
+        return self._framework.calls.tensor(value, value.dtype.name, trainable)
 
-        values = list(map(given, inputs))
-        places = [place for place, value in enumerate(values) if framework.layers.is_tensor(value)]
+    def _run_both_ways(self, arguments: list[Any]) -> None:
+        layers = self._framework.layers
+        positions = [position for position, value in enumerate(arguments) if layers.is_tensor(value)]
 
         def loss(*tensors: Any) -> Any:
-            arguments = dict(enumerate(values)) | dict(zip(places, tensors, strict=True))
-            outputs = [t for t in framework.tensors_in(self._model(*arguments.values())) if self._is_float(t)]
-            if not outputs:
-                raise TypeError("the model returns no tensor of floats. Pass backward=False")
-            return sum((output * self._upstream(number, output)).sum() for number, output in enumerate(outputs))
+            """MindSpore differentiates a function of tensors alone, so the other arguments are added here."""
+            complete = list(arguments)
+            for position, tensor in zip(positions, tensors, strict=True):
+                complete[position] = tensor
+            return self._weighted_sum(self._model(*complete))
 
-        if not backward:
-            self._model(*values)
-            return self.found
-        gradients = framework.layers.gradients(self._model, loss, [values[place] for place in places])
+        gradients = layers.gradients(self._model, loss, [arguments[position] for position in positions])
         for name, gradient in gradients.items():
-            self._keep(Edge(name.rpartition(".")[0], PARAMETER, name, True), gradient)
-        return self.found
+            layer = name.rpartition(".")[0]
+            self._record(Edge(layer, Side.PARAMETER, name, gradient=True), gradient)
+
+    def _weighted_sum(self, result: Any) -> Any:
+        outputs = [tensor for tensor in self._framework.tensors_in(result) if self._is_float(tensor)]
+        if not outputs:
+            raise TypeError("the model returns no tensor of floats. Pass backward=False")
+        return sum((output * self._upstream(number, output)).sum() for number, output in enumerate(outputs))
 
     def _upstream(self, number: int, output: Any) -> Any:
-        values = np.random.RandomState(number).randint(1, 9, tuple(output.shape)) / 8
-        signs = np.random.RandomState(number + 1000).choice((-1, 1), tuple(output.shape))
-        return self._framework.calls.tensor(self._scale * values * signs, self._framework.calls.dtype_of(output))
+        """Returns a gradient for an output. It is the same in every pass, and its eighths are exact in every dtype."""
+        shape = tuple(output.shape)
+        sizes = np.random.RandomState(number).randint(1, 9, shape) / 8
+        signs = np.random.RandomState(_SEED_OF_SIGNS + number).choice((-1, 1), shape)
+        return self._framework.calls.tensor(self._scale * sizes * signs, self._framework.calls.dtype_of(output))
 
-    def _cross(self, layer: str, side: str, value: Any) -> Any:
-        active = self.found.active
-        outer = active[-1:] if side == INPUT else active[-2:-1]
-        active.append(layer) if side == INPUT else active.pop()
-        numbers = itertools.count(self._counts[layer, side])
-        result = self._framework.mapped(value, lambda t: self._pass_on(Edge(layer, side, next(numbers)), t, outer))
-        self._counts[layer, side] = next(numbers)
-        return result
+    def _enter(self, layer: str, inputs: Any) -> Any:
+        caller = self._innermost_layer()
+        self.recorded.running.append(layer)
+        return self._framework.map_tensors(inputs, partial(self._pass_forward, layer, Side.INPUT, caller))
 
-    def _pass_on(self, edge: Edge, tensor: Any, outer: list[str]) -> Any:
-        self._keep(edge, tensor)
-        self.found.outer[edge] = outer[0] if outer else MODEL
+    def _leave(self, layer: str, outputs: Any) -> Any:
+        self.recorded.running.pop()
+        caller = self._innermost_layer()
+        return self._framework.map_tensors(outputs, partial(self._pass_forward, layer, Side.OUTPUT, caller))
+
+    def _innermost_layer(self) -> str:
+        return self.recorded.running[-1] if self.recorded.running else MODEL
+
+    def _pass_forward(self, layer: str, side: Side, caller: str, tensor: Any) -> Any:
+        """Records a tensor, and returns the one to use in its place."""
+        edge = Edge(layer, side, self._tensor_counts[layer, side])
+        self._tensor_counts[layer, side] += 1
+        self._record(edge, tensor)
+        self.recorded.callers[edge] = caller
         if not self._is_float(tensor):
             return tensor
-        wanted = self._earlier_tensor(edge, tensor)
-        # A tensor of its own has only the gradient that comes through this edge.
-        own = tensor * 1 if wanted is None else tensor - self._framework.layers.detach(tensor) + wanted
-        self._framework.layers.on_gradient(own, partial(self._pass_back, edge._replace(gradient=True)))
-        return own
+        # The replacement is always a new tensor, so that its gradient is only the one that comes through this edge.
+        earlier = self._earlier_tensor(edge)
+        if earlier is None:
+            replacement = tensor * 1
+        else:
+            zero_with_gradient = tensor - self._framework.layers.detach(tensor)
+            replacement = zero_with_gradient + earlier
+        self._framework.layers.on_gradient(replacement, partial(self._pass_backward, edge._replace(gradient=True)))
+        return replacement
 
-    def _pass_back(self, edge: Edge, gradient: Any) -> Any:
-        self._keep(edge, gradient)
-        wanted = self._earlier_tensor(edge, gradient)
-        return gradient if wanted is None else wanted
+    def _pass_backward(self, edge: Edge, gradient: Any) -> Any:
+        """Records a gradient, and returns the one to use in its place."""
+        self._record(edge, gradient)
+        earlier = self._earlier_tensor(edge)
+        return gradient if earlier is None else earlier
 
-    def _earlier_tensor(self, edge: Edge, like: Any) -> Any:
-        if not (self._earlier and edge in self._earlier.values):
+    def _earlier_tensor(self, edge: Edge) -> Any:
+        """Returns the earlier pass's value at an edge that has just been recorded, or None if it cannot stand in."""
+        if self._earlier is None or edge not in self._earlier.values:
             return None
-        (array, dtype), own = self._earlier.values[edge], self.found.values[edge][0]
-        fits = array.shape == own.shape and np.isfinite(own).all() and dtype == self._framework.calls.dtype_of(like)
-        return self._framework.calls.tensor(array, dtype) if fits else None
+        earlier = self._earlier.values[edge]
+        own = self.recorded.values[edge]
+        if earlier.array.shape != own.array.shape or earlier.dtype != own.dtype or not np.isfinite(own.array).all():
+            return None
+        return self._framework.calls.tensor(earlier.array, earlier.dtype)
 
-    def _keep(self, edge: Edge, tensor: Any) -> None:
-        self.found.values[edge] = self._framework.array(tensor), self._framework.calls.dtype_of(tensor)
+    def _record(self, edge: Edge, tensor: Any) -> None:
+        self.recorded.values[edge] = self._framework.host_copy(tensor)
 
     def _is_float(self, tensor: Any) -> bool:
         return "float" in self._framework.calls.dtype_of(tensor)

@@ -1,21 +1,29 @@
-"""Whether saving and resuming gives the same next step."""
+"""Checks that training which is saved and resumed makes the same next step."""
 
 from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.assertions.framework import Framework, framework_of, frameworks_in_use, percent
+from pytest_devcompat.assertions.comparing import by_how_much
+from pytest_devcompat.assertions.framework import Framework, framework_of, frameworks_in_use
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.words import listed
 
-Storing = Callable[[Any, Any, Path], object]
+SaveOrLoad = Callable[[Any, Any, Path], object]
+Parameters = dict[str, Array]
+
+# The resumed model starts from other random weights than the first one, so that it shows if loading does nothing.
+_SEED_OF_FIRST_MODEL = 1
+_SEED_OF_RESUMED_MODEL = 2
+_SEED_OF_COMPARED_STEP = 0
+_SHOWN_PARAMETERS = 3
 _STATE_LOST = "The weights were restored, so the optimizer's state or its schedule was not. Save and load those too."
 _NOT_REPEATABLE = "But two resumed runs differ as well, so the step itself is not repeatable. Give it one fixed batch."
 
@@ -23,8 +31,8 @@ _NOT_REPEATABLE = "But two resumed runs differ as well, so the step itself is no
 def assert_resumes(
     build: Callable[[], tuple[Any, Any]],
     step: Callable[[Any, Any], object],
-    save: Storing | None = None,
-    load: Storing | None = None,
+    save: SaveOrLoad | None = None,
+    load: SaveOrLoad | None = None,
     steps: int = 3,
     tolerance: float = 1e-3,
 ) -> None:
@@ -37,69 +45,113 @@ def assert_resumes(
     if (save is None) != (load is None):
         raise TypeError("give both save and load, or neither")
     with tempfile.TemporaryDirectory() as folder:
-        run = _Run(build, step, Path(folder))
-        before, after = run.next_step(partial(_train, step, steps, save), seed=1)
-        lengths = {name: float(np.linalg.norm(after[name] - before[name])) for name in before}
-        if not any(lengths.values()):
+        training = _Training(build, step, save or _save, load or _load, Path(folder))
+        original = training.step_after_saving(steps)
+        # Differences are measured against the whole step, and not parameter by parameter. A parameter whose true
+        # gradient is zero moves by rounding alone, which a card does not repeat.
+        step_length = _distance(original.before, original.after)
+        if not step_length:
             raise AssertionError(
                 "a step changes no parameter, so there is nothing to compare. Does it call the optimizer?"
             )
-        loaded, resumed = run.next_step(partial(_load, load), seed=2)
-        if stale := [name for name in before if not np.array_equal(loaded.get(name), before[name], equal_nan=True)]:  # type: ignore[arg-type]
-            raise AssertionError(
-                f"after loading, {len(stale)} of {len(before)} parameters are not as saved: {listed(stale)}."
-            )
-        # A parameter whose true gradient is zero moves by rounding alone, which a card does not repeat.
-        whole = float(np.linalg.norm(list(lengths.values())))
-        gaps = {name: float(np.linalg.norm(resumed[name] - after[name])) / whole for name in before}
-        if not (apart := float(np.linalg.norm(list(gaps.values())))) <= tolerance:
-            _, twice = run.next_step(partial(_load, load), seed=2)
-            is_steady = np.linalg.norm([np.linalg.norm(twice[n] - resumed[n]) for n in before]) <= tolerance * whole
-            cause = _STATE_LOST if is_steady else _NOT_REPEATABLE
-            worst = sorted(gaps, key=gaps.__getitem__, reverse=True)
-            raise AssertionError(
-                f"the step after resuming differs {percent(apart)}, most in {listed(worst[:3])}.\n{cause}"
-            )
+
+        resumed = training.step_after_loading()
+        _require_restored(original.before, resumed.before)
+        apart = _distance(original.after, resumed.after) / step_length
+        if apart <= tolerance:
+            return
+
+        resumed_again = training.step_after_loading()
+        is_repeatable = _distance(resumed.after, resumed_again.after) <= tolerance * step_length
+    gaps = _gaps(original.after, resumed.after)
+    worst = sorted(gaps, key=lambda name: gaps[name], reverse=True)[:_SHOWN_PARAMETERS]
+    cause = _STATE_LOST if is_repeatable else _NOT_REPEATABLE
+    raise AssertionError(f"the step after resuming differs {by_how_much(apart)}, most in {listed(worst)}.\n{cause}")
 
 
-def _train(
-    step: Callable[..., object], steps: int, save: Storing | None, model: Any, optimizer: Any, folder: Path
-) -> None:
-    for _ in range(steps):
-        step(model, optimizer)
-    (save or framework_of(model).layers.save)(model, optimizer, folder)
+@dataclass
+class _Step:
+    """A model's parameters before and after one step of training."""
+
+    before: Parameters
+    after: Parameters
 
 
-def _load(load: Storing | None, model: Any, optimizer: Any, folder: Path) -> None:
-    (load or framework_of(model).layers.load)(model, optimizer, folder)
+@dataclass
+class _Training:
+    build: Callable[[], tuple[Any, Any]]
+    step: Callable[[Any, Any], object]
+    save: SaveOrLoad
+    load: SaveOrLoad
+    folder: Path
 
-
-class _Run:
-    def __init__(self, build: Callable[[], tuple[Any, Any]], step: Callable[..., object], folder: Path) -> None:
-        self._build, self._step, self._folder = build, step, folder
-
-    def next_step(self, prepare: Storing, seed: int) -> tuple[dict[str, Array], dict[str, Array]]:
-        """The parameters of a new pair once it is prepared, and after one more step."""
-        with contextlib.ExitStack() as stack:
-            for framework in frameworks_in_use():
-                stack.enter_context(framework.layers.as_in_a_new_process())
-                framework.layers.seed(seed)
-            model, optimizer = self._build()
+    def step_after_saving(self, steps_before_saving: int) -> _Step:
+        with _as_in_a_new_process(_SEED_OF_FIRST_MODEL):
+            model, optimizer = self.build()
             framework = framework_of(model)
-            prepare(model, optimizer, self._folder)
-            before = _values(framework, model)
-            framework.layers.seed(0)
-            self._step(model, optimizer)
-            return before, _values(framework, model)
+            for _ in range(steps_before_saving):
+                self.step(model, optimizer)
+            self.save(model, optimizer, self.folder)
+            return self._watched_step(framework, model, optimizer)
+
+    def step_after_loading(self) -> _Step:
+        with _as_in_a_new_process(_SEED_OF_RESUMED_MODEL):
+            model, optimizer = self.build()
+            self.load(model, optimizer, self.folder)
+            return self._watched_step(framework_of(model), model, optimizer)
+
+    def _watched_step(self, framework: Framework, model: Any, optimizer: Any) -> _Step:
+        before = _parameters(framework, model)
+        framework.layers.seed(_SEED_OF_COMPARED_STEP)
+        self.step(model, optimizer)
+        return _Step(before, _parameters(framework, model))
 
 
-def _values(framework: Framework, model: Any) -> dict[str, Array]:
-    arrays = {name: framework.array(value) for name, value in framework.layers.named_parameters(model)}
-    return {name: _widened(array) for name, array in arrays.items()}
+@contextlib.contextmanager
+def _as_in_a_new_process(seed: int) -> Iterator[None]:
+    """It prepares every framework in use, because the model's own is not known before the model is built."""
+    with contextlib.ExitStack() as stack:
+        for framework in frameworks_in_use():
+            stack.enter_context(framework.layers.as_in_a_new_process())
+            framework.layers.seed(seed)
+        yield
+
+
+def _save(model: Any, optimizer: Any, folder: Path) -> None:
+    framework_of(model).layers.save(model, optimizer, folder)
+
+
+def _load(model: Any, optimizer: Any, folder: Path) -> None:
+    framework_of(model).layers.load(model, optimizer, folder)
+
+
+def _require_restored(saved: Parameters, loaded: Parameters) -> None:
+    __tracebackhide__ = True
+    wrong = []
+    for name, value in saved.items():
+        if name not in loaded or not np.array_equal(loaded[name], value, equal_nan=True):
+            wrong.append(name)
+    if wrong:
+        raise AssertionError(
+            f"after loading, {len(wrong)} of {len(saved)} parameters are not as saved: {listed(wrong)}."
+        )
+
+
+def _gaps(first: Parameters, second: Parameters) -> dict[str, float]:
+    return {name: float(np.linalg.norm(second[name] - first[name])) for name in first}
+
+
+def _distance(first: Parameters, second: Parameters) -> float:
+    """Returns the Euclidean distance over all parameters."""
+    return float(np.linalg.norm(list(_gaps(first, second).values())))
+
+
+def _parameters(framework: Framework, model: Any) -> Parameters:
+    return {name: _widened(framework.array(value)) for name, value in framework.layers.named_parameters(model)}
 
 
 def _widened(array: Array) -> Array:
-    """Complex numbers keep their imaginary part, and integers all their digits."""
+    """Complex numbers keep their imaginary part, and integers keep all their digits."""
     if array.dtype.kind in "biu":
         return array.astype(np.int64)
     return array.astype(np.result_type(array, np.float64))

@@ -10,8 +10,9 @@ from model_check.scripts import on_script
 from ops.test_references import valid_cases
 
 from pytest_devcompat import strategies
+from pytest_devcompat.assertions.framework import HostCopy
 from pytest_devcompat.assertions.judging import OTHER_SCALE, PassJudge
-from pytest_devcompat.assertions.passes import INPUT, OUTPUT, PARAMETER, Edge, Pass
+from pytest_devcompat.assertions.passes import Edge, Pass, Side
 from pytest_devcompat.engine.checking.accuracy import judge_values
 from pytest_devcompat.engine.checking.outcome import OwnFault
 from pytest_devcompat.model_check import ties
@@ -217,12 +218,12 @@ def test_a_full_size_product_without_its_last_term(dtype, inner):
     assert distance(x[:, :-1] @ y[:-1], x @ y, dtype) > LIMITS[dtype][1]
 
 
-def judged_gradient(observed, right, dtype, side=PARAMETER, scaled=None):
+def judged_gradient(observed, right, dtype, side=Side.PARAMETER, scaled=None):
     """Beside a gradient that is far larger."""
-    own, beside = Edge("layer", side, 0, True), Edge("layer", OUTPUT, 0, True)
+    own, beside = Edge("layer", side, 0, True), Edge("layer", Side.OUTPUT, 0, True)
 
     def as_pass(values):
-        return Pass({beside: (np.full(4, 1e6), "float32"), own: (values, dtype)})
+        return Pass({beside: HostCopy(np.full(4, 1e6), "float32"), own: HostCopy(values, dtype)})
 
     judge = PassJudge(as_pass(right), None, lambda: as_pass(right * OTHER_SCALE if scaled is None else scaled))
     return [edge for edge, _, _ in judge.differences(as_pass(observed))]
@@ -230,7 +231,7 @@ def judged_gradient(observed, right, dtype, side=PARAMETER, scaled=None):
 
 @every_float
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("side", [INPUT, PARAMETER])
+@pytest.mark.parametrize("side", [Side.INPUT, Side.PARAMETER])
 def test_in_a_layers_gradient(dtype, shape, side):
     right = tensor(dtype, *shape)
     for name, values in nonsense(right).items():

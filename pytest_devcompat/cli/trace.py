@@ -11,26 +11,33 @@ from pytest_devcompat.cli.output import say, show, show_json
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.model_check import trace
 from pytest_devcompat.model_check.answer import coverage
+from pytest_devcompat.model_check.needs import Needs
 from pytest_devcompat.model_check.wording import overview
 from pytest_devcompat.own_files import NEEDS
 
 
 def add_script(parser: argparse.ArgumentParser) -> None:
-    """Also for `check`."""
+    """Adds the arguments that `trace` and `check` share."""
     parser.add_argument("script", type=Path, metavar="SCRIPT")
     parser.add_argument("--python", metavar="PATH", help="the interpreter that runs it. Default: this one")
     parser.add_argument("--steps", type=positive(int), default=trace.STEPS, help=f"to trace. Default: {trace.STEPS}")
-    text = f"for the script. Default: {trace.SECONDS}"
-    parser.add_argument("--timeout", type=positive(float), default=trace.SECONDS, metavar="SECONDS", help=text)
+    parser.add_argument(
+        "--timeout",
+        type=positive(float),
+        default=trace.SECONDS,
+        metavar="SECONDS",
+        help=f"for the script. Default: {trace.SECONDS}",
+    )
     add_allow_writes(parser)
     add_json(parser)
     parser.set_defaults(passed_on=[])
 
 
 def traced(arguments: argparse.Namespace) -> trace.Trace:
+    """Traces the script, and prints the warnings. If that fails, it prints the end of the script's output."""
     say(f"tracing {arguments.script} on the CPU")
     try:
-        found = trace.trace(
+        result = trace.trace(
             arguments.script,
             arguments.passed_on,
             arguments.python,
@@ -42,9 +49,9 @@ def traced(arguments: argparse.Namespace) -> trace.Trace:
         for line in failure.output.splitlines():
             say(f"| {line}")
         raise
-    for warning in found.warnings:
+    for warning in result.warnings:
         say(f"warning: {warning}")
-    return found
+    return result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,18 +63,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     _check_output(arguments.output)
-    found = traced(arguments)
-    needs = found.needs
-    NEEDS.write(arguments.output, needs.as_text(), "--output")
-    lacking = sorted({need.api for need in needs.calls if not need.op})
+    result = traced(arguments)
+    NEEDS.write(arguments.output, result.needs.as_text(), "--output")
     if arguments.json:
-        about = dict(zip(("ops_in_catalogue", "ops"), coverage(needs), strict=True))
-        about |= {"calls": len(needs.calls), "steps": needs.steps}
-        show_json({"needs": str(arguments.output), **about, "lacking": lacking, "notes": needs.notes + found.warnings})
+        _show_as_json(result, arguments.output)
     else:
-        lines = [overview(needs), *[f"not in the catalogue: {', '.join(lacking)}"] * bool(lacking)]
-        show((line, "plain") for line in (*lines, *(f"note: {n}" for n in needs.notes), f"needs: {arguments.output}"))
+        _show_as_text(result.needs, arguments.output)
     return FINE
+
+
+def _show_as_json(result: trace.Trace, output: Path) -> None:
+    needs = result.needs
+    ops_in_catalogue, ops = coverage(needs)
+    show_json(
+        {
+            "needs": str(output),
+            "ops_in_catalogue": ops_in_catalogue,
+            "ops": ops,
+            "calls": len(needs.calls),
+            "steps": needs.steps,
+            "lacking": _apis_without_op(needs),
+            "notes": needs.notes + result.warnings,
+        }
+    )
+
+
+def _show_as_text(needs: Needs, output: Path) -> None:
+    lines = [overview(needs)]
+    lacking = _apis_without_op(needs)
+    if lacking:
+        lines.append(f"not in the catalogue: {', '.join(lacking)}")
+    lines += [f"note: {note}" for note in needs.notes]
+    lines.append(f"needs: {output}")
+    show((line, "plain") for line in lines)
+
+
+def _apis_without_op(needs: Needs) -> list[str]:
+    return sorted({need.api for need in needs.calls if not need.op})
 
 
 def _check_output(path: Path) -> None:

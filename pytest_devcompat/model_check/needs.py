@@ -18,8 +18,10 @@ from pytest_devcompat.privacy import scrubber
 from pytest_devcompat.worker.tracing.values import parts_of
 
 FORMAT = 1
-LARGEST_FILE = 32 << 20
-DEEPEST_VALUE = 12
+_MEGABYTE = 2**20
+LARGEST_FILE = 32 * _MEGABYTE
+DEEPEST_NESTING = 15
+"""The most lists and objects that may be inside one another, from the top of the file."""
 
 _Name = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_]{0,79}\Z")]
 _Path = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+(\.[A-Za-z0-9_]+){0,9}\Z")]
@@ -27,27 +29,42 @@ _Half = Literal["float16", "bfloat16"]
 
 
 class Tensor(msgspec.Struct):
+    """What is known of a tensor: enough to make up values that its call will accept."""
+
     tensor: Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(max_length=16)]
+    """The shape."""
     dtype: _Name
     trainable: bool = False
     parameter: bool = False
     values: Literal["any", "positive", "unit"] = "any"
+    """Where floats lie. "unit" means from 0 to 1."""
     range: tuple[int, int] = (0, 0)
+    """The lowest and the highest integer, without those in `apart`."""
     apart: list[int] = []
+    """The integers that lie far from the others, such as an ignored label."""
     distinct: bool = False
+    """True if no integer occurs twice."""
 
 
 class Place(msgspec.Struct, frozen=True):
+    """Where a script makes a call."""
+
     layer: str = ""
     line: str = ""
     made: str = ""
+    """The line that made the layer."""
 
     def __str__(self) -> str:
-        called = f"called at {self.line}" if self.line and self.line != self.made else ""
-        lines = ", ".join(filter(None, (self.made and f"made at {self.made}", called)))
-        return (
-            f"layer {self.layer} ({lines})" if self.layer and lines else self.layer or self.line or "an unknown place"
-        )
+        if not self.layer:
+            return self.line or "an unknown place"
+        lines = []
+        if self.made:
+            lines.append(f"made at {self.made}")
+        if self.line and self.line != self.made:
+            lines.append(f"called at {self.line}")
+        if not lines:
+            return self.layer
+        return f"layer {self.layer} ({', '.join(lines)})"
 
 
 class Amp(msgspec.Struct, frozen=True):
@@ -60,18 +77,20 @@ class Need(msgspec.Struct, dict=True, omit_defaults=True):
 
     api: _Path
     op: str | None = None
-    """In the catalogue."""
+    """The op in the catalogue, if there is one for this API."""
     mode: Literal["eager", "graph"] = "eager"
     amp: Amp | None = None
     backward: bool = False
     attributes: dict[str, Any] = {}
+    """Every argument by its name, with the defaults too."""
     args: list[Any] = []
     kwargs: dict[_Name, Any] = {}
     init: dict[_Name, Any] | None = None
-    """For a layer: what it was made with."""
+    """For a layer, the arguments that it was made with."""
     parameters: dict[_Path, Any] = {}
     training: bool | None = None
     casts: _Half | None = None
+    """The dtype that a layer has been told to compute in."""
     in_place: bool = False
     optimizer: bool = False
     result: Any = None
@@ -80,8 +99,21 @@ class Need(msgspec.Struct, dict=True, omit_defaults=True):
 
     @cached_property
     def id(self) -> str:
-        what = [self.api, self.mode, self.amp, self.args, self.kwargs, self.init, self.parameters, self.training]
-        return digest([*what, self.casts, self.backward, self.attributes])
+        return digest(
+            [
+                self.api,
+                self.mode,
+                self.amp,
+                self.args,
+                self.kwargs,
+                self.init,
+                self.parameters,
+                self.training,
+                self.casts,
+                self.backward,
+                self.attributes,
+            ]
+        )
 
     @cached_property
     def tensors(self) -> list[Tensor]:
@@ -93,12 +125,17 @@ class Need(msgspec.Struct, dict=True, omit_defaults=True):
 
     @cached_property
     def dtype(self) -> str:
-        """The one that it computes in."""
-        given, made = ([tensor.dtype for tensor in tensors] for tensors in (self.tensors, self.results))
-        floats = [dtype for dtype in given + made * (self.op != "to") if "float" in dtype]
-        return self.casts or next(
-            iter([dtype for dtype in floats if dtype in HALVES] + floats + given + made), "float32"
-        )
+        """The dtype that the call computes in."""
+        if self.casts:
+            return self.casts
+        given = [tensor.dtype for tensor in self.tensors]
+        returned = [tensor.dtype for tensor in self.results]
+        # A cast belongs to the dtype that it casts from.
+        candidates = given if self.op == "to" else given + returned
+        floats = [dtype for dtype in candidates if "float" in dtype]
+        halves = [dtype for dtype in floats if dtype in HALVES]
+        best_first = [*halves, *floats, *given, *returned, "float32"]
+        return best_first[0]
 
     @property
     def phases(self) -> tuple[str, ...]:
@@ -117,10 +154,11 @@ class Needs(msgspec.Struct):
     notes: list[str] = []
 
     def as_text(self) -> str:
-        """One line for each call."""
-        head = scrubber().hide_in(msgspec.to_builtins(self))
-        calls = ",\n".join(msgspec.json.encode(call).decode() for call in head.pop("calls"))
-        return f'{json.dumps(head, ensure_ascii=False)[:-1]}, "calls": [\n{calls}\n]}}\n'
+        """Returns JSON with one line for each call, so that the file is easy to read and to diff."""
+        fields = scrubber().hide_in(msgspec.to_builtins(self))
+        calls = ",\n".join(msgspec.json.encode(call).decode() for call in fields.pop("calls"))
+        head = json.dumps(fields, ensure_ascii=False).removesuffix("}")
+        return f'{head}, "calls": [\n{calls}\n]}}\n'
 
 
 def digest(value: Any) -> str:
@@ -133,7 +171,7 @@ def read_needs(path: Path) -> Needs:
         with open(path, "rb") as file:
             content = file.read(LARGEST_FILE + 1)
         if len(content) > LARGEST_FILE:
-            raise ValueError(f"is larger than {LARGEST_FILE >> 20} MB, which is the limit")
+            raise ValueError(f"is larger than {LARGEST_FILE // _MEGABYTE} MB, which is the limit")
         return _checked(as_utf8(content))
     except OSError as error:
         cause = f"cannot be read: {error.strerror}"
@@ -152,40 +190,56 @@ def read_needs(path: Path) -> Needs:
 
 @lru_cache(maxsize=1)
 def needs_in(text: str) -> Needs:
-    """From the text of a file that has been checked."""
+    """Decodes the text of a needs file that `read_needs` has accepted."""
     return msgspec.json.decode(text, type=Needs)
 
 
 def _checked(content: bytes) -> Needs:
+    """Raises ValueError with words that follow the file's name, or an error of msgspec."""
     if not content.strip():
         raise ValueError("is empty")
-    plain = msgspec.json.decode(content)
-    if not isinstance(plain, dict) or "needs_format" not in plain:
-        raise ValueError("is a matrix" if isinstance(plain, dict) and "cells" in plain else "is another kind of file")
-    if plain["needs_format"] != FORMAT:
-        raise ValueError(
-            f"has format {plain['needs_format']!r}, and this release reads {FORMAT}. Upgrade, or trace anew"
-        )
-    if _depth(plain) > DEEPEST_VALUE + 3:
-        raise RecursionError
-    needs = msgspec.convert(plain, Needs)
+    document = msgspec.json.decode(content)
+    _check_format(document)
+    if _depth(document) > DEEPEST_NESTING:
+        raise ValueError("is nested too deeply")
+    needs = msgspec.convert(document, Needs)
     needs.framework = needs.framework.strip().lower()
     if needs.framework not in registry.NAMES:
         raise ValueError(f"is for {needs.framework!r}, which is none of {', '.join(registry.NAMES)}")
     if not needs.calls:
         raise ValueError("lists no call")
     for number, need in enumerate(needs.calls, 1):
-        try:
-            if any(tensor.range[0] > tensor.range[1] for tensor in (*need.tensors, *need.results)):
-                raise msgspec.ValidationError("a range ends before it starts")
-        except msgspec.ValidationError as error:
-            raise ValueError(f"is damaged: in a tensor of call {number}, {error}") from None
+        _check_tensors(need, number)
     return needs
 
 
+def _check_format(document: Any) -> None:
+    fields = document if isinstance(document, dict) else {}
+    if "needs_format" not in fields:
+        raise ValueError("is a matrix" if "cells" in fields else "is another kind of file")
+    found = fields["needs_format"]
+    if found != FORMAT:
+        raise ValueError(f"has format {found!r}, and this release reads {FORMAT}. Upgrade, or trace anew")
+
+
+def _check_tensors(need: Need, number: int) -> None:
+    damaged = f"is damaged: in a tensor of call {number}"
+    try:
+        tensors = [*need.tensors, *need.results]
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{damaged}, {error}") from None
+    for tensor in tensors:
+        lowest, highest = tensor.range
+        if lowest > highest:
+            raise ValueError(f"{damaged}, a range ends before it starts")
+
+
 def _depth(value: Any) -> int:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + max(map(_depth, parts), default=0)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return 1 + max(map(_depth, value), default=0)
+    return 1
 
 
 def _tensors(described: Any) -> list[Tensor]:

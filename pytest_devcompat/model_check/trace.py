@@ -7,13 +7,13 @@ import json
 import os
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from pytest_devcompat.backends import registry
+from pytest_devcompat.backends.record import Backend
 from pytest_devcompat.engine.discovery.installs import find_installs
 from pytest_devcompat.engine.execution.launcher import Launchers
 from pytest_devcompat.engine.execution.process import LAUNCHER, ending
@@ -25,14 +25,22 @@ from pytest_devcompat.model_check.needs import FORMAT, Need, Needs
 from pytest_devcompat.model_check.op_names import op_of
 from pytest_devcompat.privacy import hide_secrets, scrub
 from pytest_devcompat.words import listed
+from pytest_devcompat.worker.tracing.messages import ORDER_FILE, TRACE_FILE, Ending, Order
 
-STEPS, SECONDS = 3, 600
+STEPS = 3
+SECONDS = 600
 GRACE_SECONDS = 15
+"""The traced process stops itself when its time is up. It is killed if that takes longer than this."""
 SHOWN_LINES = 15
+_SHOWN_BYTES = 16 * 1024
+_LOG_FILE = "log"
+_ARGPARSE_ERROR = 2
+"""The exit status of a script whose command line is wrong."""
+_LAUNCHER_ADVICE = "If a launcher starts the training, trace what it starts."
 
 
 class ScriptFailed(SetupError):
-    """With the end of what the script printed."""
+    """The script gave no needs. `output` is the end of what it printed."""
 
     def __init__(self, message: str, output: str) -> None:
         super().__init__(message)
@@ -44,48 +52,78 @@ class Trace:
     needs: Needs
     python: str
     warnings: list[str]
-    """About this machine's files, which have no place in the needs."""
+    """They are about files of this machine, so they do not belong in the needs."""
+
+
+class RawTrace(msgspec.Struct):
+    """What `worker/tracing/script.py` writes."""
+
+    ending: Ending
+    error: str = ""
+    line: int | None = None
+    """The line of the script that raised the error."""
+    exit_status: int | None = None
+    framework: str = ""
+    """It is empty if the script imported no framework."""
+    version: str = ""
+    steps: int = 0
+    calls: list[Need] = []
+    notes: list[str] = []
+    overflowed: bool = False
+
+    @property
+    def saw_gradients(self) -> bool:
+        return any(need.backward for need in self.calls)
 
 
 def trace(
     script: Path, arguments: Sequence[str], python: str | None, steps: int, seconds: float, allow_writes: bool
 ) -> Trace:
+    if script.is_dir():
+        raise SetupError(f"{script} is a folder. Name a Python script.")
     if not script.is_file():
-        raise SetupError(f"{script} {'is a folder' if script.is_dir() else 'does not exist'}. Name a Python script.")
+        raise SetupError(f"{script} does not exist. Name a Python script.")
     with contextlib.closing(Launchers()) as launchers:
         installs = find_installs(launchers, [python] if python else [], ())
-        backends = [
-            b for b in map(registry.load, (i.framework for i in installs)) if (b.folder / "tracing.py").exists()
-        ]
+        python = installs[0].python
+        installed = [registry.load(install.framework) for install in installs]
+        backends = [backend for backend in installed if (backend.folder / "tracing.py").exists()]
         folder = launchers.supervisor.new_folder()
-        hidden = {name: value for backend in backends for name, value in backend.devices.hide_accelerators.items()}
-        scratch, own_folders = launchers.supervisor.new_folder(), [script.absolute().parent]
-        with file_view(scratch, allow_writes, arguments, own_folders, shared=[folder]) as view:
-            order = {
-                "script": view.argument(str(script)),
-                "arguments": list(map(view.argument, arguments)),
-                "steps": steps,
-                "seconds": seconds,
-                "backends": {backend.name: backend.package for backend in backends},
-            }
-            (folder / "order.json").write_text(json.dumps(order))
-            status = _run(launchers, installs[0].python, folder, view, hidden, seconds)
+        scratch = launchers.supervisor.new_folder()
+        with file_view(scratch, allow_writes, arguments, [script.absolute().parent], shared=[folder]) as view:
+            order = Order(
+                script=view.argument(str(script)),
+                arguments=[view.argument(argument) for argument in arguments],
+                steps=steps,
+                seconds=seconds,
+                backends={backend.name: backend.package for backend in backends},
+            )
+            (folder / ORDER_FILE).write_text(json.dumps(asdict(order)))
+            status = _run(launchers, python, folder, view, _hiding_accelerators(backends), seconds)
             warnings = _file_warnings(view)
-        with open(folder / "log", "rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - (1 << 14)))
-            output = "\n".join(hide_secrets(log.read().decode(errors="replace")).splitlines()[-SHOWN_LINES:])
-        found = json.loads((folder / "trace.json").read_bytes()) if (folder / "trace.json").exists() else {}
-    if obstacle := _obstacle(found, status, seconds, [backend.name for backend in backends]):
-        raise ScriptFailed(f"{script} {obstacle}", "\n".join(filter(None, [output, *warnings, view.advice])))
-    return Trace(_needs(script, found, seconds), installs[0].python, warnings)
+        output = _end_of_log(folder / _LOG_FILE)
+        raw = _read_trace(folder / TRACE_FILE)
+
+    if raw is None or not _is_usable(raw):
+        cause = _why_unusable(raw, status, order)
+        details = [text for text in (output, *warnings, view.advice) if text]
+        raise ScriptFailed(f"{script} {cause}", "\n".join(details))
+    return Trace(_needs(script, raw, seconds), python, warnings)
+
+
+def _hiding_accelerators(backends: Sequence[Backend]) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for backend in backends:
+        variables.update(backend.devices.hide_accelerators)
+    return variables
 
 
 def _run(
     launchers: Launchers, python: str, folder: Path, view: FileView, variables: dict[str, str], seconds: float
 ) -> int | None:
-    """None if it had to be killed."""
+    """Returns the exit status of the traced process, or None if it had to be killed."""
     (folder / "tmp").mkdir()
-    with open(folder / "log", "wb") as log:
+    with open(folder / _LOG_FILE, "wb") as log:
         process = subprocess.Popen(
             view.command([python, "-u", str(LAUNCHER), "--trace", str(folder)]),
             cwd=view.folder,
@@ -101,80 +139,111 @@ def _run(
     except subprocess.TimeoutExpired:
         return None
     finally:
-        kill_group(process.pid)  # its data loaders too
+        kill_group(process.pid)  # This ends its data loaders too.
         process.wait()
         launchers.supervisor.forget(process.pid)
 
 
-def _obstacle(found: dict[str, Any], status: int | None, seconds: float, frameworks: list[str]) -> str:
-    differentiated = any(_has_backward(call) for call in found.get("calls", ()))
-    if found.get("steps") or (found.get("ending") == "timeout" and differentiated):
-        return ""
-    if status is None or found.get("ending") == "timeout":
-        return f"made no training step in {seconds:g} s. Raise --timeout, or give it a smaller batch or less data."
-    if not found:
-        return f"{ending(status)} before its trace was written."
-    if found["ending"] == "raised":
-        place = f" at line {found['line']}" if found["line"] else ""
-        advice = (
-            "Its own arguments go after --"
-            if found["error"].endswith("with 2")
-            else "It has to run as it is, on the CPU"
+def _end_of_log(path: Path) -> str:
+    with open(path, "rb") as log:
+        size = log.seek(0, os.SEEK_END)
+        log.seek(max(0, size - _SHOWN_BYTES))
+        text = hide_secrets(log.read().decode(errors="replace"))
+    return "\n".join(text.splitlines()[-SHOWN_LINES:])
+
+
+def _read_trace(path: Path) -> RawTrace | None:
+    if not path.exists():
+        return None
+    raw = msgspec.convert(json.loads(path.read_bytes()), RawTrace)
+    raw.calls = [_completed(need, registry.load(raw.framework)) for need in raw.calls]
+    return raw
+
+
+def _completed(need: Need, backend: Backend) -> Need:
+    """Adds what the host works out: the op in the catalogue, and whether a gradient flows through the call."""
+    has_trainable_input = any(tensor.trainable for tensor in need.tensors)
+    has_trainable_result = any(tensor.trainable for tensor in need.results)
+    return msgspec.structs.replace(need, op=op_of(backend, need), backward=has_trainable_input and has_trainable_result)
+
+
+def _is_usable(raw: RawTrace) -> bool:
+    if raw.steps:
+        return True
+    if raw.ending is Ending.TIMEOUT:
+        return raw.saw_gradients
+    return raw.ending is not Ending.SCRIPT_FAILED and bool(raw.calls)
+
+
+def _why_unusable(raw: RawTrace | None, status: int | None, order: Order) -> str:
+    """Returns a sentence that follows the script's name."""
+    if status is None or (raw and raw.ending is Ending.TIMEOUT):
+        return (
+            f"made no training step in {order.seconds:g} s. Raise --timeout, or give it a smaller batch or less data."
         )
-        return f"stopped{place} before its first training step: {essence(found['error']).rstrip('.')}. {advice}."
-    if "framework" not in found:
-        return f"did not import {' or '.join(frameworks)}. If a launcher starts the training, trace what it starts."
-    return (
-        ""
-        if found["calls"]
-        else "ended without calling an op. If a launcher starts the training, trace what it starts."
-    )
+    if raw is None:
+        return f"{ending(status)} before its trace was written."
+    if raw.ending is Ending.SCRIPT_FAILED:
+        return _why_it_failed(raw)
+    if not raw.framework:
+        return f"did not import {' or '.join(order.backends)}. {_LAUNCHER_ADVICE}"
+    return f"ended without calling an op. {_LAUNCHER_ADVICE}"
 
 
-def _has_backward(call: dict[str, Any]) -> bool:
-    need = msgspec.convert(call, Need)
-    return all(any(tensor.trainable for tensor in tensors) for tensors in (need.tensors, need.results))
+def _why_it_failed(raw: RawTrace) -> str:
+    place = f" at line {raw.line}" if raw.line else ""
+    error = essence(raw.error).rstrip(".")
+    if raw.exit_status == _ARGPARSE_ERROR:
+        advice = "Its own arguments go after --"
+    else:
+        advice = "It has to run as it is, on the CPU"
+    return f"stopped{place} before its first training step: {error}. {advice}."
 
 
-def _needs(script: Path, found: dict[str, Any], seconds: float) -> Needs:
-    backend, notes = registry.load(found["framework"]), found["notes"]
-    calls = [msgspec.convert({**call, "backward": _has_backward(call)}, Need) for call in found["calls"]]
-    for need in calls:
-        need.op = op_of(backend, need)
-    if found["ending"] == "raised":
-        notes.append(f"the script stopped after step {found['steps']} ({essence(found['error'])})")
-    elif found["ending"] == "timeout":
+def _needs(script: Path, raw: RawTrace, seconds: float) -> Needs:
+    notes = list(raw.notes)
+    complete = True
+    if raw.ending is Ending.SCRIPT_FAILED:
+        notes.append(f"the script stopped after step {raw.steps} ({essence(raw.error)})")
+    elif raw.ending is Ending.TIMEOUT:
         notes.append(f"the script was stopped after {seconds:g} s")
-    if not found["steps"]:
+        complete = raw.steps > 0
+    if not raw.steps:
         notes.append("the script never trained: no optimizer made a step, so only the calls that it did make are known")
-    is_blind = bool(found["steps"]) and not any(need.backward for need in calls)
-    if is_blind:
+    elif not raw.saw_gradients:
         notes.append("an optimizer made steps, but no gradient was seen, so the backward pass is unknown")
-    if found["overflowed"]:
-        notes.append(f"only its first {len(calls)} distinct calls were kept")
-    was_cut_short = found["ending"] == "timeout" and not found["steps"]
+        complete = False
+    if raw.overflowed:
+        notes.append(f"only its first {len(raw.calls)} distinct calls were kept")
+        complete = False
     return Needs(
-        FORMAT,
-        backend.name,
-        found["version"],
-        calls,
-        script.name,
-        found["steps"],
-        not (found["overflowed"] or is_blind or was_cut_short),
-        [*map(scrub, notes)],
+        needs_format=FORMAT,
+        framework=raw.framework,
+        version=raw.version,
+        calls=raw.calls,
+        script=script.name,
+        steps=raw.steps,
+        complete=complete,
+        notes=[scrub(note) for note in notes],
     )
 
 
 def _file_warnings(view: FileView) -> list[str]:
-    changed = sorted(filter(is_the_users, view.changed_files()))
-    groups = {
-        "the script would have changed these, which are as they were": [p for p in changed if os.path.lexists(p)],
-        "the script made these, which were thrown away": [path for path in changed if not os.path.lexists(path)],
-    }
-    warnings = [f"{text}: {_listed(paths)}" for text, paths in groups.items() if paths]
-    return [*warnings, view.limit] if view.limit else warnings
+    written = sorted(path for path in view.changed_files() if is_the_users(path))
+    changed = [path for path in written if os.path.lexists(path)]
+    made = [path for path in written if not os.path.lexists(path)]
+    warnings = []
+    if changed:
+        warnings.append(f"the script would have changed these, which are as they were: {_listed_paths(changed)}")
+    if made:
+        warnings.append(f"the script made these, which were thrown away: {_listed_paths(made)}")
+    if view.limit:
+        warnings.append(view.limit)
+    return warnings
 
 
-def _listed(paths: list[str]) -> str:
-    names = [os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path for path in paths]
-    return listed(sorted(names, key=os.path.isabs))
+def _listed_paths(paths: list[str]) -> str:
+    """The paths within the current folder come first, and are shown relative to it."""
+    inside = [os.path.relpath(path) for path in paths if Path(path).is_relative_to(Path.cwd())]
+    outside = [path for path in paths if not Path(path).is_relative_to(Path.cwd())]
+    return listed(inside + outside)

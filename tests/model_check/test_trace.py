@@ -17,10 +17,11 @@ def test_no_weight_or_datum_is_kept(tmp_path):
     before = """
         weight = paddle.to_tensor([[0.987654] * 40]) * paddle.to_tensor(np.full(40, 0.876543, "float32"))
         paddle.to_tensor([31337, 5, 31338]).sum()
+        paddle.gather(x=paddle.ones([999]), index=paddle.to_tensor([1, 777, 998]))
     """
     text = str(traced(tmp_path, paddle_script(before))[0]["calls"])
     assert "'op': 'mul'" in text
-    assert not any(secret in text for secret in ("0.9876", "0.8765", "31337"))
+    assert not any(secret in text for secret in ("0.9876", "0.8765", "31337", "777"))
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,7 @@ def test_no_weight_or_datum_is_kept(tmp_path):
     [
         ("x = 1\nraise OSError('no dataset')", "stopped at line 2 before its first training step: OSError: no dataset"),
         ("import argparse; p = argparse.ArgumentParser(); p.add_argument('a'); p.parse_args()", "go after --"),
+        ("raise ValueError('it does not work with 2')", "It has to run as it is"),
         ("print('hello')", "did not import"),
         ("import time; time.sleep(999)", "made no training step in 2 s"),
         ("import os; os.abort()", "SIGABRT"),
@@ -55,24 +57,26 @@ def test_steps_whose_gradients_were_not_seen_leave_the_answer_open(tmp_path):
     assert "the backward pass is unknown" in run.stdout
 
 
-@pytest.mark.parametrize(
-    "step",
-    [
-        "nn.TrainOneStepCell(network, optimizer)(x)",
-        "optimizer(ms.value_and_grad(lambda: network(x), None, optimizer.parameters)()[1])",
-        "optimizer(ms.jit(lambda: ms.grad(network, None, optimizer.parameters)(x))())",
-    ],
-)
-def test_each_way_to_a_gradient_in_mindspore_is_seen(tmp_path, needs_mindspore, step):
-    source = f"""
+def test_each_way_to_a_gradient_in_mindspore_is_seen(tmp_path, needs_mindspore):
+    """Each way has an input of its own width, so that its calls are recorded apart."""
+    source = """
         import mindspore as ms
         from mindspore import nn
-        network, x = nn.SequentialCell(nn.Tanh(), nn.Dense(2, 1), nn.Sigmoid()), ms.Tensor([[1.0, 2.0]])
-        optimizer = nn.SGD(network.trainable_params())
-        {step}
+
+        def made(width):
+            network = nn.SequentialCell(nn.Tanh(), nn.Dense(width, width), nn.Sigmoid())
+            return network, nn.SGD(network.trainable_params()), ms.Tensor([[1.0] * width])
+
+        network, optimizer, x = made(2)
+        nn.TrainOneStepCell(network, optimizer)(x)
+        network, optimizer, x = made(3)
+        optimizer(ms.value_and_grad(lambda: network(x), None, optimizer.parameters)()[1])
+        network, optimizer, x = made(4)
+        optimizer(ms.jit(lambda: ms.grad(network, None, optimizer.parameters)(x))())
     """
     calls = traced(tmp_path, source)[0]["calls"]
-    assert [call["op"] for call in calls if call.get("backward")] == ["linear", "sigmoid"]
+    differentiated = [(call["op"], call["args"][0]["tensor"][1]) for call in calls if call.get("backward")]
+    assert differentiated == [(op, width) for width in (2, 3, 4) for op in ("linear", "sigmoid")]
 
 
 def test_another_kind_of_file_is_not_overwritten(tmp_path):

@@ -1,4 +1,7 @@
-"""What is traced in MindSpore, and how a script is kept on the CPU and in PyNative mode."""
+"""What is traced in MindSpore, and how a script is kept on the CPU and in PyNative mode.
+
+Paddle's `tracing.py` explains the public names.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import functools
 import inspect
 import os
 import re
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 import mindspore as ms
 import mindspore.numpy
@@ -15,50 +18,75 @@ from mindspore import nn, ops
 
 from pytest_devcompat.backends.mindspore.calls import dtype_of, select_device, to_numpy, warm_up  # noqa: F401
 from pytest_devcompat.backends.mindspore.layers import LAYER, is_tensor, named_layers, named_parameters  # noqa: F401
+from pytest_devcompat.worker.tracing.common import OPERATOR_METHODS, class_and_subclasses, framework_class_of
+from pytest_devcompat.worker.tracing.tracer import Tracer, construction_of
 
-NAME, VERSION, FOLDER = "mindspore", ms.__version__, os.path.join(os.path.dirname(ms.__file__), "")
+NAME = "mindspore"
+VERSION = ms.__version__
+FOLDER = os.path.join(os.path.dirname(ms.__file__), "")
 WRAPPER_NAMES = re.compile(r"^((_?network|_backbone|_net|_op)(\.|$))+")
 
-_MINT = getattr(ms, "mint", None)
-_MODULES = {"mindspore.ops": ops, "mindspore.numpy": ms.numpy}
-_MODULES.update({"mindspore.mint": _MINT, "mindspore.mint.nn.functional": _MINT.nn.functional} if _MINT else {})
-_OPERATORS = """add radd iadd sub rsub isub mul rmul imul truediv rtruediv itruediv floordiv mod pow rpow matmul neg
-eq ne lt le gt ge and or xor invert getitem setitem"""
-_NO_OPS = re.compile(
+_FUNCTION_MODULES = {"mindspore.ops": ops, "mindspore.numpy": ms.numpy}
+_CLASS_MODULES = {"mindspore.ops": ops, "mindspore.nn": nn}
+if hasattr(ms, "mint"):  # Older releases do not have it.
+    _FUNCTION_MODULES["mindspore.mint"] = ms.mint
+    _FUNCTION_MODULES["mindspore.mint.nn.functional"] = ms.mint.nn.functional
+    _CLASS_MODULES["mindspore.mint.nn"] = ms.mint.nn
+
+_METHODS_WITHOUT_FUNCTION = ("astype", "float", "half", "int", "long", "bool", "to", "view")
+_NOT_AN_OP = re.compile(
     r"(?i)^_|empty|custom|dump|print|save|load|file|py_?func|execute|interpret|summary|register|compile|jit|primitive|"
     r"grad|vmap|depend|hook|shard|morph|partial|constexpr|primexpr|^is_|identity|sequential|^cell|assign$|getnext|"
     r"_?to_?(tensor|array)$|^(as)?array$|^(dyn_?|tensor)?(shape|rank|size|numel|dtype)$"
 )
-_SINGLE_OPS = re.compile(r"(?!.*(container|transformer|LossBase)).*\.(layer|loss|mint)\b")
+_MODULE_OF_LAYERS = re.compile(r"\.(layer|loss|mint)\b")
+_MADE_OF_OTHER_LAYERS = re.compile(r"container|transformer|LossBase")
 _TRAINABLE = "_devcompat_trainable"
-_differentiating = [0]
+
+
+class _Differentiation:
+    depth = 0
+    """How many functions that MindSpore differentiates are running."""
 
 
 def functions() -> Iterator[tuple[str, Any, str]]:
-    found = [(prefix, module, name) for prefix, module in _MODULES.items() for name in dir(module)]
-    methods = {*(name for _, _, name in found), "astype", "float", "half", "int", "long", "bool", "to", "view"}
-    found += [("mindspore.Tensor", ms.Tensor, name) for name in sorted(methods)]
-    for prefix, owner, name in found:
-        value = getattr(owner, name, None)
-        is_own = owner is ms.Tensor or str(getattr(value, "__module__", "")).startswith("mindspore")
-        if inspect.isroutine(value) and is_own and not _NO_OPS.search(name):
-            yield f"{prefix}.{name}", owner, name
-    operators = (f"__{name}__" for name in _OPERATORS.split())
-    yield from ((f"mindspore.Tensor.{name}", ms.Tensor, name) for name in operators if hasattr(ms.Tensor, name))
+    methods = set(_METHODS_WITHOUT_FUNCTION)
+    for prefix, module in _FUNCTION_MODULES.items():
+        methods.update(dir(module))
+        for name in dir(module):
+            defining_module = str(getattr(getattr(module, name, None), "__module__", ""))
+            if _is_op(module, name) and defining_module.startswith(NAME):
+                yield f"{prefix}.{name}", module, name
+    for name in sorted(methods):
+        if _is_op(ms.Tensor, name):
+            yield f"mindspore.Tensor.{name}", ms.Tensor, name
+    for name in OPERATOR_METHODS:
+        if hasattr(ms.Tensor, name):
+            yield f"mindspore.Tensor.{name}", ms.Tensor, name
+
+
+def _is_op(owner: Any, name: str) -> bool:
+    return inspect.isroutine(getattr(owner, name, None)) and not _NOT_AN_OP.search(name)
 
 
 def classes() -> Iterator[tuple[str, Any, str]]:
     seen = set()
-    for prefix, module in {"mindspore.ops": ops, "mindspore.nn": nn, "mindspore.mint.nn": _MINT and _MINT.nn}.items():
+    for prefix, module in _CLASS_MODULES.items():
         for name in dir(module):
             cls = getattr(module, name)
-            if not inspect.isclass(cls) or cls in seen or _NO_OPS.search(name) or cls.__name__ != name:
+            if not inspect.isclass(cls) or cls in seen or _NOT_AN_OP.search(name) or cls.__name__ != name:
                 continue
             seen.add(cls)
             if issubclass(cls, ops.Primitive):
                 yield f"{prefix}.{name}", cls, "__call__"
-            elif issubclass(cls, LAYER) and _SINGLE_OPS.match(f"{cls.__module__} {name}"):
+            elif issubclass(cls, LAYER) and _is_single_op(cls):
                 yield f"{prefix}.{name}", cls, "construct"
+
+
+def _is_single_op(layer_class: Any) -> bool:
+    if _MADE_OF_OTHER_LAYERS.search(f"{layer_class.__module__}.{layer_class.__name__}"):
+        return False
+    return bool(_MODULE_OF_LAYERS.search(layer_class.__module__))
 
 
 def dtype_name(value: Any) -> str:
@@ -66,9 +94,12 @@ def dtype_name(value: Any) -> str:
 
 
 def is_trainable(tensor: Any) -> bool:
-    """MindSpore says of every tensor under `grad` that it needs one, so this follows the parameters' own path."""
-    wanted = tensor.requires_grad if is_parameter(tensor) else getattr(tensor, _TRAINABLE, False)
-    return bool(_differentiating[0] and wanted)
+    """Under `grad`, MindSpore says that every tensor needs a gradient. So we mark what comes from a parameter."""
+    if not _Differentiation.depth:
+        return False
+    if is_parameter(tensor):
+        return bool(tensor.requires_grad)
+    return getattr(tensor, _TRAINABLE, False)
 
 
 def is_parameter(tensor: Any) -> bool:
@@ -76,10 +107,13 @@ def is_parameter(tensor: Any) -> bool:
 
 
 def pass_on_trainability(result: Any, trainable: bool) -> None:
-    if trainable and isinstance(result, (list, tuple)):
+    """Marks the float tensors of a call's result, if one of its inputs needs a gradient."""
+    if not trainable:
+        return
+    if isinstance(result, (list, tuple)):
         for part in result:
             pass_on_trainability(part, trainable)
-    elif trainable and is_tensor(result) and "float" in dtype_of(result):
+    elif is_tensor(result) and "float" in dtype_of(result):
         with contextlib.suppress(AttributeError):
             setattr(result, _TRAINABLE, True)
 
@@ -87,112 +121,144 @@ def pass_on_trainability(result: Any, trainable: bool) -> None:
 def state_of(instance: Any) -> dict[str, Any]:
     if not isinstance(instance, LAYER):
         return {}
-    flags = {"float16": "fp16", "bfloat16": "bf16"}
-    casts = next((dtype for dtype, flag in flags.items() if instance.get_flags().get(flag)), None)
-    return {"training": instance.training, "casts": casts}
+    return {"training": instance.training, "casts": _dtype_cast_to(instance)}
 
 
-def install(tracer: Any) -> None:
+def _dtype_cast_to(cell: Any) -> str | None:
+    """Returns the dtype that `to_float` has set, if it is one of half precision."""
+    flags = cell.get_flags()
+    if flags.get("fp16"):
+        return "float16"
+    if flags.get("bf16"):
+        return "bfloat16"
+    return None
+
+
+def install(tracer: Tracer) -> None:
     os.environ["MS_JIT"] = "0"
     select_device("cpu", None)
     with tracer.setting(inside=True):
         warm_up()
-    changed = {**_on_the_cpu_and_eager(tracer), **_gradients()}
-    unseen = (ms.load_checkpoint, ms.save_checkpoint, ms.load_param_into_net, ms.common.initializer.initializer)
-    changed.update((function, tracer.under(function, inside=True)) for function in unseen)
-    tracer.replace_everywhere({id(function): wrapper for function, wrapper in changed.items()})
-    ms.Parameter.set_data = tracer.under(ms.Parameter.set_data, inside=True)
-    _trace_optimizers(tracer)
-    _trace_other_primitives(tracer)
+    replacements = {**_keep_on_the_cpu_and_eager(tracer), **_watch_differentiation()}
+    for function in (ms.load_checkpoint, ms.save_checkpoint, ms.load_param_into_net, ms.common.initializer.initializer):
+        replacements[function] = tracer.unrecorded(function)
+    tracer.replace_everywhere({id(function): wrapper for function, wrapper in replacements.items()})
+    ms.Parameter.set_data = tracer.unrecorded(ms.Parameter.set_data)
+    _record_optimizers(tracer)
+    _record_other_primitives(tracer)
 
 
-def _trace_other_primitives(tracer: Any) -> None:
-    """Those that were made on import, or are not public: still recorded, so that they cannot pass for covered."""
+def _record_other_primitives(tracer: Tracer) -> None:
+    """Records the primitives that are private or were made on import. Otherwise the script would seem to be covered."""
 
-    def tracing(run: Any) -> Any:
-        def running(primitive: Any, *arguments: Any, **named: Any) -> Any:
-            if tracer.state.inside or _NO_OPS.search(primitive.name) or vars(primitive).get("_devcompat_init"):
-                return run(primitive, *arguments, **named)
+    def recording(real_call: Any) -> Any:
+        def call(primitive: Any, *args: Any, **kwargs: Any) -> Any:
+            if tracer.state.inside or _NOT_AN_OP.search(primitive.name) or construction_of(primitive):
+                return real_call(primitive, *args, **kwargs)
             api = f"mindspore.ops.operations.{primitive.name}"
-            return tracer.call(api, run.__get__(primitive), None, arguments, named)
+            return tracer.call(api, real_call.__get__(primitive), None, args, kwargs)
 
-        return running
+        return call
 
-    waiting = [ops.Primitive]
-    while waiting:
-        cls = waiting.pop()
-        waiting += cls.__subclasses__()
+    for cls in class_and_subclasses(ops.Primitive):
         if "__call__" in vars(cls):
-            cls.__call__ = tracing(cls.__call__)
+            cls.__call__ = recording(cls.__call__)
 
 
-def _trace_optimizers(tracer: Any) -> None:
-    experimental = getattr(getattr(getattr(ms, "experimental", None), "optim", None), "Optimizer", nn.Optimizer)
-    call = LAYER.__call__
+def _record_optimizers(tracer: Tracer) -> None:
+    real_call = LAYER.__call__
 
-    def stepping(optimizer: Any, *arguments: Any, **named: Any) -> Any:
-        public = next(c for c in type(optimizer).__mro__ if c.__module__.startswith("mindspore."))
-        name = type(optimizer).__name__ if public.__name__ == "Optimizer" else public.__name__
-        attributes = {name: getattr(optimizer, name, None) for name in ("use_nesterov", "nesterov", "centered")}
-        attributes["momentum"] = hasattr(optimizer, "momentum") or None
+    def step(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        name = framework_class_of(optimizer, NAME).__name__
+        if name == "Optimizer":  # The script has written an optimizer of its own.
+            name = type(optimizer).__name__
+        attributes = {option: getattr(optimizer, option, None) for option in ("use_nesterov", "nesterov", "centered")}
+        attributes["momentum"] = True if hasattr(optimizer, "momentum") else None
         attributes["weight_decay"] = bool(getattr(optimizer, "exec_weight_decay", False))
-        run = functools.partial(call, optimizer, *arguments, **named)
+        run = functools.partial(real_call, optimizer, *args, **kwargs)
         return tracer.step(f"mindspore.nn.{name}", optimizer, attributes, optimizer.parameters[0], run)
 
-    for cls in (nn.Optimizer, experimental):
-        cls.__call__, cls.__init__ = stepping, tracer.under(cls.__init__, inside=True)
+    base_classes = [nn.Optimizer]
+    with contextlib.suppress(AttributeError):  # Not every release has these.
+        base_classes.append(ms.experimental.optim.Optimizer)
+    for cls in base_classes:
+        cls.__call__ = step
+        cls.__init__ = tracer.unrecorded(cls.__init__)
 
 
-def _gradients() -> dict[Any, Any]:
-    def differentiating(function: Any, positions: Any) -> Any:
-        def calling(*arguments: Any, **named: Any) -> Any:
-            for position in range(len(arguments)) if positions is True else positions:
-                pass_on_trainability(arguments[position], True)
-            _differentiating[0] += 1
-            try:
-                return function(*arguments, **named)
-            finally:
-                _differentiating[0] -= 1
+def _differentiated(function: Any, positions: Iterable[int] | None) -> Any:
+    """Wraps a function that MindSpore differentiates by the arguments at these positions. None means by all."""
 
-        return calling
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        trainable = args if positions is None else [args[position] for position in positions]
+        pass_on_trainability(trainable, True)
+        _Differentiation.depth += 1
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _Differentiation.depth -= 1
 
-    def transforming(transform: Any) -> Any:
-        def making(fn: Any, grad_position: Any = 0, *rest: Any, **named: Any) -> Any:
-            positions = [grad_position] if isinstance(grad_position, int) else grad_position or ()
-            return differentiating(transform(fn, grad_position, *rest, **named), positions)
-
-        return functools.wraps(transform)(making)
-
-    def calling(cell: Any, *arguments: Any, **named: Any) -> Any:
-        """After `set_grad`, as in TrainOneStepCell, `grad` reuses the forward pass that was made before it."""
-        return (differentiating(call, ()) if cell.requires_grad else call)(cell, *arguments, **named)
-
-    call, LAYER.__call__ = LAYER.__call__, calling
-    make = ops.GradOperation.__call__
-    ops.GradOperation.__call__ = lambda operation, *arguments, **named: differentiating(
-        make(operation, *arguments, **named), operation.get_all or [0] * (not operation.get_by_list)
-    )
-    return {transform: transforming(transform) for transform in (ms.grad, ms.value_and_grad)}
+    return wrapper
 
 
-def _on_the_cpu_and_eager(tracer: Any) -> dict[Any, Any]:
+def _watch_differentiation() -> dict[Any, Any]:
+    """Wraps each way to get a gradient. Returns the functions to replace in all modules."""
+    real_cell_call = LAYER.__call__
+    real_grad_operation = ops.GradOperation.__call__
+
+    def cell_call(cell: Any, *args: Any, **kwargs: Any) -> Any:
+        # After `set_grad`, as in TrainOneStepCell, `grad` reuses the forward pass that was made before it.
+        if cell.requires_grad:
+            return _differentiated(real_cell_call, positions=[])(cell, *args, **kwargs)
+        return real_cell_call(cell, *args, **kwargs)
+
+    def grad_operation(operation: Any, *args: Any, **kwargs: Any) -> Any:
+        function = real_grad_operation(operation, *args, **kwargs)
+        if operation.get_all:
+            return _differentiated(function, positions=None)
+        if operation.get_by_list:
+            return _differentiated(function, positions=[])
+        return _differentiated(function, positions=[0])
+
+    def watching(transform: Any) -> Any:
+        @functools.wraps(transform)
+        def wrapper(fn: Any, grad_position: Any = 0, *args: Any, **kwargs: Any) -> Any:
+            function = transform(fn, grad_position, *args, **kwargs)
+            if isinstance(grad_position, int):
+                return _differentiated(function, [grad_position])
+            return _differentiated(function, grad_position or [])
+
+        return wrapper
+
+    LAYER.__call__ = cell_call
+    ops.GradOperation.__call__ = grad_operation
+    return {transform: watching(transform) for transform in (ms.grad, ms.value_and_grad)}
+
+
+def _keep_on_the_cpu_and_eager(tracer: Tracer) -> dict[Any, Any]:
+    """Returns the functions to replace in all modules. What the script asks for is recorded, and not done."""
     real_set_context = ms.set_context
 
     def set_device(device_target: str, *_: Any, **__: Any) -> None:
         if device_target != "CPU":
-            tracer.notes[f"the script picks the device {device_target}; it was traced on the CPU all the same"] = None
+            tracer.note_device(device_target)
 
     def set_context(**settings: Any) -> None:
         set_device(settings.pop("device_target", "CPU"))
+        settings.pop("device_id", None)
         if "mode" in settings:
             tracer.all_graph = settings.pop("mode") == ms.GRAPH_MODE
-        for name in set(settings) - {"device_id"}:
-            with contextlib.suppress(Exception):  # one that only a card takes
-                real_set_context(**{name: settings[name]})
+        for name, value in settings.items():
+            with contextlib.suppress(Exception):  # Some settings are accepted only on a card.
+                real_set_context(**{name: value})
 
-    def jit(function: Any = None, *_: Any, **named: Any) -> Any:
-        function = function or named.get("fn")
-        return tracer.under(function, graph=True) if function else jit
+    def jit(function: Any = None, *_: Any, **kwargs: Any) -> Any:
+        function = function or kwargs.get("fn")
+        if not function:  # It is used as a decorator with arguments.
+            return jit
+        return tracer.under(function, graph=True)
 
-    changed = {real_set_context: set_context, ms.jit: jit}
-    return {**changed, ms.set_device: set_device} if hasattr(ms, "set_device") else changed
+    replacements: dict[Any, Any] = {real_set_context: set_context, ms.jit: jit}
+    if hasattr(ms, "set_device"):
+        replacements[ms.set_device] = set_device
+    return replacements

@@ -1,4 +1,7 @@
-"""What is traced in Paddle, and how a script is kept on the CPU and in eager mode."""
+"""What is traced in Paddle, and how a script is kept on the CPU and in eager mode.
+
+`worker/tracing/tracer.py` uses the public names of this module. The other backends have the same ones.
+"""
 
 from __future__ import annotations
 
@@ -14,9 +17,14 @@ import paddle
 
 from pytest_devcompat.backends.paddle.calls import dtype_of, to_numpy  # noqa: F401
 from pytest_devcompat.backends.paddle.layers import LAYER, is_tensor, named_layers, named_parameters  # noqa: F401
+from pytest_devcompat.worker.tracing.common import OPERATOR_METHODS, class_and_subclasses, framework_class_of
+from pytest_devcompat.worker.tracing.tracer import Tracer
 
-NAME, VERSION, FOLDER = "paddle", paddle.__version__, os.path.join(os.path.dirname(paddle.__file__), "")
+NAME = "paddle"
+VERSION = paddle.__version__
+FOLDER = os.path.join(os.path.dirname(paddle.__file__), "")
 WRAPPER_NAMES = re.compile(r"^_layers\.?")
+"""Matches what a wrapper such as `DataParallel` adds to the names of a model's layers."""
 
 _MODULES = {
     "paddle.nn.functional": paddle.nn.functional,
@@ -25,37 +33,49 @@ _MODULES = {
     "paddle.signal": paddle.signal,
     "paddle.vision.ops": paddle.vision.ops,
 }
-_OPERATORS = """add radd iadd sub rsub isub mul rmul imul truediv rtruediv itruediv floordiv mod pow rpow matmul neg
-eq ne lt le gt ge and or xor invert getitem setitem"""
-_NO_OPS = re.compile(r"empty|to_tensor|create_|is_|file|jpeg|print|^(shape(64)?|rank|numel|tolist|set_.*|.*_shape)$")
-_LAYERS = re.compile(r"Conv\dD(Transpose)?|BatchNorm|SyncBatchNorm|LSTM|GRU|SimpleRNN")
-"""Those that reach their kernel without a public function."""
-_DTYPES = (paddle.dtype, type(paddle.float32), paddle.base.core.VarDesc.VarType)
+_NOT_AN_OP = re.compile(r"empty|to_tensor|create_|is_|file|jpeg|print|^(shape(64)?|rank|numel|tolist|set_.*|.*_shape)$")
+_LAYERS_WITH_OWN_KERNEL = re.compile(r"Conv\dD(Transpose)?|BatchNorm|SyncBatchNorm|LSTM|GRU|SimpleRNN")
+"""Matches the layers that reach their kernel without calling a public function."""
+_DTYPE_CLASSES = (paddle.dtype, type(paddle.float32), paddle.base.core.VarDesc.VarType)
+_CARD = re.compile(r"(?i)(cuda|[gnx]pu|mlu)\b")
 
 
 def functions() -> Iterator[tuple[str, Any, str]]:
-    of_tensors = [name for name in paddle.__all__ if hasattr(paddle.tensor, name) or hasattr(paddle.Tensor, name)]
-    found = [("paddle", paddle, name) for name in of_tensors]
-    found += [(prefix, module, name) for prefix, module in _MODULES.items() for name in module.__all__]
-    methods = {*(name for _, _, name in found), *paddle.tensor.tensor_method_func, "astype", "clone"}
-    found += [
-        ("paddle.Tensor", paddle.Tensor, n) for n in (*sorted(methods), *(f"__{o}__" for o in _OPERATORS.split()))
-    ]
-    for prefix, owner, name in found:
+    """Yields each function or method to record: its full name, the module or class that has it, and its name there."""
+    for prefix, owner, name in _candidates():
         value = getattr(owner, name, None)
-        if callable(value) and not inspect.isclass(value) and not _NO_OPS.search(name):
+        if callable(value) and not inspect.isclass(value) and not _NOT_AN_OP.search(name):
             yield f"{prefix}.{name}", owner, name
 
 
+def _candidates() -> list[tuple[str, Any, str]]:
+    candidates = []
+    for name in paddle.__all__:
+        if hasattr(paddle.tensor, name) or hasattr(paddle.Tensor, name):
+            candidates.append(("paddle", paddle, name))
+    for prefix, module in _MODULES.items():
+        candidates += [(prefix, module, name) for name in module.__all__]
+    methods = {name for _, _, name in candidates}
+    methods.update(paddle.tensor.tensor_method_func, ["astype", "clone"])
+    return candidates + [("paddle.Tensor", paddle.Tensor, name) for name in sorted(methods) + OPERATOR_METHODS]
+
+
 def classes() -> Iterator[tuple[str, Any, str]]:
-    return ((f"paddle.nn.{n}", getattr(paddle.nn, n), "forward") for n in paddle.nn.__all__ if _LAYERS.fullmatch(n))
+    """Yields each class whose instances are recorded as one op: its full name, the class, and the method to wrap."""
+    for name in paddle.nn.__all__:
+        if _LAYERS_WITH_OWN_KERNEL.fullmatch(name):
+            yield f"paddle.nn.{name}", getattr(paddle.nn, name), "forward"
 
 
 def dtype_name(value: Any) -> str:
-    if isinstance(value, _DTYPES):
+    """Returns "" if the value is not a dtype."""
+    if isinstance(value, _DTYPE_CLASSES):
+        # Some releases call them FP32 and BF16.
         return str(value).rpartition(".")[2].lower().replace("fp", "float").replace("bf16", "bfloat16")
-    is_numpys = isinstance(value, np.dtype) or (inspect.isclass(value) and issubclass(value, np.generic))
-    return np.dtype(value).name if is_numpys else ""
+    is_numpy_class = inspect.isclass(value) and issubclass(value, np.generic)
+    if is_numpy_class or isinstance(value, np.dtype):
+        return np.dtype(value).name
+    return ""
 
 
 def is_trainable(tensor: Any) -> bool:
@@ -67,91 +87,108 @@ def is_parameter(tensor: Any) -> bool:
 
 
 def pass_on_trainability(result: Any, trainable: bool) -> None:
-    """Paddle's tensors know that themselves."""
+    """There is nothing to do, because Paddle's tensors know whether they need a gradient."""
 
 
 def state_of(layer: Any) -> dict[str, Any]:
+    """Returns what changes a layer's result, besides its arguments and parameters."""
     return {"training": layer.training}
 
 
-def install(tracer: Any) -> None:
+def install(tracer: Tracer) -> None:
+    """Makes the changes that Paddle needs, after the tracer has wrapped `functions` and `classes`."""
     paddle.set_device("cpu")
     _keep_eager(tracer)
-    changed = {**_on_the_cpu(tracer), **_mixed_precision(tracer)}
-    changed[paddle.to_tensor] = tracer.under(changed[paddle.to_tensor], inside=True)
-    changed.update((function, tracer.under(function, inside=True)) for function in (paddle.load, paddle.save))
-    tracer.replace_everywhere({id(function): wrapper for function, wrapper in changed.items()})
+    replacements = {**_keep_on_the_cpu(tracer), **_record_mixed_precision(tracer)}
+    replacements[paddle.to_tensor] = tracer.unrecorded(replacements[paddle.to_tensor])
+    for function in (paddle.load, paddle.save):
+        replacements[function] = tracer.unrecorded(function)
+    tracer.replace_everywhere({id(function): wrapper for function, wrapper in replacements.items()})
+    _hide_setting_of_parameters(tracer)
+    _record_optimizers(tracer)
+    _record_private_kernels(tracer)
+
+
+def _hide_setting_of_parameters(tracer: Tracer) -> None:
     for name in ("create_parameter", "set_state_dict", "set_dict", "load_dict"):
-        setattr(LAYER, name, tracer.under(getattr(LAYER, name), inside=True))
-    for cls in _family(paddle.nn.initializer.Initializer):
+        setattr(LAYER, name, tracer.unrecorded(getattr(LAYER, name)))
+    for cls in class_and_subclasses(paddle.nn.initializer.Initializer):
         if "forward" in vars(cls):
-            cls.forward = tracer.under(cls.forward, inside=True)
-    for cls in _family(paddle.optimizer.Optimizer):
-        _trace_optimizer(tracer, cls)
-    for cls in (paddle.nn.ClipGradByGlobalNorm, paddle.nn.ClipGradByNorm, paddle.nn.ClipGradByValue):
-        cls.__call__ = tracer.under(cls.__call__, inside=False)
-    # A kernel that is reached by no public function is still recorded, so that it cannot pass for covered.
+            cls.forward = tracer.unrecorded(cls.forward)
+
+
+def _record_private_kernels(tracer: Tracer) -> None:
+    """A kernel that no public function reaches is recorded too. Otherwise the script would seem to be covered."""
     for name, kernel in list(vars(paddle._C_ops).items()):
-        if inspect.isbuiltin(kernel) and not _NO_OPS.search(name):
+        if inspect.isbuiltin(kernel) and not _NOT_AN_OP.search(name):
             setattr(paddle._C_ops, name, tracer.recording(f"paddle._C_ops.{name}", kernel))
 
 
-def _family(cls: Any) -> list[Any]:
-    return [cls, *(member for child in cls.__subclasses__() for member in _family(child))]
+def _record_optimizers(tracer: Tracer) -> None:
+    for cls in class_and_subclasses(paddle.optimizer.Optimizer):
+        for name in ("step", "minimize"):
+            if name in vars(cls):
+                setattr(cls, name, _recording_step(tracer, vars(cls)[name]))
+    # Gradients are clipped within the optimizer's step, but by ops of their own.
+    for cls in (paddle.nn.ClipGradByGlobalNorm, paddle.nn.ClipGradByNorm, paddle.nn.ClipGradByValue):
+        cls.__call__ = tracer.under(cls.__call__, inside=False)
 
 
-def _trace_optimizer(tracer: Any, cls: Any) -> None:
-    def tracing(method: Any) -> Any:
-        @functools.wraps(method)
-        def stepping(optimizer: Any, *arguments: Any, **named: Any) -> Any:
-            public = next(c for c in type(optimizer).__mro__ if c.__module__.startswith("paddle."))
-            attributes = {
-                name: getattr(optimizer, f"_{name}", None) for name in ("momentum", "use_nesterov", "centered")
-            }
-            attributes["weight_decay"] = bool(optimizer.regularization or getattr(optimizer, "_weight_decay", 0))
-            first = optimizer._parameter_list[0]
-            parameter = first["params"][0] if isinstance(first, dict) else first
-            run = functools.partial(method, optimizer, *arguments, **named)
-            return tracer.step(f"paddle.optimizer.{public.__name__}", optimizer, attributes, parameter, run)
+def _recording_step(tracer: Tracer, method: Any) -> Any:
+    @functools.wraps(method)
+    def step(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        api = f"paddle.optimizer.{framework_class_of(optimizer, NAME).__name__}"
+        attributes = {name: getattr(optimizer, f"_{name}", None) for name in ("momentum", "use_nesterov", "centered")}
+        attributes["weight_decay"] = bool(optimizer.regularization or getattr(optimizer, "_weight_decay", 0))
+        parameter = optimizer._parameter_list[0]
+        if isinstance(parameter, dict):  # It is a group of parameters.
+            parameter = parameter["params"][0]
+        run = functools.partial(method, optimizer, *args, **kwargs)
+        return tracer.step(api, optimizer, attributes, parameter, run)
 
-        return stepping
-
-    for name in {"step", "minimize"} & set(vars(cls)):
-        setattr(cls, name, tracing(vars(cls)[name]))
+    return step
 
 
-def _on_the_cpu(tracer: Any) -> dict[Any, Any]:
-    set_device, to_tensor, to = paddle.set_device, paddle.to_tensor, paddle.Tensor.to
+def _keep_on_the_cpu(tracer: Tracer) -> dict[Any, Any]:
+    """Turns each way to pick a card into picking the CPU. Returns the functions to replace in all modules."""
 
-    def is_card(value: Any) -> bool:
-        asked = isinstance(value, str) and re.match(r"(?i)(cuda|[gnx]pu|mlu)\b", value)
-        if asked:
-            tracer.notes[f"the script picks the device {value}; it was traced on the CPU all the same"] = None
-        return bool(asked)
+    def cpu_for_card(value: Any) -> Any:
+        if isinstance(value, str) and _CARD.match(value):
+            tracer.note_device(value)
+            return "cpu"
+        return value
 
     def without_cards(function: Any) -> Any:
-        def calling(*arguments: Any, **named: Any) -> Any:
-            named = {name: "cpu" if is_card(value) else value for name, value in named.items()}
-            return function(*("cpu" if is_card(value) else value for value in arguments), **named)
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            kwargs = {name: cpu_for_card(value) for name, value in kwargs.items()}
+            return function(*map(cpu_for_card, args), **kwargs)
 
-        return functools.wraps(function)(calling)
+        return wrapper
 
     class CardPlace:
-        """A class, since Paddle hands these names to isinstance."""
+        """This has to be a class, because Paddle hands the names that it replaces to `isinstance`."""
 
-        def __new__(cls, kind: Any = "gpu", *_: Any) -> Any:
-            is_card(kind if isinstance(kind, str) else f"gpu:{kind}")
+        def __new__(cls, kind_or_index: Any = "gpu", *_: Any) -> Any:
+            cpu_for_card(kind_or_index if isinstance(kind_or_index, str) else f"gpu:{kind_or_index}")
             return paddle.CPUPlace()
 
+    def cuda(tensor: Any, *_: Any, **__: Any) -> Any:
+        tracer.note_device("gpu")
+        return tensor
+
     paddle.CUDAPlace = paddle.CustomPlace = paddle.XPUPlace = CardPlace
-    paddle.Tensor.cuda = lambda tensor, *_, **__: is_card("gpu") and tensor
-    paddle.Tensor.to, LAYER.to = without_cards(to), without_cards(LAYER.to)
-    return {set_device: without_cards(set_device), to_tensor: without_cards(to_tensor)}
+    paddle.Tensor.cuda = cuda
+    paddle.Tensor.to = without_cards(paddle.Tensor.to)
+    LAYER.to = without_cards(LAYER.to)
+    return {function: without_cards(function) for function in (paddle.set_device, paddle.to_tensor)}
 
 
-def _keep_eager(tracer: Any) -> None:
+def _keep_eager(tracer: Tracer) -> None:
+    """What the script asks to compile runs eagerly, so that its calls can be seen. They are recorded as graph mode."""
+
     def to_static(function: Any = None, *_: Any, **__: Any) -> Any:
-        if function is None:
+        if function is None:  # It is used as a decorator with arguments.
             return to_static
         if isinstance(function, LAYER):
             function.forward = tracer.under(function.forward, graph=True)
@@ -161,23 +198,28 @@ def _keep_eager(tracer: Any) -> None:
     def enable_static() -> None:
         raise RuntimeError("a static Program cannot be traced. Trace the dynamic form of the model; to_static is fine")
 
-    paddle.jit.to_static, paddle.enable_static = to_static, enable_static
+    paddle.jit.to_static = to_static
+    paddle.enable_static = enable_static
 
 
-def _mixed_precision(tracer: Any) -> dict[Any, Any]:
-    """On the CPU it has no effect, so what the script asks for is written down in its place."""
+def _record_mixed_precision(tracer: Tracer) -> dict[Any, Any]:
+    """Mixed precision has no effect on the CPU, so it is only recorded. Returns the functions to replace."""
+    real_auto_cast = paddle.amp.auto_cast
 
     @contextlib.contextmanager
-    def auto_cast(*arguments: Any, **named: Any) -> Iterator[None]:
-        asked = inspect.signature(real).bind(*arguments, **named)
+    def auto_cast(*args: Any, **kwargs: Any) -> Iterator[None]:
+        asked = inspect.signature(real_auto_cast).bind(*args, **kwargs)
         asked.apply_defaults()
-        level, dtype = asked.arguments["level"].upper(), asked.arguments["dtype"].lower()
-        is_on = asked.arguments["enable"] and level in ("O1", "O2")
-        with tracer.setting(amp={"level": level, "dtype": dtype} if is_on else None):
+        level = asked.arguments["level"].upper()
+        amp = None
+        if asked.arguments["enable"] and level in ("O1", "O2"):
+            amp = {"level": level, "dtype": asked.arguments["dtype"].lower()}
+        with tracer.setting(amp=amp):
             yield
 
     def decorate(models: Any, optimizers: Any = None, *_: Any, **__: Any) -> Any:
-        return models if optimizers is None else (models, optimizers)
+        if optimizers is None:
+            return models
+        return models, optimizers
 
-    real = paddle.amp.auto_cast
-    return {real: auto_cast, paddle.amp.decorate: decorate}
+    return {real_auto_cast: auto_cast, paddle.amp.decorate: decorate}

@@ -1,4 +1,7 @@
-"""What is traced in PyTorch, and how a script is kept on the CPU and in eager mode."""
+"""What is traced in PyTorch, and how a script is kept on the CPU and in eager mode.
+
+Paddle's `tracing.py` explains the public names.
+"""
 
 from __future__ import annotations
 
@@ -14,13 +17,17 @@ from torch import nn, overrides
 
 from pytest_devcompat.backends.torch.calls import dtype_of, to_numpy  # noqa: F401
 from pytest_devcompat.backends.torch.layers import LAYER, is_tensor, named_layers, named_parameters  # noqa: F401
+from pytest_devcompat.worker.tracing.common import class_and_subclasses
+from pytest_devcompat.worker.tracing.tracer import Tracer
 
-NAME, VERSION = "torch", str(torch.__version__).partition("+")[0]
+NAME = "torch"
+VERSION = str(torch.__version__).partition("+")[0]
 FOLDER = os.path.join(os.path.dirname(torch.__file__), "")
 WRAPPER_NAMES = re.compile(r"^(module|_orig_mod)(\.|$)")
 HAS_HOOK = True
+"""PyTorch hands every call to `_Recorder`, so the tracer need not wrap its functions."""
 
-# A function that stands in several gets its name from the first.
+# A function that several of these have gets its name from the first.
 _OWNERS = {
     "torch.nn.functional": nn.functional,
     "torch": torch,
@@ -29,20 +36,37 @@ _OWNERS = {
     "torch.special": torch.special,
     "torch.Tensor": torch.Tensor,
 }
-_FACTORIES = "zeros ones full arange linspace eye rand randn randint randperm normal"
-_NO_OPS = re.compile(
+_FACTORIES = ["zeros", "ones", "full", "arange", "linspace", "eye", "rand", "randn", "randint", "randperm", "normal"]
+_NOT_AN_OP = re.compile(
     r"empty|^is_|file|print|hook|backward|^(as_)?tensor$|^from_|^(_(?!_)|__(get|set|del|repr|array|deepcopy)\w*(?<!item)__)"
     r"|^(device|size|dim|numel|item|tolist|numpy|detach_?|cpu|data_ptr|requires_grad_|set_|share_memory_|pin_memory)$"
 )
-_RECURRENT = "input_size hidden_size num_layers nonlinearity bias batch_first dropout bidirectional proj_size"
+_RECURRENT_ARGUMENTS = [
+    "self",
+    "input_size",
+    "hidden_size",
+    "num_layers",
+    "nonlinearity",
+    "bias",
+    "batch_first",
+    "dropout",
+    "bidirectional",
+    "proj_size",
+    "device",
+    "dtype",
+]
+_UNRECORDED_KEYWORDS = ("device", "inplace", "pin_memory")
 _CARD = re.compile(r"(?i)(cuda|npu|xpu|mps|mlu)\b")
 
 
 def functions() -> Iterator[tuple[str, Any, str]]:
-    hooked = {id(function) for group in overrides.get_overridable_functions().values() for function in group}
-    hooked |= {id(getattr(torch, name)) for name in _FACTORIES.split()}
+    hooked = {id(getattr(torch, name)) for name in _FACTORIES}
+    for group in overrides.get_overridable_functions().values():
+        hooked.update(id(function) for function in group)
     for prefix, owner in _OWNERS.items():
-        for name in (name for name in dir(owner) if not _NO_OPS.search(name)):
+        for name in dir(owner):
+            if _NOT_AN_OP.search(name):
+                continue
             value = getattr(owner, name, None)
             if callable(value) and id(value) in hooked:
                 yield f"{prefix}.{name}", owner, name
@@ -50,13 +74,16 @@ def functions() -> Iterator[tuple[str, Any, str]]:
 
 def classes() -> Iterator[tuple[str, Any, str]]:
     for cls in (nn.LSTM, nn.GRU, nn.RNN):
-        # Their constructors take *args, which would hide what each argument means.
-        names = [name for name in _RECURRENT.split() if name != "nonlinearity" or cls is nn.RNN]
-        known = inspect.signature(nn.RNNBase.__init__).parameters
-        nonlinearity = known["bias"].replace(name="nonlinearity", default="tanh")
-        parameters = [known.get(name, nonlinearity) for name in ("self", *names, "device", "dtype")]
-        vars(cls.__init__)["__signature__"] = inspect.Signature(parameters)
+        vars(cls.__init__)["__signature__"] = _recurrent_signature(cls)
         yield f"torch.nn.{cls.__name__}", cls, "forward"
+
+
+def _recurrent_signature(cls: Any) -> inspect.Signature:
+    """The constructors of these layers take `*args`, which would hide what each argument means."""
+    parameters = dict(inspect.signature(nn.RNNBase.__init__).parameters)
+    if cls is nn.RNN:
+        parameters["nonlinearity"] = parameters["bias"].replace(name="nonlinearity", default="tanh")
+    return inspect.Signature([parameters[name] for name in _RECURRENT_ARGUMENTS if name in parameters])
 
 
 def dtype_name(value: Any) -> str:
@@ -72,128 +99,166 @@ def is_parameter(tensor: Any) -> bool:
 
 
 def pass_on_trainability(result: Any, trainable: bool) -> None:
-    """PyTorch's tensors know that themselves."""
+    """There is nothing to do, because PyTorch's tensors know whether they need a gradient."""
 
 
 def state_of(layer: Any) -> dict[str, Any]:
     return {"training": layer.training}
 
 
-def install(tracer: Any) -> None:
+def install(tracer: Tracer) -> None:
     recorder = _Recorder(tracer)
-    for cls in _family(LAYER):
-        for name in {"__init__", "_apply", "load_state_dict", "state_dict"} & set(vars(cls)):
-            setattr(cls, name, tracer.under(vars(cls)[name], inside=True))
-    for name in [name for name in vars(nn.init) if re.fullmatch(r"[a-z]\w*_", name)]:
-        setattr(nn.init, name, tracer.under(getattr(nn.init, name), inside=True))
-    torch.load, torch.save = (tracer.under(function, inside=True) for function in (torch.load, torch.save))
-    for kind in ("cuda", "npu"):
-        for cls in (torch.Tensor, LAYER):
-            setattr(cls, kind, lambda value, *_, kind=kind, **__: recorder.on_the_cpu(kind) and value)
-        if hasattr(torch, kind):
-            getattr(torch, kind).set_device = lambda device, kind=kind: recorder.on_the_cpu(kind)
+    _hide_setting_of_parameters(tracer)
+    _keep_on_the_cpu(tracer, "cuda")
+    _keep_on_the_cpu(tracer, "npu")
     _look_into_attention()
-    _trace_optimizers(tracer)
+    _record_optimizers(tracer)
     _keep_eager(tracer)
-    _write_down_autocast(tracer)
+    _record_autocast(tracer)
     recorder.__enter__()
 
 
 class _Recorder(overrides.TorchFunctionMode):  # type: ignore[misc]
-    """PyTorch hands it each outermost call."""
+    """PyTorch hands each outermost call to `__torch_function__`."""
 
-    def __init__(self, tracer: Any) -> None:
+    def __init__(self, tracer: Tracer) -> None:
         super().__init__()
-        self._tracer, self._examples = tracer, overrides.get_testing_overrides()
-        self._apis = {getattr(owner, name): api for api, owner, name in reversed(list(functions()))}
+        self._tracer = tracer
+        self._examples = overrides.get_testing_overrides()
+        self._apis: dict[Any, str] = {}
+        for api, owner, name in functions():
+            self._apis.setdefault(getattr(owner, name), api)
 
-    def on_the_cpu(self, value: Any) -> Any:
-        if not (isinstance(value, (str, torch.device)) and _CARD.match(str(value))):
-            return value
-        self._tracer.notes[f"the script picks the device {value}; it was traced on the CPU all the same"] = None
-        return "cpu"
-
-    def __torch_function__(self, function: Any, kinds: Any, arguments: Any = (), named: Any = None) -> Any:
-        arguments = tuple(map(self.on_the_cpu, arguments))
-        named = {name: self.on_the_cpu(value) for name, value in (named or {}).items()}
+    def __torch_function__(self, function: Any, classes: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args = tuple(self._cpu_for_card(value) for value in args)
+        kwargs = {keyword: self._cpu_for_card(value) for keyword, value in (kwargs or {}).items()}
         name = getattr(function, "__name__", "")
-        if self._tracer.state.inside or _NO_OPS.search(name):
-            return function(*arguments, **named)
-        # One that is not public is still recorded, so that it cannot pass for covered.
-        api = self._apis.get(function) or f"torch._C.{name.replace('.', '_')}"
-        run = functools.partial(function, *arguments, **named)
+        if self._tracer.state.inside or _NOT_AN_OP.search(name):
+            return function(*args, **kwargs)
         if name in ("to", "type_as"):
-            return self._cast(arguments[0], run())
+            return self._record_cast(args[0], function(*args, **kwargs))
 
-        def calling(*_: Any, **__: Any) -> Any:
-            return run()
+        def run(*_: Any, **__: Any) -> Any:
+            """The tracer is given only the keywords to record, but the real call needs them all."""
+            return function(*args, **kwargs)
 
         # A native function has no signature, but PyTorch keeps an example of each for its own tests.
-        vars(calling)["__wrapped__"] = self._examples.get(function, function)
-        kept = {name: value for name, value in named.items() if name not in ("device", "inplace", "pin_memory")}
-        return self._tracer.call(api, calling, None, arguments, kept)
+        vars(run)["__wrapped__"] = self._examples.get(function, function)
+        # A private function is recorded too. Otherwise the script would seem to be covered.
+        api = self._apis.get(function, f"torch._C.{name.replace('.', '_')}")
+        recorded = {keyword: value for keyword, value in kwargs.items() if keyword not in _UNRECORDED_KEYWORDS}
+        return self._tracer.call(api, run, None, args, recorded)
 
-    def _cast(self, tensor: Any, result: Any) -> Any:
-        """A move alone is no op."""
+    def _cpu_for_card(self, value: Any) -> Any:
+        if isinstance(value, (str, torch.device)) and _CARD.match(str(value)):
+            self._tracer.note_device(value)
+            return "cpu"
+        return value
+
+    def _record_cast(self, tensor: Any, result: Any) -> Any:
+        """`to` is an op only if it changes the dtype."""
         if result.dtype == tensor.dtype:
             return result
         return self._tracer.call("torch.Tensor.to", lambda *_: result, None, (tensor, result.dtype), {})
 
 
-def _family(cls: Any) -> set[Any]:
-    return {cls, *(member for child in cls.__subclasses__() for member in _family(child))}
+def _hide_setting_of_parameters(tracer: Tracer) -> None:
+    for cls in class_and_subclasses(LAYER):
+        for name in ("__init__", "_apply", "load_state_dict", "state_dict"):
+            if name in vars(cls):
+                setattr(cls, name, tracer.unrecorded(vars(cls)[name]))
+    for name, initializer in list(vars(nn.init).items()):
+        if re.fullmatch(r"[a-z]\w*_", name):
+            setattr(nn.init, name, tracer.unrecorded(initializer))
+    torch.load = tracer.unrecorded(torch.load)
+    torch.save = tracer.unrecorded(torch.save)
+
+
+def _keep_on_the_cpu(tracer: Tracer, kind: str) -> None:
+    """Makes calls such as `tensor.cuda()` and `torch.cuda.set_device(0)` do nothing."""
+
+    def move(value: Any, *_: Any, **__: Any) -> Any:
+        tracer.note_device(kind)
+        return value
+
+    def set_device(device: Any) -> None:
+        tracer.note_device(kind)
+
+    setattr(torch.Tensor, kind, move)
+    setattr(LAYER, kind, move)
+    if hasattr(torch, kind):
+        getattr(torch, kind).set_device = set_device
 
 
 def _look_into_attention() -> None:
-    """It is written in Python, and the ops that it calls are what a device may lack."""
-    whole = nn.functional.multi_head_attention_forward
-    names = {**whole.__globals__, "has_torch_function": lambda tensors: False}
-    nn.functional.multi_head_attention_forward = types.FunctionType(whole.__code__, names, None, whole.__defaults__)
+    """Multi-head attention is written in Python, and the ops that it calls are what a device may lack.
+
+    So it is replaced by a copy that does not hand itself to the recorder as one call.
+    """
+    real = nn.functional.multi_head_attention_forward
+    global_names = {**real.__globals__, "has_torch_function": lambda tensors: False}
+    nn.functional.multi_head_attention_forward = types.FunctionType(
+        real.__code__, global_names, None, real.__defaults__
+    )
 
 
-def _trace_optimizers(tracer: Any) -> None:
-    def tracing(step: Any) -> Any:
-        @functools.wraps(step)
-        def stepping(optimizer: Any, *arguments: Any, **named: Any) -> Any:
-            closure = named.pop("closure", None) or (arguments[0] if arguments else None)
-            arguments = (tracer.under(closure, inside=False), *arguments[1:]) if callable(closure) else arguments
-            group, cls = optimizer.param_groups[0], type(optimizer)
-            attributes = {name: group.get(name) for name in ("momentum", "nesterov", "centered", "weight_decay")}
-            run = functools.partial(step, optimizer, *arguments, **named)
-            return tracer.step(f"torch.optim.{cls.__name__}", optimizer, attributes, group["params"][0], run)
-
-        return stepping
-
-    # Every optimizer passes its `step` through this when it is first made.
+def _record_optimizers(tracer: Tracer) -> None:
     base = torch.optim.Optimizer
-    hooked = base.profile_hook_step
-    base.profile_hook_step = staticmethod(lambda step: tracing(hooked(step)))
-    base.zero_grad = tracer.under(base.zero_grad, inside=True)
+    # Every class of optimizer passes its `step` through this function when its first instance is made.
+    profile_hook_step = base.profile_hook_step
+    base.profile_hook_step = staticmethod(lambda step: _recording_step(tracer, profile_hook_step(step)))
+    base.zero_grad = tracer.unrecorded(base.zero_grad)
 
 
-def _keep_eager(tracer: Any) -> None:
-    def compile_later(model: Any = None, *_: Any, **__: Any) -> Any:
-        if model is None:
-            return compile_later
+def _recording_step(tracer: Tracer, method: Any) -> Any:
+    @functools.wraps(method)
+    def step(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        closure = args[0] if args else kwargs.pop("closure", None)
+        if callable(closure):
+            # A closure runs the model again, from within the step.
+            args = (tracer.under(closure, inside=False), *args[1:])
+        group = optimizer.param_groups[0]
+        attributes = {name: group.get(name) for name in ("momentum", "nesterov", "centered", "weight_decay")}
+        run = functools.partial(method, optimizer, *args, **kwargs)
+        return tracer.step(f"torch.optim.{type(optimizer).__name__}", optimizer, attributes, group["params"][0], run)
+
+    return step
+
+
+def _keep_eager(tracer: Tracer) -> None:
+    """What the script asks to compile runs eagerly, so that its calls can be seen. They are recorded as graph mode."""
+
+    def record_as_graph(model: Any = None, *_: Any, **__: Any) -> Any:
+        if model is None:  # It is used as a decorator with arguments.
+            return record_as_graph
         if isinstance(model, LAYER):
             model.forward = tracer.under(model.forward, graph=True)
             return model
         return tracer.under(model, graph=True)
 
-    torch.compile = LAYER.compile = compile_later
+    torch.compile = LAYER.compile = record_as_graph
     torch.jit.script = torch.jit.trace = lambda model, *_, **__: model
 
 
-def _write_down_autocast(tracer: Any) -> None:
-    """The CPU has rules of its own, so what the script asks for is written down in its place."""
+def _record_autocast(tracer: Tracer) -> None:
+    """The CPU has other rules for autocast than a card has, so autocast is only recorded."""
 
-    def make(self: Any, device_type: str, dtype: Any = None, enabled: bool = True, cache_enabled: Any = None) -> None:
-        half = dtype_name(dtype) or ("bfloat16" if device_type == "cpu" else "float16")
-        self.asked, self.entered = {"level": "O1", "dtype": half} if enabled and "16" in half else None, []
+    def init(self: Any, device_type: str, dtype: Any = None, enabled: bool = True, cache_enabled: Any = None) -> None:
+        default_dtype = "bfloat16" if device_type == "cpu" else "float16"
+        name = dtype_name(dtype) or default_dtype
+        self.amp = None
+        if enabled and name in ("float16", "bfloat16"):
+            self.amp = {"level": "O1", "dtype": name}
+        self.open_settings = []
 
     def enter(self: Any) -> None:
-        self.entered.append(tracer.setting(amp=self.asked))
-        self.entered[-1].__enter__()
+        setting = tracer.setting(amp=self.amp)
+        setting.__enter__()
+        self.open_settings.append(setting)
 
-    torch.autocast.__init__, torch.autocast.__enter__ = make, enter
-    torch.autocast.__exit__ = lambda self, *error: self.entered.pop().__exit__(*error)
+    def leave(self: Any, *error: Any) -> Any:
+        return self.open_settings.pop().__exit__(*error)
+
+    torch.autocast.__init__ = init
+    torch.autocast.__enter__ = enter
+    torch.autocast.__exit__ = leave

@@ -1,70 +1,90 @@
-"""Wraps a framework's public functions and layers, and records each distinct call of the outermost."""
+"""Wraps a framework's public functions and layers, and records each distinct call that a script makes.
+
+Only the outermost call is recorded. If `linear` calls `matmul`, the script needs `linear`.
+
+`framework` is the backend's `tracing.py`. A recorded call is a dict with the fields of `model_check.needs.Need`.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import re
 import sys
 import threading
+from dataclasses import asdict
 from typing import Any, Callable, Iterator
 
-from pytest_devcompat.worker.tracing.places import Places
-from pytest_devcompat.worker.tracing.values import Describer, parts_of
-
-MOST_CALLS, MOST_PLACES = 5000, 50
-
-_INIT = "_devcompat_init"
-_STARTING_VALUES = re.compile(r".*_(attr|init)|name")
-_TAKES_SIZES = re.compile(
-    r"reshape|view|expand|broadcast_?to|tile|interpolate|upsample|resize|slice|pad|adaptive|split"
+from pytest_devcompat.worker.tracing.arguments import (
+    Construction,
+    arguments_by_name,
+    describe_arguments,
+    describe_construction,
 )
-_MAKES = re.compile(r"(zeros|ones|full|arange|linspace|eye|rand.*|uniform|normal)$")
+from pytest_devcompat.worker.tracing.places import Places
+from pytest_devcompat.worker.tracing.values import Describer, contains, parts_of
+
+MOST_CALLS = 5000
+MOST_PLACES = 50
+"""The most places in the script that are kept for one call."""
+
+_CONSTRUCTION = "_devcompat_construction"
 _IN_PLACE = re.compile(r"(?<!_)_$|__setitem__|__i(add|sub|mul|truediv)__")
 
 
 class _State(threading.local):
     inside = False
-    """A recorded call is under way, or something that is no part of the model."""
+    """True within a recorded call, and within what is no part of the model. Nothing is recorded then."""
     graph = False
+    """True within a function that the script has asked to compile."""
     amp: dict[str, str] | None = None
+    """The level and the dtype of the mixed precision that the script has asked for."""
+
+
+def construction_of(instance: Any) -> Construction | None:
+    """Returns how a layer or a primitive was made, if that was recorded."""
+    fields = vars(instance).get(_CONSTRUCTION)
+    return Construction(**fields) if fields else None
 
 
 class Tracer:
     def __init__(self, framework: Any, script_folder: str, after_step: Callable[[], None]) -> None:
-        self.framework, self._after_step = framework, after_step
-        self._describe, self._places = Describer(framework).describe, Places(framework, script_folder)
+        self.framework = framework
+        self.state = _State()
         self.calls: dict[str, dict[str, Any]] = {}
         self.notes: dict[str, None] = {}
-        self.state, self.steps = _State(), 0
-        self.all_graph = self.overflowed = False
-        self._stepping: Any = None
+        """The keys are the notes, so that each is kept once and in order."""
+        self.steps = 0
+        self.all_graph = False
+        """True if the script has put the whole framework into graph mode."""
+        self.overflowed = False
+        self._after_step = after_step
+        self._describer = Describer(framework)
+        self._places = Places(framework, script_folder)
+        self._first_optimizer: Any = None
 
     def install(self) -> None:
         self._places.watch_layers()
-        wrappers = {}
-        # One that has a hook for all its calls hands them to `call` by itself.
-        for api, owner, name in [] if getattr(self.framework, "HAS_HOOK", False) else list(self.framework.functions()):
-            function = getattr(owner, name)
-            if isinstance(owner, type):
-                setattr(owner, name, self.recording(api, function))
-            elif id(function) not in wrappers:
-                wrappers[id(function)] = self.recording(api, function)
-        self.replace_everywhere(wrappers)
+        # A framework that has a hook for all its functions hands them to `call` by itself.
+        if not getattr(self.framework, "HAS_HOOK", False):
+            self._record_functions()
         for api, cls, method in list(self.framework.classes()):
             self._record_instances(api, cls, method)
         self.framework.install(self)
 
     def replace_everywhere(self, by_id: dict[int, Any]) -> None:
-        """The framework's own modules have imported its functions by name."""
-        for name, module in list(sys.modules.items()):
-            if name.partition(".")[0] == self.framework.NAME:
+        """Replaces functions in every module of the framework, because those have imported each other's by name."""
+        for module_name, module in list(sys.modules.items()):
+            if module_name.partition(".")[0] == self.framework.NAME:
                 names = getattr(module, "__dict__", {})
-                names.update({key: by_id[id(value)] for key, value in names.items() if id(value) in by_id})
+                names.update({name: by_id[id(value)] for name, value in names.items() if id(value) in by_id})
+
+    def note_device(self, device: object) -> None:
+        self.notes[f"the script picks the device {device}; it was traced on the CPU all the same"] = None
 
     @contextlib.contextmanager
     def setting(self, **values: Any) -> Iterator[None]:
+        """Sets fields of the state for the time of a `with` block."""
         before = {name: getattr(self.state, name) for name in values}
         vars(self.state).update(values)
         try:
@@ -73,146 +93,153 @@ class Tracer:
             vars(self.state).update(before)
 
     def under(self, function: Any, **values: Any) -> Any:
-        """The function, with these fields of the state set while it runs."""
+        """Wraps a function, so that these fields of the state are set while it runs."""
 
         @functools.wraps(function)
-        def wrapper(*arguments: Any, **named: Any) -> Any:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
             with self.setting(**values):
-                return function(*arguments, **named)
+                return function(*args, **kwargs)
 
         return wrapper
+
+    def unrecorded(self, function: Any) -> Any:
+        """Wraps a function that is no part of the model, so that the ops which it calls are not recorded."""
+        return self.under(function, inside=True)
 
     def recording(self, api: str, function: Any) -> Any:
+        """Wraps a function, so that its calls are recorded under the name `api`."""
+
         @functools.wraps(function)
-        def wrapper(*arguments: Any, **named: Any) -> Any:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
             if self.state.inside:
-                return function(*arguments, **named)
-            return self.call(api, function, None, arguments, named)
+                return function(*args, **kwargs)
+            return self.call(api, function, None, args, kwargs)
 
         return wrapper
 
-    def call(self, api: str, function: Any, instance: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        """`instance` is the layer whose bound method `function` is."""
-        if any(callable(value) and not self._is_value(value) for value in (*arguments, *named.values())):
-            return function(*arguments, **named)  # what it does with that function is recorded in its place
+    def call(self, api: str, function: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Makes a call and records it. If `function` is a layer's bound method, `instance` is that layer."""
+        if any(self._is_function(value) for value in (*args, *kwargs.values())):
+            # A function cannot be written down, so the ops that this call runs are recorded in its place.
+            return function(*args, **kwargs)
         with self.setting(inside=True):
-            call = self._outline(api, instance, arguments, named, with_range=False)
+            call = self._describe_call(api, instance, args, kwargs, with_range=False)
             key = repr(call)
             if key not in self.calls:
-                call = self._outline(api, instance, arguments, named, with_range=True)
-            result = function(*arguments, **named)
-            self.framework.pass_on_trainability(result, any(t["trainable"] for t in parts_of(call, "tensor")))
+                # The ranges are costly, and they must be taken before the call, which may change its inputs.
+                call = self._describe_call(api, instance, args, kwargs, with_range=True)
+            result = function(*args, **kwargs)
+            has_trainable_input = any(tensor["trainable"] for tensor in parts_of(call, "tensor"))
+            self.framework.pass_on_trainability(result, has_trainable_input)
             if key not in self.calls:
-                call["in_place"] = bool(arguments and _IN_PLACE.search(api))
-                call["result"] = self._describe(arguments[0] if call["in_place"] else result)
-                if not any(True for _ in parts_of(call["result"], "tensor")):
+                self._add_outcome(call, function, args, result)
+                if not contains(call["result"], "tensor"):
                     return result
-                call["attributes"] = {**self._attributes(function, call), **call["attributes"]}
             self._count(key, call)
         return result
 
     def step(self, api: str, optimizer: Any, attributes: dict[str, Any], parameter: Any, run: Callable[[], Any]) -> Any:
-        """An optimizer's step. It counts as one of the script's if that optimizer was the first to step."""
+        """Runs an optimizer's step and records it. Only the steps of the first optimizer count as the script's."""
         if self.state.inside:
             return run()
         with self.setting(inside=True):
-            described = {name: self._describe(value) for name, value in attributes.items()}
-            call = {"api": api, "mode": self._mode(), "optimizer": True, "attributes": described}
-            call["args"] = [{"tensor": [], "dtype": self.framework.dtype_of(parameter)}]
+            call = {
+                "api": api,
+                "mode": self._mode(),
+                "optimizer": True,
+                "attributes": {name: self._describer.describe(value) for name, value in attributes.items()},
+                "args": [{"tensor": [], "dtype": self.framework.dtype_of(parameter)}],
+            }
             self._count(repr(call), call)
             result = run()
-        self._stepping = optimizer if self._stepping is None else self._stepping
-        if self._stepping is optimizer:
+        if self._first_optimizer is None:
+            self._first_optimizer = optimizer
+        if optimizer is self._first_optimizer:
             self.steps += 1
             self._after_step()
         return result
 
-    def _is_value(self, value: Any) -> bool:
-        return self.framework.is_tensor(value) or bool(self.framework.dtype_name(value))
+    def _record_functions(self) -> None:
+        wrappers = {}
+        for api, owner, name in list(self.framework.functions()):
+            function = getattr(owner, name)
+            if isinstance(owner, type):
+                setattr(owner, name, self.recording(api, function))
+            elif id(function) not in wrappers:
+                wrappers[id(function)] = self.recording(api, function)
+        self.replace_everywhere(wrappers)
+
+    def _record_instances(self, api: str, cls: Any, method_name: str) -> None:
+        """Records each call of an instance, with how it was made.
+
+        If how it was made cannot be written down, the ops that it calls are recorded in its place.
+        """
+        constructor = cls.__init__
+        method = getattr(cls, method_name)
+
+        @functools.wraps(constructor)
+        def construct(instance: Any, *args: Any, **kwargs: Any) -> None:
+            with self.setting(inside=True):
+                constructor(instance, *args, **kwargs)
+                construction = describe_construction(self._describer, api, constructor, args, kwargs)
+                # The script may pickle the layer, so the layer keeps plain data and no class of ours.
+                vars(instance)[_CONSTRUCTION] = asdict(construction) if construction else None
+
+        @functools.wraps(method)
+        def run(instance: Any, *args: Any, **kwargs: Any) -> Any:
+            construction = construction_of(instance)
+            if self.state.inside or construction is None or construction.api != api:
+                return method(instance, *args, **kwargs)
+            return self.call(api, method.__get__(instance), instance, args, kwargs)
+
+        cls.__init__ = construct
+        setattr(cls, method_name, run)
+
+    def _is_function(self, value: Any) -> bool:
+        """Tensors and dtypes can be callable too."""
+        return callable(value) and not self.framework.is_tensor(value) and not self.framework.dtype_name(value)
 
     def _mode(self) -> str:
-        return "graph" if self.state.graph or (self.all_graph and self._places.here()[0]) else "eager"
+        if self.state.graph:
+            return "graph"
+        # Even in a framework's graph mode, what runs outside a layer is not compiled.
+        if self.all_graph and self._places.here().layer:
+            return "graph"
+        return "eager"
 
-    def _outline(self, api: str, instance: Any, arguments: Any, named: Any, with_range: bool) -> dict[str, Any]:
-        last_name = api.rpartition(".")[2].lower()
-        first_size = 0 if _MAKES.match(last_name) else 1 if _TAKES_SIZES.search(last_name) else len(arguments) + 1
+    def _describe_call(self, api: str, instance: Any, args: Any, kwargs: Any, with_range: bool) -> dict[str, Any]:
         call = {
             "api": api,
             "mode": self._mode(),
             "amp": self.state.amp,
-            "args": [self._describe(v, with_range, place >= first_size) for place, v in enumerate(arguments)],
-            "kwargs": {
-                name: self._describe(value, with_range, first_size < 2 and name not in ("x", "input"))
-                for name, value in named.items()
-                if name != "name"
-            },
+            **describe_arguments(self._describer, api, args, kwargs, with_range),
             "attributes": {},
         }
-        if instance is not None:
-            call["init"], call["attributes"] = vars(instance)[_INIT]
+        construction = None if instance is None else construction_of(instance)
+        if construction:
+            call["init"] = construction.given
+            call["attributes"] = construction.with_defaults
             call.update(self.framework.state_of(instance))
             parameters = self.framework.named_parameters(instance)
-            call["parameters"] = {name: self._describe(value, with_range) for name, value in parameters}
+            call["parameters"] = {name: self._describer.describe(value, with_range) for name, value in parameters}
         return call
 
-    def _attributes(self, function: Any, call: dict[str, Any]) -> dict[str, Any]:
-        """Every argument by name, defaults too."""
-        try:
-            signature = inspect.signature(function)
-            given = signature.bind(*call["args"], **call["kwargs"]).arguments
-        except (TypeError, ValueError):  # a native function has no signature
-            return dict(call["kwargs"])
-        attributes = dict(call["kwargs"])
-        for name, parameter in signature.parameters.items():
-            if name != "name" and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                attributes[name] = given[name] if name in given else self._describe(parameter.default)
-        return attributes
+    def _add_outcome(self, call: dict[str, Any], function: Any, args: tuple[Any, ...], result: Any) -> None:
+        """Completes the description of a call that has been made for the first time."""
+        call["in_place"] = bool(args and _IN_PLACE.search(call["api"]))
+        call["result"] = self._describer.describe(args[0] if call["in_place"] else result)
+        if contains(call["result"], "tensor"):
+            by_name = arguments_by_name(self._describer, function, call["args"], call["kwargs"])
+            call["attributes"] = {**by_name, **call["attributes"]}
 
     def _count(self, key: str, call: dict[str, Any]) -> None:
-        if key not in self.calls and len(self.calls) >= MOST_CALLS:
-            self.overflowed = True
-            return
-        call = self.calls.setdefault(key, {**call, "count": 0, "places": []})
-        call["count"] += 1
-        place = dict(zip(("layer", "line", "made"), self._places.here()))
-        if place not in call["places"] and len(call["places"]) < MOST_PLACES:
-            call["places"].append(place)
-
-    def _record_instances(self, api: str, cls: Any, method: str) -> None:
-        """As made and then called. One that was made with something that cannot be written down is looked into."""
-        make, run = cls.__init__, getattr(cls, method)
-
-        @functools.wraps(make)
-        def making(instance: Any, *arguments: Any, **named: Any) -> None:
-            with self.setting(inside=True):
-                make(instance, *arguments, **named)
-                vars(instance)[_INIT] = self._made_with(make, arguments, named)
-                vars(instance)[_INIT + "_api"] = api
-
-        @functools.wraps(run)
-        def running(instance: Any, *arguments: Any, **named: Any) -> Any:
-            own = vars(instance)
-            if self.state.inside or not own.get(_INIT) or own[_INIT + "_api"] != api:
-                return run(instance, *arguments, **named)
-            return self.call(api, run.__get__(instance), instance, arguments, named)
-
-        cls.__init__ = making
-        setattr(cls, method, running)
-
-    def _made_with(self, make: Any, arguments: Any, named: dict[str, Any]) -> tuple[Any, Any] | None:
-        """The arguments that were given, and those with the defaults."""
-        try:
-            signature = inspect.signature(make)
-            given = dict(list(signature.bind(None, *arguments, **named).arguments.items())[1:])
-        except (TypeError, ValueError):
-            return None
-        given.update(given.pop("kwargs", {}))
-        # Of how a parameter starts, only False matters: there is then no such parameter.
-        init = {n: self._describe(v) for n, v in given.items() if v is False or not _STARTING_VALUES.fullmatch(n)}
-        if "args" in init or any(True for kind in ("opaque", "tensor") for _ in parts_of(list(init.values()), kind)):
-            return None
-        defaults = {n: p.default for n, p in signature.parameters.items() if p.default is not p.empty}
-        return init, {
-            **{n: self._describe(v) for n, v in defaults.items() if not _STARTING_VALUES.fullmatch(n)},
-            **init,
-        }
+        if key not in self.calls:
+            if len(self.calls) >= MOST_CALLS:
+                self.overflowed = True
+                return
+            self.calls[key] = {**call, "count": 0, "places": []}
+        recorded = self.calls[key]
+        recorded["count"] += 1
+        place = self._places.here()._asdict()
+        if place not in recorded["places"] and len(recorded["places"]) < MOST_PLACES:
+            recorded["places"].append(place)

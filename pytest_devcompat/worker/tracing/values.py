@@ -1,4 +1,8 @@
-"""Describes a call's arguments without their data. `model_check/call_source.py` turns a description back into code."""
+"""Describes a call's arguments without their data. `model_check/call_source.py` turns a description back into code.
+
+A description is JSON. Numbers, short strings, None and lists stand for themselves. Anything else is a dict whose key
+says what it is, such as `{"tensor": [2, 3], "dtype": "float32"}`, `{"tuple": [1, 2]}` or `{"opaque": "function"}`.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,10 @@ from typing import Any, Iterator
 import numpy as np
 
 LONGEST_LIST = 16
-"""More numbers than this are data, and no attribute."""
+"""A list with more numbers than this is taken for data, and not for an attribute."""
 PLAIN_TEXT = re.compile(r"[\w ,.>-]{0,40}")
+"""A string is kept only if it looks like an option, such as "NCHW" or "ij,jk->ik", and not like a path."""
+_USUAL_IGNORED_LABEL = 255
 
 
 class Describer:
@@ -18,32 +24,44 @@ class Describer:
         self._framework = framework
 
     def describe(self, value: Any, with_range: bool = False, as_shape: bool = False) -> Any:
-        """With `as_shape`, a short tensor of integers is taken for sizes, and becomes a list."""
+        """With `with_range`, a tensor's description also says where its values lie, which takes a look at all of them.
+
+        With `as_shape`, a short tensor of integers is taken for sizes, and becomes a list.
+        """
         if value is None or type(value) in (bool, int):
             return value
         if self._framework.is_tensor(value):
             return self._tensor(value, with_range, as_shape)
         if isinstance(value, (float, np.floating)):
-            return float(value) if math.isfinite(value) else {"float": str(float(value))}
+            return _float(float(value))
         if isinstance(value, (np.integer, np.bool_)):
             return value.item()
         if isinstance(value, str):
             return value if PLAIN_TEXT.fullmatch(value) else {"opaque": "str"}
         if isinstance(value, (list, tuple)):
-            if len(value) > LONGEST_LIST and not self._framework.is_tensor(value[0]):
-                return {"opaque": "long list"}
-            items = [self.describe(item, with_range, as_shape) for item in value]
-            return {"tuple": items} if isinstance(value, tuple) else items
+            return self._sequence(value, with_range, as_shape)
         if isinstance(value, slice):
             return {"slice": [self.describe(part, as_shape=True) for part in (value.start, value.stop, value.step)]}
         if value is Ellipsis:
             return {"ellipsis": True}
         dtype = self._framework.dtype_name(value)
-        return {"dtype": dtype} if dtype else {"opaque": type(value).__name__}
+        if dtype:
+            return {"dtype": dtype}
+        return {"opaque": type(value).__name__}
+
+    def _sequence(self, values: list[Any] | tuple[Any, ...], with_range: bool, as_shape: bool) -> Any:
+        if len(values) > LONGEST_LIST and not self._framework.is_tensor(values[0]):
+            return {"opaque": "long list"}
+        items = [self.describe(value, with_range, as_shape) for value in values]
+        if isinstance(values, tuple):
+            return {"tuple": items}
+        return items
 
     def _tensor(self, tensor: Any, with_range: bool, as_shape: bool) -> Any:
-        shape, dtype = [int(size) for size in tensor.shape], self._framework.dtype_of(tensor)
-        if as_shape and "int" in dtype and len(shape) < 2 and sum(shape) <= LONGEST_LIST:
+        shape = [int(size) for size in tensor.shape]
+        dtype = self._framework.dtype_of(tensor)
+        is_short_vector = len(shape) < 2 and sum(shape) <= LONGEST_LIST
+        if as_shape and "int" in dtype and is_short_vector:
             return self._framework.to_numpy(tensor).tolist()
         trainable = "float" in dtype and self._framework.is_trainable(tensor)
         described = {"tensor": shape, "dtype": dtype, "trainable": trainable}
@@ -54,27 +72,56 @@ class Describer:
         return described
 
 
+def _float(value: float) -> Any:
+    """JSON has no infinity and no NaN."""
+    if math.isfinite(value):
+        return value
+    return {"float": str(value)}
+
+
 def _range_of(array: Any) -> dict[str, Any]:
-    """Just enough to make up other values that the call will take."""
+    """Returns just enough to make up other values that the call will accept."""
     if array.dtype.kind == "f":
-        return {"values": "any" if not array.min() >= 0 else "unit" if array.max() <= 1 else "positive"}
-    if array.dtype.kind not in "iu":
-        return {}
-    present = np.unique(array)
-    # An ignored label lies far from the classes, and what lies between would be invalid.
-    low, high = (
-        int(len(present) > 1 and present[0] < 0),
-        len(present) - 1 - int(len(present) > 1 and present[-1] == 255),
-    )
-    low = min(low, high)
-    apart = [int(value) for value in (*present[:low], *present[high + 1 :])]
-    return {"range": [int(present[low]), int(present[high])], "apart": apart, "distinct": len(present) == array.size}
+        return {"values": _kind_of_floats(array)}
+    if array.dtype.kind in "iu":
+        return _range_of_integers(array)
+    return {}
+
+
+def _kind_of_floats(array: Any) -> str:
+    lowest = array.min()
+    if np.isnan(lowest) or lowest < 0:
+        return "any"
+    if array.max() <= 1:
+        return "unit"
+    return "positive"
+
+
+def _range_of_integers(array: Any) -> dict[str, Any]:
+    """An ignored label such as -100 is listed apart, because the values between it and the classes are invalid."""
+    values = np.unique(array)
+    is_distinct = len(values) == array.size
+    apart: list[int] = []
+    if len(values) > 1 and values[-1] == _USUAL_IGNORED_LABEL:
+        apart.append(_USUAL_IGNORED_LABEL)
+        values = values[:-1]
+    if len(values) > 1 and values[0] < 0:
+        apart.insert(0, int(values[0]))
+        values = values[1:]
+    return {"range": [int(values[0]), int(values[-1])], "apart": apart, "distinct": is_distinct}
 
 
 def parts_of(described: Any, kind: str) -> Iterator[dict[str, Any]]:
-    """The tensors, say, anywhere in a description."""
-    if isinstance(described, dict) and kind in described:
-        yield described
-    elif isinstance(described, (dict, list)):
-        for part in described.values() if isinstance(described, dict) else described:
-            yield from parts_of(part, kind)
+    """Yields the parts of one kind, such as "tensor", from anywhere in a description."""
+    if isinstance(described, dict):
+        if kind in described:
+            yield described
+        else:
+            yield from parts_of(list(described.values()), kind)
+    elif isinstance(described, list):
+        for item in described:
+            yield from parts_of(item, kind)
+
+
+def contains(described: Any, kind: str) -> bool:
+    return next(parts_of(described, kind), None) is not None

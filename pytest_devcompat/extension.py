@@ -29,10 +29,10 @@ class Extension:
 
     ops: Sequence[Op] = ()
     bindings: Mapping[str, Sequence[Binding]] = field(default_factory=dict)
-    """By backend."""
+    """The bindings to add, for each backend's name."""
     backends: Sequence[Backend] = ()
     known_defects: Mapping[str, Path] = field(default_factory=dict)
-    """A TOML file, by backend."""
+    """A TOML file of known defects, for each backend's name."""
     cases: Path | None = None
     """The folder of its ops' stored cases. Without one they are drawn in each run."""
 
@@ -53,6 +53,8 @@ def load(source: str) -> None:
         raise SetupError(f"{source} is no extension. Give it `EXTENSION = pytest_devcompat.extension.Extension(...)`.")
     _add_ops(source, extension)
     _add_backends(source, extension)
+    _extend_backends(source, extension)
+    _check_bindings(source)
     LOADED.append(source)
 
 
@@ -62,17 +64,24 @@ def _imported(source: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"devcompat_extension_{len(LOADED)}", source)
     assert spec
     assert spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = module
     spec.loader.exec_module(module)
     return module
 
 
+def _check_name(source: str, name: str) -> None:
+    """The names of ops and variants become parts of test ids and of file names."""
+    letters_and_digits = name.replace("_", "")
+    if not (name.isascii() and letters_and_digits.isalnum() and name == name.lower()):
+        raise SetupError(f"{source}: the name {name!r} may have only small letters, digits and underscores.")
+
+
 def _add_ops(source: str, extension: Extension) -> None:
     for op in extension.ops:
-        # These become parts of test ids and of file names.
-        for name in (op.name, *(variant.name for variant in op.variants)):
-            if not (name.isascii() and name.replace("_", "").isalnum() and name == name.lower()):
-                raise SetupError(f"{source}: the name {name!r} may have only small letters, digits and underscores.")
+        _check_name(source, op.name)
+        for variant in op.variants:
+            _check_name(source, variant.name)
         if op.name in catalogue.OPS:
             raise SetupError(f"{source} adds the op {op.name}, which is there already. Give it another name.")
         catalogue.OPS[op.name] = replace(op, suite=SUITE)
@@ -85,16 +94,29 @@ def _add_backends(source: str, extension: Extension) -> None:
         if backend.name in registry.NAMES or not (backend.folder / "calls.py").exists():
             raise SetupError(f"{source}: the backend {backend.name} needs a new name, and a `home` with a calls.py.")
         registry.register(backend)
-    for name in {**extension.bindings, **extension.known_defects}:
-        if name not in registry.NAMES:
-            raise unknown_name(f"backend in {source}", name, registry.NAMES)
-        backend, defects = registry.load(name), extension.known_defects.get(name)
-        bindings = [*backend.bindings, *extension.bindings.get(name, ())]
-        more_defects = [*backend.more_defects, *([defects] if defects else [])]
-        registry.register(replace(backend, bindings=bindings, more_defects=more_defects))
-    for backend in map(registry.load, registry.NAMES):
+
+
+def _extend_backends(source: str, extension: Extension) -> None:
+    for name, bindings in extension.bindings.items():
+        backend = _backend_named(source, name)
+        registry.register(replace(backend, bindings=[*backend.bindings, *bindings]))
+    for name, file in extension.known_defects.items():
+        backend = _backend_named(source, name)
+        registry.register(replace(backend, more_defects=[*backend.more_defects, file]))
+
+
+def _backend_named(source: str, name: str) -> Backend:
+    if name not in registry.NAMES:
+        raise unknown_name(f"backend in {source}", name, registry.NAMES)
+    return registry.load(name)
+
+
+def _check_bindings(source: str) -> None:
+    for name in registry.NAMES:
+        backend = registry.load(name)
         for binding in backend.bindings:
             if binding.op not in catalogue.OPS:
                 raise unknown_name(f"op in {source}", binding.op, catalogue.OPS)
-            if sum(other.suffix == binding.suffix for other in backend.bindings_of(binding.op)) > 1:
+            suffixes = [other.suffix for other in backend.bindings_of(binding.op)]
+            if suffixes.count(binding.suffix) > 1:
                 raise SetupError(f"{source} binds {binding.op} for {backend.name} again. Give the binding a `suffix`.")

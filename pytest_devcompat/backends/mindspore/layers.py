@@ -29,18 +29,20 @@ def named_parameters(layer: Any) -> list[tuple[str, Any]]:
 
 
 def stored_values(model: Any) -> dict[str, Any]:
-    """What a checkpoint of the model has."""
+    """Returns what a checkpoint of the model holds, by name."""
     return dict(model.parameters_dict())
 
 
 def move(model: Any) -> None:
-    """MindSpore moves data as its kernels need it."""
+    """There is nothing to do, because MindSpore moves data when its kernels need it."""
 
 
 def remaker(value: Any) -> Any:
-    """A function that makes a primitive anew, since pickle cannot store one. None for anything else."""
-    kind: Any = type(value)
-    return functools.partial(kind, **value.init_attrs) if issubclass(kind, ops.Primitive) else None
+    """Pickle cannot store a primitive, so this returns a function that makes it again. Anything else gives None."""
+    cls: Any = type(value)
+    if issubclass(cls, ops.Primitive):
+        return functools.partial(cls, **value.init_attrs)
+    return None
 
 
 def set_training(layer: Any, training: bool) -> None:
@@ -48,10 +50,14 @@ def set_training(layer: Any, training: bool) -> None:
 
 
 def watch(layer: Any, before: Callable[..., Any], after: Callable[..., Any]) -> None:
-    """`before` gives the inputs to use in the place of the cell's own, and `after` the output."""
+    """Makes the layer compute on `before(inputs)`, and return `after(output)`."""
     construct = layer.construct
-    # Its own hooks hand a cell with several outputs, or none, other things from release to release.
-    vars(layer)["construct"] = lambda *inputs, **named: after(construct(*before(inputs), **named))
+
+    def watched(*inputs: Any, **kwargs: Any) -> Any:
+        return after(construct(*before(inputs), **kwargs))
+
+    # MindSpore's own hooks are not used. What they get from a cell with several outputs differs between releases.
+    vars(layer)["construct"] = watched
 
 
 def detach(tensor: Any) -> Any:
@@ -59,18 +65,20 @@ def detach(tensor: Any) -> Any:
 
 
 def on_gradient(tensor: Any, hook: Callable[[Any], Any]) -> None:
+    """Makes the backward pass go on with `hook(gradient)` in the place of the tensor's gradient."""
     if getattr(tensor, "_requires_grad", True):
         tensor.register_hook(hook)
 
 
 def gradients(model: Any, function: Callable[..., Any], inputs: Sequence[Any]) -> dict[str, Any]:
-    """Of the scalar that `function` makes of the inputs, by parameter."""
+    """Returns the gradients of the scalar `function(*inputs)`, by the name of each parameter."""
     trained = {name: value for name, value in model.parameters_and_names() if value.requires_grad}
     gradient = ops.GradOperation(get_all=True, get_by_list=bool(trained))
     if not trained:
         gradient(function)(*inputs)
         return {}
-    return dict(zip(trained, gradient(function, ms.ParameterTuple(trained.values()))(*inputs)[1]))
+    _, of_parameters = gradient(function, ms.ParameterTuple(trained.values()))(*inputs)
+    return dict(zip(trained, of_parameters))
 
 
 def seed(number: int) -> None:
@@ -94,5 +102,6 @@ def load(model: Any, optimizer: Any, folder: Any) -> None:
 
 
 def missing_optimizer_state(model: Any, optimizer: Any, names: Sequence[str]) -> list[str]:
+    """Returns the state that the optimizer needs and that a checkpoint with these names lacks."""
     known = {*names, *model.parameters_dict()}
     return [name for name in optimizer.parameters_dict() if name not in known]

@@ -16,14 +16,14 @@ def mixed_precision(model: Any, level: str, dtype: str) -> Any:
 
 
 def convolution(weight: Any) -> Any:
+    filters, channels = weight.shape[:2]
     start = ms.Tensor(np.array(weight, "float32"))
-    return nn.Conv2d(
-        weight.shape[1], weight.shape[0], weight.shape[2:], has_bias=True, weight_init=start, bias_init="zeros"
-    )
+    return nn.Conv2d(channels, filters, weight.shape[2:], has_bias=True, weight_init=start, bias_init="zeros")
 
 
 def exported(model: Any, *examples: Any) -> Any:
-    return loaded(export(model, os.path.join(tempfile.mkdtemp(dir="."), "model"), examples))
+    stem = os.path.join(tempfile.mkdtemp(dir="."), "model")
+    return loaded(export(model, stem, examples))
 
 
 def export(model: Any, stem: str, examples: Any) -> str:
@@ -36,14 +36,18 @@ def loaded(path: str) -> Any:
 
 
 def second_gradients(op: Any, inputs: Any, trainable: Any, upstream: Any, directions: Any) -> list[Any]:
-    def weighed(*arguments: Any) -> Any:
-        outputs = op(*arguments[: len(inputs)])
-        outputs = outputs if isinstance(outputs, (list, tuple)) else [outputs]
-        return sum((output * seed).sum() for output, seed in zip(outputs, arguments[len(inputs) :]))
+    """MindSpore differentiates functions, so the two sums below take the inputs and then the upstream gradients."""
+    count = len(inputs)
 
-    def along(*arguments: Any) -> Any:
-        first = ops.GradOperation(get_all=True)(weighed)(*arguments)
+    def outputs_along_upstream(*arguments: Any) -> Any:
+        outputs = op(*arguments[:count])
+        outputs = outputs if isinstance(outputs, (list, tuple)) else [outputs]
+        return sum((output * seed).sum() for output, seed in zip(outputs, arguments[count:]))
+
+    def gradients_along_directions(*arguments: Any) -> Any:
+        first = ops.GradOperation(get_all=True)(outputs_along_upstream)(*arguments)
         return sum((first[position] * direction).sum() for position, direction in zip(trainable, directions))
 
-    second = ops.GradOperation(get_all=True)(along)(*inputs, *upstream)
-    return [*(second[position] for position in trainable), *second[len(inputs) :]]
+    second = ops.GradOperation(get_all=True)(gradients_along_directions)(*inputs, *upstream)
+    of_inputs = [second[position] for position in trainable]
+    return of_inputs + list(second[count:])

@@ -11,6 +11,7 @@ from pytest_devcompat.backends.mindspore import calls
 
 SUBMODULES = ("nn", "ops", "train", "amp", "dataset", "dataset.vision", "communication", "numpy")
 COLLECTIVE_LIBRARIES = {"cpu": "mccl", "gpu": "nccl", "npu": "hccl"}
+_PIECE_ELEMENTS = 1024
 
 
 def convolution(x: Any, weight: Any) -> Any:
@@ -35,7 +36,11 @@ def _select_eagerly(kind: str, index: int | None) -> None:
 def trainer(inputs: int, outputs: int) -> Callable[[Any, Any], float]:
     layer = nn.Dense(inputs, outputs)
     optimizer = nn.SGD(layer.trainable_params(), 0.01)
-    loss_and_gradients = ms.value_and_grad(lambda x, y: ops.square(layer(x) - y).mean(), None, optimizer.parameters)
+
+    def squared_error(x: Any, y: Any) -> Any:
+        return ops.square(layer(x) - y).mean()
+
+    loss_and_gradients = ms.value_and_grad(squared_error, None, optimizer.parameters)
 
     def step(x: Any, y: Any) -> float:
         loss, gradients = loss_and_gradients(ms.Tensor(x), ms.Tensor(y))
@@ -52,8 +57,9 @@ def device_bytes() -> int | None:
 
 
 def filled(elements: int, value: float) -> Any:
-    # From a kernel: a tensor made on the host reaches the device only when one needs it.
-    return ops.tile(ms.Tensor([value] * 1024, ms.float32), (elements // 1024,))
+    # A kernel has to make it, because a tensor from the host reaches the device only when a kernel needs it.
+    piece = ms.Tensor([value] * _PIECE_ELEMENTS, ms.float32)
+    return ops.tile(piece, (elements // _PIECE_ELEMENTS,))
 
 
 def extremes(tensor: Any) -> list[float]:
@@ -61,14 +67,14 @@ def extremes(tensor: Any) -> list[float]:
 
 
 def release_cache() -> None:
-    """Its pool is used again as it is."""
+    """There is nothing to do, because MindSpore uses its pool of memory again as it is."""
 
 
 def loader(samples: Any, batch: int, workers: int, shared: bool) -> Callable[[], Iterator[Any]]:
     from mindspore import dataset
 
     dataset.config.set_enable_shared_mem(shared)
-    columns = [f"column_{place}" for place in range(len(samples[0]))]
+    columns = [f"column_{number}" for number in range(len(samples[0]))]
     rows = dataset.GeneratorDataset(samples, columns, shuffle=False, num_parallel_workers=workers)
     return rows.batch(batch).create_tuple_iterator(num_epochs=-1).__iter__
 
@@ -76,7 +82,7 @@ def loader(samples: Any, batch: int, workers: int, shared: bool) -> Callable[[],
 def join_ranks(kind: str) -> tuple[int, int]:
     from mindspore import communication
 
-    _select_eagerly(kind, None)  # the launcher's variables choose the card
+    _select_eagerly(kind, None)  # The launcher's variables choose the card.
     communication.init(COLLECTIVE_LIBRARIES[kind])
     calls.warm_up()
     return communication.get_rank(), communication.get_group_size()

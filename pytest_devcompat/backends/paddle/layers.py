@@ -25,7 +25,7 @@ def named_parameters(layer: Any) -> list[tuple[str, Any]]:
 
 
 def stored_values(model: Any) -> dict[str, Any]:
-    """What a checkpoint of the model has."""
+    """Returns what a checkpoint of the model holds, by name."""
     return dict(model.state_dict())
 
 
@@ -34,20 +34,23 @@ def current_device() -> str:
 
 
 def remaker(value: Any) -> None:
-    """Pickle stores all of Paddle's objects by itself."""
+    """Returns None, because pickle can store all objects of this framework by itself."""
 
 
 def move(model: Any) -> None:
-    """To the current device."""
+    """Moves the model to the current device."""
     model.to(device=paddle.get_device())
 
 
 def set_training(layer: Any, training: bool) -> None:
-    layer.train() if training else layer.eval()
+    if training:
+        layer.train()
+    else:
+        layer.eval()
 
 
 def watch(layer: Any, before: Callable[..., Any], after: Callable[..., Any]) -> None:
-    """`before` gives the inputs to use in the place of the layer's own, and `after` the output."""
+    """Makes the layer compute on `before(inputs)`, and return `after(output)`."""
     layer.register_forward_pre_hook(lambda _, inputs: before(inputs))
     layer.register_forward_post_hook(lambda _, inputs, output: after(output))
 
@@ -57,12 +60,13 @@ def detach(tensor: Any) -> Any:
 
 
 def on_gradient(tensor: Any, hook: Callable[[Any], Any]) -> None:
+    """Makes the backward pass go on with `hook(gradient)` in the place of the tensor's gradient."""
     if not tensor.stop_gradient:
         tensor.register_hook(hook)
 
 
 def gradients(model: Any, function: Callable[..., Any], inputs: Sequence[Any]) -> dict[str, Any]:
-    """Of the scalar that `function` makes of the inputs, by parameter."""
+    """Returns the gradients of the scalar `function(*inputs)`, by the name of each parameter."""
     model.clear_gradients(set_to_zero=False)
     function(*inputs).backward()
     return {name: value.grad for name, value in model.named_parameters() if value.grad is not None}
@@ -74,7 +78,7 @@ def seed(number: int) -> None:
 
 @contextlib.contextmanager
 def as_in_a_new_process() -> Iterator[None]:
-    """An optimizer's state is stored by names that count the layers made so far."""
+    """Restarts the generated names, such as "linear_0.w_0", under which an optimizer's state is stored."""
     with paddle.utils.unique_name.guard():
         yield
 
@@ -94,14 +98,27 @@ def load(model: Any, optimizer: Any, folder: Any) -> None:
 
 
 def missing_optimizer_state(model: Any, optimizer: Any, names: Sequence[str]) -> list[str]:
-    """A new optimizer has no state yet, so its state is told by the parameters' inner names."""
-    scheduled = isinstance(optimizer._learning_rate, paddle.optimizer.lr.LRScheduler)
-    missing = ["LR_Scheduler"] * (scheduled and "LR_Scheduler" not in names)
+    """Returns the state that the optimizer needs and that a checkpoint with these names lacks.
+
+    A new optimizer has no state yet. But each name in its state will start with a parameter's generated name.
+    """
+    missing = []
+    has_schedule = isinstance(optimizer._learning_rate, paddle.optimizer.lr.LRScheduler)
+    if has_schedule and "LR_Scheduler" not in names:
+        missing.append("LR_Scheduler")
     if isinstance(optimizer, paddle.optimizer.SGD):
         return missing
-    groups = optimizer._parameter_list or ()
-    trained = {p.name for group in groups for p in (group["params"] if isinstance(group, dict) else [group])}
-    own = ((name, p.name) for name, p in model.named_parameters() if p.name in trained and not p.stop_gradient)
-    return missing + [
-        f"{inner}_* (of {name})" for name, inner in own if not any(n.startswith(inner + "_") for n in names)
-    ]
+    optimized = _generated_names(optimizer)
+    for path, parameter in model.named_parameters():
+        is_trained = parameter.name in optimized and not parameter.stop_gradient
+        if is_trained and not any(name.startswith(parameter.name + "_") for name in names):
+            missing.append(f"{parameter.name}_* (of {path})")
+    return missing
+
+
+def _generated_names(optimizer: Any) -> set[str]:
+    names: set[str] = set()
+    for entry in optimizer._parameter_list or ():
+        parameters = entry["params"] if isinstance(entry, dict) else [entry]
+        names.update(parameter.name for parameter in parameters)
+    return names

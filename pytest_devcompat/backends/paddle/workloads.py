@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any, Callable, Iterator
 
 import paddle
@@ -36,11 +35,13 @@ def trainer(inputs: int, outputs: int) -> Callable[[Any, Any], float]:
 
 def device_bytes() -> int | None:
     device = paddle.get_device()
-    # Each release and build has these for other devices.
-    with contextlib.suppress(AttributeError, RuntimeError, ValueError):
-        if device != "cpu":
-            return int((paddle.device.cuda if device.startswith("gpu") else paddle.device).memory_allocated())
-    return None
+    if device == "cpu":
+        return None
+    module = paddle.device.cuda if device.startswith("gpu") else paddle.device
+    try:
+        return int(module.memory_allocated())
+    except (AttributeError, RuntimeError, ValueError):  # Not every release and build can tell it for every device.
+        return None
 
 
 def filled(elements: int, value: float) -> Any:
@@ -72,7 +73,7 @@ def copied(tensor: Any, kind: str, index: int) -> Any:
 
 
 def join_ranks(kind: str) -> tuple[int, int]:
-    paddle.set_device(kind)  # the launcher's variables choose the card
+    paddle.set_device(kind)  # The launcher's variables choose the card.
     dist.init_parallel_env()
     return dist.get_rank(), dist.get_world_size()
 

@@ -13,7 +13,8 @@ open_whole = open_device
 
 
 def convolution(x: Any, weight: Any) -> Any:
-    image, kernel = tf.transpose(x, [0, 2, 3, 1]), tf.transpose(weight, [2, 3, 1, 0])
+    image = tf.transpose(x, [0, 2, 3, 1])
+    kernel = tf.transpose(weight, [2, 3, 1, 0])
     return tf.transpose(tf.nn.conv2d(image, kernel, 1, "VALID"), [0, 3, 1, 2])
 
 
@@ -61,7 +62,8 @@ def release_cache() -> None:
 def loader(samples: Any, batch: int, workers: int, shared: bool) -> Callable[[], Iterator[Any]]:
     """`tf.data` works with threads, and has no worker processes."""
     with tf.device("/CPU:0"):
-        batches = tf.data.Dataset.from_generator(lambda: iter(samples), (tf.float32, tf.int64)).batch(batch).prefetch(2)
+        rows = tf.data.Dataset.from_generator(lambda: iter(samples), (tf.float32, tf.int64))
+        batches = rows.batch(batch).prefetch(2)
     return batches.__iter__
 
 

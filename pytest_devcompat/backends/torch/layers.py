@@ -29,7 +29,7 @@ def named_parameters(layer: Any) -> list[tuple[str, Any]]:
 
 
 def stored_values(model: Any) -> dict[str, Any]:
-    """What a checkpoint of the model has."""
+    """Returns what a checkpoint of the model holds, by name."""
     return dict(model.state_dict())
 
 
@@ -38,16 +38,20 @@ def current_device() -> str:
 
 
 def card_of(model: Any) -> tuple[str, int] | None:
-    places = (str(device_of(value)).partition(":") for value in itertools.chain(model.parameters(), model.buffers()))
-    return next(((kind, int(index)) for kind, _, index in places if index), None)
+    """Returns the kind and the index of the card that the model is on, or None if it is on the CPU."""
+    for value in itertools.chain(model.parameters(), model.buffers()):
+        kind, _, index = str(device_of(value)).partition(":")
+        if index:
+            return kind, int(index)
+    return None
 
 
 def remaker(value: Any) -> None:
-    """Pickle stores all of PyTorch's objects by itself."""
+    """Returns None, because pickle can store all objects of this framework by itself."""
 
 
 def move(model: Any) -> None:
-    """To the current device."""
+    """Moves the model to the current device."""
     model.to(place())
 
 
@@ -56,7 +60,7 @@ def set_training(layer: Any, training: bool) -> None:
 
 
 def watch(layer: Any, before: Callable[..., Any], after: Callable[..., Any]) -> None:
-    """`before` gives the inputs to use in the place of the layer's own, and `after` the output."""
+    """Makes the layer compute on `before(inputs)`, and return `after(output)`."""
     layer.register_forward_pre_hook(lambda _, inputs: before(inputs))
     layer.register_forward_hook(lambda _, inputs, output: after(output))
 
@@ -66,12 +70,13 @@ def detach(tensor: Any) -> Any:
 
 
 def on_gradient(tensor: Any, hook: Callable[[Any], Any]) -> None:
+    """Makes the backward pass go on with `hook(gradient)` in the place of the tensor's gradient."""
     if tensor.requires_grad:
         tensor.register_hook(lambda gradient: None if gradient is None else hook(gradient))
 
 
 def gradients(model: Any, function: Callable[..., Any], inputs: Sequence[Any]) -> dict[str, Any]:
-    """Of the scalar that `function` makes of the inputs, by parameter."""
+    """Returns the gradients of the scalar `function(*inputs)`, by the name of each parameter."""
     model.zero_grad(set_to_none=True)
     function(*inputs).backward()
     return {name: value.grad.to_dense() for name, value in model.named_parameters() if value.grad is not None}
@@ -96,10 +101,17 @@ def load(model: Any, optimizer: Any, folder: Any) -> None:
 
 
 def missing_optimizer_state(model: Any, optimizer: Any, names: Sequence[str]) -> list[str]:
-    """Its state is stored by each parameter's number."""
+    """Returns the state that the optimizer needs and that a checkpoint with these names lacks.
+
+    PyTorch stores an optimizer's state under the number of each parameter.
+    """
     if isinstance(optimizer, torch.optim.SGD) and not any(group["momentum"] for group in optimizer.param_groups):
         return []
-    own = {id(value): name for name, value in model.named_parameters()}
-    trained = enumerate(value for group in optimizer.param_groups for value in group["params"])
-    lacking = ((number, value) for number, value in trained if value.requires_grad and str(number) not in names)
-    return [f"state[{number}] (of {own.get(id(value), 'another model')})" for number, value in lacking]
+    paths = {id(parameter): path for path, parameter in model.named_parameters()}
+    optimized = itertools.chain.from_iterable(group["params"] for group in optimizer.param_groups)
+    missing = []
+    for number, parameter in enumerate(optimized):
+        if parameter.requires_grad and str(number) not in names:
+            path = paths.get(id(parameter), "another model")
+            missing.append(f"state[{number}] (of {path})")
+    return missing

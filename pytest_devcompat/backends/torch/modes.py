@@ -32,7 +32,9 @@ def second_gradients(op: Any, inputs: Any, trainable: Any, upstream: Any, direct
     outputs = op(*inputs)
     outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
     first = torch.autograd.grad(outputs[: len(seeds)], leaves, seeds, create_graph=True)
-    along: Any = sum((slope * direction).sum() for slope, direction in zip(first, directions))
-    # A gradient that is constant, as of floor, is part of no graph.
-    second = torch.autograd.grad(along + 0 * seeds[0].sum(), leaves + seeds, allow_unused=True)
-    return [torch.zeros_like(leaf) if found is None else found for leaf, found in zip(leaves + seeds, second)]
+    along_directions: Any = sum((slope * direction).sum() for slope, direction in zip(first, directions))
+    # A constant gradient, such as that of floor, is part of no graph. Adding this zero makes sure that there is one.
+    zero = 0 * seeds[0].sum()
+    variables = leaves + seeds
+    second = torch.autograd.grad(along_directions + zero, variables, allow_unused=True)
+    return [torch.zeros_like(variable) if slope is None else slope for variable, slope in zip(variables, second)]

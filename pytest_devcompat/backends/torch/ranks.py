@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pytest_devcompat.backends.ranks import Launch, Ranks
+from pytest_devcompat.backends.ranks import Launch, Ranks, as_flags
 
 
 def launch(ranks: Ranks) -> Launch:
@@ -13,5 +13,6 @@ def launch(ranks: Ranks) -> Launch:
         "master_addr": ranks.master,
         "master_port": ranks.port,
     }
-    command = [ranks.python, "-m", "torch.distributed.run", *(f"--{key}={value}" for key, value in options.items())]
-    return [*command, *ranks.script], {"CUDA_VISIBLE_DEVICES": ""} if ranks.kind == "cpu" else {}
+    command = [ranks.python, "-m", "torch.distributed.run", *as_flags(options), *ranks.script]
+    variables = {"CUDA_VISIBLE_DEVICES": ""} if ranks.kind == "cpu" else {}
+    return Launch(command, variables)

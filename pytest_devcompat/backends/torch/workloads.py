@@ -35,7 +35,9 @@ def trainer(inputs: int, outputs: int) -> Callable[[Any, Any], float]:
 
 
 def device_bytes() -> int | None:
-    return None if place().type == "cpu" else int(getattr(torch, place().type).memory_allocated())
+    if place().type == "cpu":
+        return None
+    return int(getattr(torch, place().type).memory_allocated())
 
 
 def filled(elements: int, value: float) -> Any:
@@ -52,7 +54,7 @@ def release_cache() -> None:
 
 
 def loader(samples: Any, batch: int, workers: int, shared: bool) -> Callable[[], Iterator[Any]]:
-    """Its workers hand tensors over in shared memory, and arrays through a pipe."""
+    """A loader's workers send tensors through shared memory and arrays through a pipe, so `shared` picks the type."""
     if shared:
         return torch.utils.data.DataLoader(samples, batch, num_workers=workers).__iter__
     batches = torch.utils.data.DataLoader(samples, batch, num_workers=workers, collate_fn=list)
@@ -68,7 +70,8 @@ def copied(tensor: Any, kind: str, index: int) -> Any:
 
 
 def join_ranks(kind: str) -> tuple[int, int]:
-    open_device(kind, None if kind == "cpu" else int(os.environ["LOCAL_RANK"]))
+    index = None if kind == "cpu" else int(os.environ["LOCAL_RANK"])
+    open_device(kind, index)
     dist.init_process_group(COLLECTIVES[kind])
     return dist.get_rank(), dist.get_world_size()
 

@@ -3,7 +3,8 @@
 That is its binding, except where that is a procedure, or PyTorch's own API cannot take every case.
 """
 
-from functools import partial, reduce
+import math
+from functools import partial
 from types import SimpleNamespace
 
 import torch
@@ -32,21 +33,25 @@ def _pool(name, a, x):
 
 def _same_sides(sizes, spans, strides):
     """As TensorFlow documents same-padding."""
-    totals = [max((-(-n // s) - 1) * s + k - n, 0) for n, k, s in zip(sizes, spans, strides, strict=True)]
-    return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+    sides = []
+    for size, span, stride in zip(sizes, spans, strides, strict=True):
+        total = max((math.ceil(size / stride) - 1) * stride + span - size, 0)
+        # F.pad takes the last axis first.
+        sides = [total // 2, total - total // 2, *sides]
+    return sides
 
 
 def _same_pool(function, a, x):
     sides = _same_sides(a.sizes, a.kernel, a.stride)
     if "max" in function.__name__:
         return function(F.pad(x, sides, value=-torch.inf), a.kernel, a.stride)
-    return function(F.pad(x, sides), a.kernel, a.stride) / function(
-        F.pad(torch.ones_like(x), sides), a.kernel, a.stride
-    )
+    share_inside = function(F.pad(torch.ones_like(x), sides), a.kernel, a.stride)
+    return function(F.pad(x, sides), a.kernel, a.stride) / share_inside
 
 
 def _loss(name, a, x, label, weight=None):
-    x, label = x.movedim(a.axis, 1), label.movedim(a.axis, 1) if a.dense else label.long()
+    x = x.movedim(a.axis, 1)
+    label = label.movedim(a.axis, 1) if a.dense else label.long()
     smoothing = {"label_smoothing": a.smoothing} if a.smoothing else {}
     return getattr(F, name)(x, label, weight, ignore_index=a.ignore_index, reduction=a.reduction, **smoothing)
 
@@ -98,15 +103,40 @@ def _recurrent(a, x, hidden=None, memory=None, lengths=None, **weights):
     return outputs, *(last if a.cell == "lstm" else [last])
 
 
-def _optimizer(make):
-    def run(a, weight, slopes):
-        optimizer = make(a, [weight], lr=a.rate, weight_decay=a.decay)
-        for slope in slopes:
-            weight.grad = slope.clone()
-            optimizer.step()
-        return weight
+_OPTIMIZERS = {
+    "sgd": lambda a: partial(torch.optim.SGD, momentum=a.momentum, nesterov=a.nesterov),
+    "adam": lambda a: partial(torch.optim.Adam, betas=(a.beta1, a.beta2), eps=a.eps),
+    "adamw": lambda a: partial(torch.optim.AdamW, betas=(a.beta1, a.beta2), eps=a.eps),
+    "adamax": lambda a: partial(torch.optim.Adamax, betas=(a.beta1, a.beta2), eps=a.eps),
+    "adagrad": lambda a: partial(torch.optim.Adagrad, initial_accumulator_value=a.start, eps=0),
+    "adadelta": lambda a: partial(torch.optim.Adadelta, rho=a.beta2, eps=a.eps),
+    "rmsprop": lambda a: partial(
+        torch.optim.RMSprop, alpha=a.beta2, eps=a.eps, momentum=a.momentum, centered=a.centered
+    ),
+}
 
-    return run
+
+def _optimized(name, a, weight, slopes):
+    make_optimizer = _OPTIMIZERS[name](a)
+    optimizer = make_optimizer([weight], lr=a.rate, weight_decay=a.decay)
+    for slope in slopes:
+        weight.grad = slope.clone()
+        optimizer.step()
+    return weight
+
+
+def _prod(a, x):
+    """PyTorch reduces one axis at a time."""
+    for axis in sorted(a.axes, reverse=True):
+        x = x.prod(axis, a.keepdim)
+    return x
+
+
+def _slice(a, x):
+    """PyTorch's own slices take no negative step."""
+    axis = len(a.slice) - 1
+    indices = range(x.shape[axis])[a.slice[axis]]
+    return x.index_select(axis, torch.tensor(indices))
 
 
 def _dropout(a, x):
@@ -116,7 +146,6 @@ def _dropout(a, x):
     return kept - torch.autograd.grad(kept, x, x.detach())[0] if a.use == "gradient" else kept
 
 
-_OPTIM = torch.optim
 _FUNCTIONS = {
     "load_state_dict": lambda a, weight, bias: (weight, bias),
     "widen_conv_weight": _widened,
@@ -124,24 +153,20 @@ _FUNCTIONS = {
     **{name: partial(_pool, name) for name in OPS if "_pool" in name},
     **{name: partial(_loss, name) for name in ("cross_entropy", "nll_loss")},
     **{name: partial(_convolution, name) for name in OPS if name.startswith("conv")},
-    **dict.fromkeys(("rnn", "gru", "lstm"), _recurrent),
+    "rnn": _recurrent,
+    "gru": _recurrent,
+    "lstm": _recurrent,
     **{name: partial(torch_models.trained, name) for name in torch_models.LOSSES},
-    "prod": lambda a, x: reduce(lambda y, axis: y.prod(axis, a.keepdim), sorted(a.axes, reverse=True), x),
+    "prod": _prod,
     "count_nonzero": lambda a, x: (x != 0).sum(a.axes, a.keepdim),
-    "sgd": _optimizer(lambda a, *p, **o: _OPTIM.SGD(*p, momentum=a.momentum, nesterov=a.nesterov, **o)),
-    "adam": _optimizer(lambda a, *p, **o: _OPTIM.Adam(*p, betas=(a.beta1, a.beta2), eps=a.eps, **o)),
-    "adamw": _optimizer(lambda a, *p, **o: _OPTIM.AdamW(*p, betas=(a.beta1, a.beta2), eps=a.eps, **o)),
-    "adamax": _optimizer(lambda a, *p, **o: _OPTIM.Adamax(*p, betas=(a.beta1, a.beta2), eps=a.eps, **o)),
-    "adagrad": _optimizer(lambda a, *p, **o: _OPTIM.Adagrad(*p, initial_accumulator_value=a.start, eps=0, **o)),
-    "adadelta": _optimizer(lambda a, *p, **o: _OPTIM.Adadelta(*p, rho=a.beta2, eps=a.eps, **o)),
-    "rmsprop": _optimizer(
-        lambda a, *p, **o: _OPTIM.RMSprop(*p, alpha=a.beta2, eps=a.eps, momentum=a.momentum, centered=a.centered, **o)
-    ),
-    "slice": lambda a, x: x.index_select(len(a.slice) - 1, torch.tensor(range(x.shape[len(a.slice) - 1])[a.slice[-1]])),
+    **{name: partial(_optimized, name) for name in _OPTIMIZERS},
+    "slice": _slice,
     "dropout": _dropout,
 }
 # On some CPUs oneDNN's half-precision convolutions read memory that is not theirs. opt_einsum fails on empty input.
 torch.backends.mkldnn.enabled = torch.backends.opt_einsum.enabled = False
+# The tensors are tiny. More threads would only wait for each other, above all on a busy machine.
+torch.set_num_threads(1)
 MINT = {binding.op: binding for binding in bind_mint.BINDINGS}
 
 
@@ -150,31 +175,41 @@ def as_mint(name, a, **inputs):
     return eval(MINT[name].source(a), {"ms": SimpleNamespace(mint=torch)}, inputs)
 
 
-def _as_pytorch(name, a, **inputs):
+def as_pytorch(name, a, **inputs):
     if name in _FUNCTIONS:
         return _FUNCTIONS[name](a, **inputs)
     return eval(BACKEND.bindings_of(name)[0].source(a), {"torch": torch, "F": F}, inputs)
 
 
-def run(op, call, expected, dtype, form=_as_pytorch):
+def _tensor(array, float_dtype):
+    tensor = torch.tensor(array)
+    if tensor.is_floating_point():
+        return tensor.to(getattr(torch, float_dtype))
+    return tensor if tensor.dtype == torch.bool else tensor.long()
+
+
+def _gradients(outputs, leaves, expected, dtype):
+    """The first gradients, followed by the second ones if the expectation has those."""
+    upstream = []
+    for array, output in zip(expected.upstream, outputs, strict=False):
+        upstream.append(_tensor(array, dtype).to(output.dtype).requires_grad_())
+    needs_second = bool(expected.directions)
+    float_outputs = outputs[: len(upstream)]
+    first = torch.autograd.grad(float_outputs, leaves, upstream, create_graph=needs_second, materialize_grads=True)
+    if not needs_second:
+        return list(first)
+    total = 0
+    for gradient, direction in zip(first, expected.directions, strict=True):
+        total = total + (gradient * _tensor(direction, dtype)).sum()
+    second = torch.autograd.grad(total, leaves + upstream, materialize_grads=True)
+    return [*first, *second]
+
+
+def run(op, call, expected, dtype, form=as_pytorch):
     """The outputs, the gradients and the second gradients that the expectation has, as float64 arrays."""
-
-    def tensor(array, name=None):
-        made = torch.tensor(array)
-        if made.is_floating_point():
-            return made.to(getattr(torch, call.input_dtypes.get(name, dtype)))
-        return made if made.dtype == torch.bool else made.long()
-
-    inputs = {name: tensor(array, name) for name, array in call.inputs.items()}
+    inputs = {name: _tensor(array, call.input_dtypes.get(name, dtype)) for name, array in call.inputs.items()}
     leaves = [inputs[name].requires_grad_() for name in call.trainable] if expected.gradients else []
     result = form(op.name, call.attributes, **inputs)
-    results = outputs = list(result) if isinstance(result, tuple) else [result]
-    if leaves:
-        seeds = [tensor(a).to(out.dtype).requires_grad_() for a, out in zip(expected.upstream, outputs, strict=False)]
-        options = {"create_graph": bool(expected.directions), "materialize_grads": True}
-        first = torch.autograd.grad(outputs[: len(seeds)], leaves, seeds, **options)
-        results = [*outputs, *first]
-    if expected.directions:
-        along = sum((slope * tensor(a)).sum() for slope, a in zip(first, expected.directions, strict=True))
-        results += torch.autograd.grad(along, leaves + seeds, materialize_grads=True)
-    return [value.double().numpy(force=True) for value in results]
+    outputs = list(result) if isinstance(result, tuple) else [result]
+    gradients = _gradients(outputs, leaves, expected, dtype) if leaves else []
+    return [tensor.double().numpy(force=True) for tensor in outputs + gradients]

@@ -24,9 +24,12 @@ def test_stored_cases_fit_the_op_as_it_is(op):
 def test_any_edit_of_a_case_gives_a_case_that_needs_no_mending(data):
     op = data.draw(st.sampled_from(list(OPS.values())))
     case = data.draw(draw.cases(op, data.draw(st.sampled_from(op.variants))))
-    case[data.draw(st.sampled_from(sorted(case.keys() - {"seed"})))] = data.draw(st.integers(-5, 200) | st.none())
-    op.call(first := Choices(case), case["seed"], op.dtypes[0])
-    op.call(second := Choices(first.chosen), case["seed"], op.dtypes[0])
+    edited_name = data.draw(st.sampled_from(sorted(case.keys() - {"seed"})))
+    case[edited_name] = data.draw(st.integers(-5, 200) | st.none())
+    first = Choices(case)
+    op.call(first, case["seed"], op.dtypes[0])
+    second = Choices(first.chosen)
+    op.call(second, case["seed"], op.dtypes[0])
     assert second.chosen == first.chosen
 
 
@@ -44,3 +47,16 @@ def test_a_size_moves_to_the_nearest_that_the_pins_admit():
 def test_pins_that_contradict_each_other_name_the_choice():
     with pytest.raises(Inapplicable, match="layout"):
         Choices({}, [{"layout": "first"}, {"layout": "last"}]).pick("layout", ("first", "last"))
+
+
+def test_a_value_of_a_real_model_widens_a_domain_of_numbers_only():
+    wanted = {"kernel": 11, "slope": 0.2, "layout": "diagonal"}
+    choices = Choices(wanted, beyond=wanted)
+    assert choices.size("kernel", 1, 3) == 11
+    assert choices.pick("slope", (0.25, 0.5)) == 0.2
+    assert choices.pick("layout", ("first", "last")) == "first"
+
+
+def test_cases_are_written_as_they_are_stored(tmp_path):
+    case_files.write(tmp_path, "softmax", case_files.read(case_files.STORED, "softmax"))
+    assert (tmp_path / "softmax.json").read_text() == case_files.stored_path("softmax").read_text()

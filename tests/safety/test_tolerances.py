@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from model_check.scripts import on_script
-from ops.test_references import valid_cases
+from ops.comparing import beside_pytorch, reference_results
 
 from pytest_devcompat import strategies
 from pytest_devcompat.assertions.framework import HostCopy
@@ -23,7 +23,6 @@ from pytest_devcompat.ops.catalogue import OPS
 from pytest_devcompat.ops.definitions import windows
 from pytest_devcompat.ops.definitions.convolution import convolved
 from pytest_devcompat.ops.dtypes import DTYPES, FORMATS, HALVES
-from pytest_devcompat.ops.expectation import expect, output_dtype
 from pytest_devcompat.ops.sampled import Sampled
 from pytest_devcompat.worker.stand_ins import distance, made_up
 
@@ -44,33 +43,38 @@ def verdicts(right, expected, dtype):
     return {name: judge_values("", values, expected, DTYPES[dtype]).verdict for name, values in nonsense(right).items()}
 
 
-def results_of(op, dtype, count):
-    """Each reference of the op's cases, with its cell and the dtype that it is judged in."""
-    for variant, _, call, fill in valid_cases(op, dtype, count):
-        expected = expect(op, call, fill, int(not variant.forward_only))
-        for place, reference in enumerate([*expected.outputs, *expected.gradients]):
-            is_gradient = place >= len(expected.outputs)
-            own = dtype if is_gradient else output_dtype(op, call, place, dtype)
-            floats = [name for name in (own, dtype) if name in FORMATS and own in FORMATS]
-            judged_in = max(floats, key=lambda name: FORMATS[name].roundoff, default=own if own in DTYPES else "int64")
-            if reference.value.size and not isinstance(reference, Sampled):
-                yield (variant.name, is_gradient), reference, judged_in
+def is_decided(result):
+    """False where every answer is right, because mathematics leaves a choice or because an integer overflows."""
+    right = result.reference.value
+    lowest = getattr(result.number_format, "lowest", -np.inf)
+    fits = np.isfinite(right) & (right >= lowest) & (right <= result.number_format.largest)
+    return fits & (result.reference.error < ANY_FINITE / 1e50)
+
+
+def count_planted_and_caught(op, dtype, count):
+    """Plants each kind of nonsense in each result, and counts by the cell and the kind."""
+    planted = Counter()
+    caught = Counter()
+    for result in reference_results(op, dtype, count):
+        reference = result.reference
+        if reference.value.size == 0 or isinstance(reference, Sampled):
+            continue
+        right = np.asarray(reference.value)
+        decided = is_decided(result)
+        for kind, values in nonsense(right).items():
+            if (np.abs(values[decided] - right[decided]) > 1e-3).any():
+                key = (result.variant, result.is_gradient, kind)
+                planted[key] += 1
+                if judge_values("", values, reference, result.number_format).verdict == "wrong":
+                    caught[key] += 1
+    return planted, caught
 
 
 def assert_every_cell_fails(op, count):
     """One case alone may have a result that is only rounding noise, as the gradient of a norm of two numbers is."""
     tried = 0
     for dtype in op.dtypes:
-        planted, caught = Counter(), Counter()
-        for cell, reference, judged_in in results_of(op, dtype, count):
-            right, number_format = np.asarray(reference.value), DTYPES[judged_in]
-            # Where mathematics leaves a choice, or an integer overflows, every answer is right.
-            lowest = getattr(number_format, "lowest", -np.inf)
-            decided = (reference.error < ANY_FINITE / 1e50) & (right >= lowest) & (right <= number_format.largest)
-            for name, values in nonsense(right).items():
-                if (decided & ~np.isclose(values, right, rtol=0, atol=1e-3, equal_nan=True)).any():
-                    planted[cell, name] += 1
-                    caught[cell, name] += judge_values("", values, reference, number_format).verdict == "wrong"
+        planted, caught = count_planted_and_caught(op, dtype, count)
         assert [key for key in planted if not caught[key]] == [], dtype
         assert caught.total() >= 0.7 * planted.total(), dtype
         tried += planted.total()
@@ -93,13 +97,12 @@ def test_in_every_stored_case_of_the_probes(op):
 
 @pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.suite == "random"])
 def test_in_the_random_ops(name, torch):
-    from ops.test_references import beside_pytorch
-
-    results = [one for one in beside_pytorch(OPS[name], OPS[name].dtypes[0], 3) if isinstance(one[2], Sampled)]
-    assert results
-    for _, sample, reference, _, _ in results:
-        for dtype in OPS[name].dtypes:
-            assert set(verdicts(sample.astype(float), reference, dtype).values()) == {"wrong"}
+    op = OPS[name]
+    samples = [result for result in beside_pytorch(op, op.dtypes[0], 3) if isinstance(result.reference, Sampled)]
+    assert samples
+    for sample in samples:
+        for dtype in op.dtypes:
+            assert set(verdicts(sample.observed, sample.reference, dtype).values()) == {"wrong"}
 
 
 def reals(dtype, *shape, seed=0):
@@ -157,7 +160,7 @@ def test_in_long_sums_means_and_scatters(dtype, terms, offset):
 @pytest.mark.parametrize("dtype", HALVES)
 def test_in_the_weight_gradient_of_a_large_convolution(dtype, torch):
     image, weight, upstream = reals(dtype, 1, 64, 56, 56), reals(dtype, 2, 64, 3, 3), reals(dtype, 1, 2, 56, 56, seed=1)
-    found = windows.across_axes([windows.sliding(56, 3, 1, (1, 1), 1, False, False)] * 2, [56, 56])
+    found = windows.across_axes([windows.sliding(56, kernel=3, stride=1, padding=(1, 1))] * 2, [56, 56])
     leaf = Bounded.of_input(weight)
     (expected,) = gradients([(convolved(Bounded.of_input(image), leaf, found), Bounded.of_input(upstream))], [leaf])
     assert set(verdicts(expected.value, expected, dtype).values()) == {"wrong"}

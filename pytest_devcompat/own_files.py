@@ -136,7 +136,10 @@ PAGE = FileKind(
     "HTML report", _starting_like(rb"\s*<!DOCTYPE html>.{,500}script-src 'sha256-.{,200}<title>Device compatibility<")
 )
 SPREADSHEET = FileKind(
-    "CSV report", _starting_like(rb"(\xef\xbb\xbf)?target,machine,framework,[a-z,]+,message,workarounds,repro\r?\n")
+    "CSV report",
+    _starting_like(
+        rb"(\xef\xbb\xbf)?target,machine,framework,[a-z,]+,message,workarounds,repro(,on_cpu,other_card)?\r?\n"
+    ),
 )
 JUNIT = FileKind("JUnit report", _starting_like(rb'<\?xml [^>]+>\s*<testsuites name="pytest-devcompat">'))
 MARKDOWN = FileKind(

@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable
-from typing import TypeVar
+from collections.abc import Iterable
+
+from pytest_devcompat.grouping import unique
 
 SHOWN_NAMES = 5
 
 _ALIASES = {"paddlepaddle": "paddle", "fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 _SEPARATORS = re.compile(r"[,\s\N{FULLWIDTH COMMA}]+")
-
-Item = TypeVar("Item", bound=Hashable)
-
-
-def unique(items: Iterable[Item]) -> list[Item]:
-    """Drops repeats, and keeps the order."""
-    return list(dict.fromkeys(items))
 
 
 def words_in(values: Iterable[str]) -> list[str]:

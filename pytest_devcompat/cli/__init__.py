@@ -8,13 +8,18 @@ import importlib
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 
 from pytest_devcompat import __version__
 from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.privacy import FilteredStream
 
-FINE, FINDINGS, COULD_NOT_RUN = 0, 1, 2
+# The exit statuses of every command.
+FINE = 0
+FINDINGS = 1
+COULD_NOT_RUN = 2
+
 COMMANDS = {
     "run": "probe this machine, or a fleet",
     "report": "write a matrix as HTML, Markdown, CSV or JUnit",
@@ -36,51 +41,65 @@ COMMANDS = {
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if words is None else words)
+    if words is None:
+        words = sys.argv[1:]
+    # A job scheduler stops a job with SIGTERM. That should clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.redirect_stderr(FilteredStream(sys.stderr)):
-        return _status_of(words)
+        return _run_and_report_errors(list(words))
 
 
-def _status_of(words: list[str]) -> int:
+def _run_and_report_errors(words: list[str]) -> int:
     try:
-        return _dispatch(words)
+        return _run(words)
     except SetupError as error:
+        # This module loads much of the package, which `devcompat --help` should not wait for.
         from pytest_devcompat.cli.output import say
 
         say(f"devcompat: {error}")
-    except BrokenPipeError:  # as under `head`
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python flushes stdout on exit, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        print(f"devcompat: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", file=sys.stderr)
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"devcompat: {place}{error.strerror or error}", file=sys.stderr)
     except KeyboardInterrupt:
         print("devcompat: stopped", file=sys.stderr)
     except Exception:
-        import traceback
-
-        # Python's own status, 1, would mean findings.
-        print(traceback.format_exc(), "devcompat: this is a fault of pytest-devcompat", sep="", file=sys.stderr)
+        # If this were not caught, Python would exit with 1, which means findings.
+        print(f"{traceback.format_exc()}devcompat: this is a fault of pytest-devcompat", file=sys.stderr)
     return COULD_NOT_RUN
 
 
-def _dispatch(words: list[str]) -> int:
-    if not words or words[0].startswith("-"):
-        _overview().parse_args(words or ["--help"])
-    if words[0] not in COMMANDS:
-        raise unknown_name("command", words[0], COMMANDS)
-    command = importlib.import_module(f"{__name__}.{words[0]}")
-    parser = argparse.ArgumentParser(f"devcompat {words[0]}", description=command.__doc__, allow_abbrev=False)
+def _run(words: list[str]) -> int:
+    if not words:
+        words = ["--help"]
+    name = words[0]
+    if name.startswith("-"):
+        _overview().parse_args(words)  # This prints the help, the version or an error, and exits.
+    if name not in COMMANDS:
+        raise unknown_name("command", name, COMMANDS)
+    command = importlib.import_module(f"{__name__}.{name}")
+    parser = argparse.ArgumentParser(f"devcompat {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
+    return command.main(_parse(parser, words[1:]))
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """An unknown word is an error, unless the command asks for such words by giving one of two names a default.
+
+    `passed_on` gets the unknown words and all that follows `--`, which is not parsed. `rest` gets the unknown words.
+    """
     if parser.get_default("passed_on") is not None:
         end = words.index("--") if "--" in words else len(words)
-        known, unknown = parser.parse_known_args(words[1:end])
-        known.passed_on = [*unknown, *words[end + 1 :]]
-        return command.main(known)
-    if parser.get_default("rest") is None:
-        return command.main(parser.parse_intermixed_args(words[1:]))
-    known, rest = parser.parse_known_args(words[1:])
-    known.rest = rest
-    return command.main(known)
+        arguments, unknown = parser.parse_known_args(words[:end])
+        arguments.passed_on = unknown + words[end + 1 :]
+        return arguments
+    if parser.get_default("rest") is not None:
+        arguments, unknown = parser.parse_known_args(words)
+        arguments.rest = unknown
+        return arguments
+    return parser.parse_intermixed_args(words)
 
 
 def _overview() -> argparse.ArgumentParser:

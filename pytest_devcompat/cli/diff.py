@@ -14,20 +14,22 @@ import msgspec
 
 from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import MATRIX_HELP, add_json
-from pytest_devcompat.cli.output import place_of, show, show_json
+from pytest_devcompat.cli.output import place_of, show, show_json, show_notes
 from pytest_devcompat.comparison.changes import Change
 from pytest_devcompat.comparison.diff import TargetDiff, count, diff, has_worsened
 from pytest_devcompat.comparison.evidence import gaps_in_comparison
 from pytest_devcompat.engine.planning.earlier_cases import open_for_comparing
 from pytest_devcompat.errors import SetupError, unknown_name
+from pytest_devcompat.grouping import unique
 from pytest_devcompat.matrix.decoding import without_garbage_collection
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import Selection, matches
-from pytest_devcompat.matrix.records import Matrix
+from pytest_devcompat.matrix.records import Comparison
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.privacy import hide_secrets
 from pytest_devcompat.reports.knowledge import known_defects
-from pytest_devcompat.reports.markdown import comparison_blocks, fitted, text
+from pytest_devcompat.reports.markdown import comparison_blocks, fitted
+from pytest_devcompat.reports.markup import text
 from pytest_devcompat.reports.text import comparison_lines
 from pytest_devcompat.reports.wording import tally
 from pytest_devcompat.words import words_in
@@ -46,67 +48,124 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @without_garbage_collection()
 def main(arguments: argparse.Namespace) -> int:
-    if not (arguments.new or (arguments.old_version and arguments.new_version)):
+    compares_two_releases = arguments.old_version and arguments.new_version
+    if not arguments.new and not compares_two_releases:
         raise SetupError("name two matrices, or one with --from=VERSION and --to=VERSION.")
-    old = open_for_comparing(arguments.old)
-    new = open_for_comparing(arguments.new) if arguments.new else old
+    whole_old = open_for_comparing(arguments.old)
+    whole_new = open_for_comparing(arguments.new) if arguments.new else whole_old
     ops = words_in(arguments.op)
-    before, after = _part(old, arguments.old_version, ops), _part(new, arguments.new_version, ops)
-    diffs = diff(before, after, known_defects())
-    if not before.cells:
-        raise SetupError(f"{old.path} has no {'such ' * bool(ops)}cell, so there is nothing to compare with.")
-    if after.targets and not any(target.is_paired for target in diffs):
-        having = (f"{s.path} has {', '.join(names_of(m.targets).values())}" for s, m in ((old, before), (new, after)))
-        raise SetupError(f"no two targets share a framework and a kind of device: {', and '.join(having)}.")
+    old = _narrowed(whole_old, arguments.old_version, ops)
+    new = _narrowed(whole_new, arguments.new_version, ops)
+
+    diffs = diff(old.matrix, new.matrix, known_defects())
+    _check_comparable(old, new, diffs, ops)
     comparisons = [target.summary() for target in diffs]
-    if not has_worsened(comparisons) and (gaps := list(gaps_in_comparison(before, after, diffs, ops))):
+    is_worse = has_worsened(comparisons)
+    if not is_worse:
+        _check_evidence(old, new, diffs, ops)
+
+    notes = _notes(old, new, diffs)
+    if arguments.json:
+        show_json(_as_json(diffs, comparisons, notes))
+    elif arguments.markdown:
+        _show_markdown(comparisons, notes)
+    else:
+        show(comparison_lines(comparisons, new.folder, arguments.all))
+        show_notes(notes)
+    return FINDINGS if is_worse else FINE
+
+
+def _narrowed(stored: Stored, version: str | None, ops: list[str]) -> Stored:
+    """A copy with only this release and these ops."""
+    matrix = stored.matrix
+    if not version and not ops:
+        return stored
+    targets = matrix.targets
+    if version:
+        targets = Selection(version=[version.lower()]).targets(matrix)
+        if not targets:
+            versions = unique(target.version for target in matrix.targets.values())
+            raise unknown_name(f"release in {stored.path},", version, versions)
+    cells = [cell for cell in matrix.cells if cell.target in targets and matches(cell.op, ops)]
+    return stored.with_matrix(msgspec.structs.replace(matrix, targets=targets, cells=cells))
+
+
+def _check_comparable(old: Stored, new: Stored, diffs: list[TargetDiff], ops: list[str]) -> None:
+    if not old.matrix.cells:
+        lacking = "no such cell" if ops else "no cell"
+        raise SetupError(f"{old.path} has {lacking}, so there is nothing to compare with.")
+    if new.matrix.targets and not any(target.is_paired for target in diffs):
+        raise SetupError(
+            f"no two targets share a framework and a kind of device: {_targets_of(old)}, and {_targets_of(new)}."
+        )
+
+
+def _targets_of(stored: Stored) -> str:
+    return f"{stored.path} has {', '.join(names_of(stored.matrix.targets).values())}"
+
+
+def _check_evidence(old: Stored, new: Stored, diffs: list[TargetDiff], ops: list[str]) -> None:
+    gaps = list(gaps_in_comparison(old.matrix, new.matrix, diffs, ops))
+    if gaps:
         raise SetupError(
             f"cannot tell whether {new.path} is worse than {old.path}: {'; '.join(gaps)}. "
             "Compare whole runs that probed the same cells."
         )
+
+
+def _notes(old: Stored, new: Stored, diffs: list[TargetDiff]) -> list[str]:
     notes = [f"{stored.path} is from a run that was stopped" for stored in (old, new) if not stored.matrix.complete]
     notes += [f"{new.path} had a problem: {problem}" for problem in new.matrix.problems]
     compared = {target.before for target in diffs}
-    if others := [name for name in names_of(before.targets).values() if name not in compared]:
-        notes.append(f"not compared: {', '.join(others)}")
-    if arguments.json:
-        targets = [
-            {"before": t.before, "after": t.after, "environment": t.environment, "notes": t.notes} for t in diffs
-        ]
-        changes = [_plain(target, change) for target in diffs for change in target.changes]
-        show_json(
-            {
-                **{
-                    "worse": has_worsened(comparisons),
-                    "counts": count(comparisons),
-                    "targets": targets,
-                    "notes": notes,
-                },
-                "changes": [change for change in changes if change["kind"] != "unconfirmed"],
-                "unconfirmed": [change for change in changes if change["kind"] == "unconfirmed"],
-            }
+    left_out = [name for name in names_of(old.matrix.targets).values() if name not in compared]
+    if left_out:
+        notes.append(f"not compared: {', '.join(left_out)}")
+    return notes
+
+
+def _show_markdown(comparisons: list[Comparison], notes: list[str]) -> None:
+    blocks = [f"## Device compatibility: {tally(comparisons)}"]
+    blocks += comparison_blocks(comparisons)
+    blocks += [text(note) for note in notes]
+    # Markdown is UTF-8, whatever the console's encoding is.
+    sys.stdout.buffer.write(hide_secrets(fitted(blocks)).encode())
+
+
+def _as_json(diffs: list[TargetDiff], comparisons: list[Comparison], notes: list[str]) -> dict[str, Any]:
+    targets = []
+    changes = []
+    unconfirmed = []
+    for target in diffs:
+        targets.append(
+            {"before": target.before, "after": target.after, "environment": target.environment, "notes": target.notes}
         )
-    elif arguments.markdown:
-        blocks = [f"## Device compatibility: {tally(comparisons)}", *comparison_blocks(comparisons), *map(text, notes)]
-        sys.stdout.buffer.write(hide_secrets(fitted(blocks)).encode())
-    else:
-        show([*comparison_lines(comparisons, new.folder, arguments.all), *((f"note: {n}", "plain") for n in notes)])
-    return FINDINGS if has_worsened(comparisons) else FINE
+        for change in target.changes:
+            if change.kind == "unconfirmed":
+                unconfirmed.append(_change_as_json(target, change))
+            else:
+                changes.append(_change_as_json(target, change))
+    return {
+        "worse": has_worsened(comparisons),
+        "counts": count(comparisons),
+        "targets": targets,
+        "notes": notes,
+        "changes": changes,
+        "unconfirmed": unconfirmed,
+    }
 
 
-def _part(stored: Stored, version: str | None, ops: list[str]) -> Matrix:
-    matrix = stored.matrix
-    targets = Selection(version=[version.lower()] if version else []).targets(matrix)
-    if version and not targets:
-        raise unknown_name(f"release in {stored.path},", version, {t.version: 0 for t in matrix.targets.values()})
-    if not (version or ops):
-        return matrix
-    cells = [cell for cell in matrix.cells if cell.target in targets and matches(cell.op, ops)]
-    return msgspec.structs.replace(matrix, targets=targets, cells=cells)
-
-
-def _plain(target: TargetDiff, change: Change) -> dict[str, Any]:
-    plain: dict[str, Any] = {"kind": change.kind, "worse": change.worse, **place_of(change.cell)}
-    plain |= {"before": change.before, "after": change.after, "note": change.note, "compared_with": target.before}
-    finding = msgspec.to_builtins(change.finding or {})
-    return plain | {name: finding.get(name) for name in ("known", "message", "condition", "repro")}
+def _change_as_json(target: TargetDiff, change: Change) -> dict[str, Any]:
+    finding = change.finding
+    return {
+        "kind": change.kind,
+        "worse": change.worse,
+        **place_of(change.cell),
+        "before": change.before,
+        "after": change.after,
+        "note": change.note,
+        "compared_with": target.before,
+        "known": finding.known if finding else None,
+        "message": finding.message if finding else None,
+        "condition": finding.condition if finding else None,
+        "repro": finding.repro if finding else None,
+    }

@@ -16,9 +16,10 @@ from pytest_devcompat.device import Device
 from pytest_devcompat.doctor.links import Chain, Examination, Link, broken_numpy
 from pytest_devcompat.doctor.report import as_json, lines_of, summary_of
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.grouping import unique
 from pytest_devcompat.logs.error_kinds import essence
 from pytest_devcompat.own_files import DOCTOR_SUMMARY, sealed
-from pytest_devcompat.words import unique, words_in
+from pytest_devcompat.words import words_in
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

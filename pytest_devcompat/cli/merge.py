@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from pytest_devcompat.cli import FINDINGS, FINE
 from pytest_devcompat.cli.arguments import MATRIX_HELP, add_json
-from pytest_devcompat.cli.output import show, show_json
+from pytest_devcompat.cli.output import show, show_json, show_notes
 from pytest_devcompat.matrix.decoding import without_garbage_collection
 from pytest_devcompat.matrix.gathering import open_all, save_merged
 from pytest_devcompat.matrix.merge import merge
 from pytest_devcompat.reports.knowledge import report_of
+from pytest_devcompat.reports.report import Report
 from pytest_devcompat.reports.text import outlier_lines
 from pytest_devcompat.reports.wording import counted
 
@@ -31,25 +34,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     sources = open_all(arguments.matrices)
     matrix = merge({name: stored.matrix for name, stored in sources.items()})
-    report, conflicts = report_of(save_merged(matrix, sources, arguments.output, "--output")), matrix.conflicts or []
+    report = report_of(save_merged(matrix, sources, arguments.output, "--output"))
     if arguments.json:
-        about = {"matrix": str(report.stored.path), "targets": report.names, "cells": len(matrix.cells)}
-        odd = [vars(outlier) for outlier in report.outliers]
-        show_json(
-            {
-                **about,
-                "conflicts": msgspec.to_builtins(conflicts),
-                "outliers": odd,
-                "problems": report.warnings,
-                "notes": matrix.notes,
-            }
-        )
+        show_json(_as_json(report))
     else:
-        show((f"PROBLEM: {warning}", "red") for warning in report.warnings)
-        show((f"CONFLICT {' '.join(c.cell)}: {'; '.join(c.results)}", "red") for c in conflicts[:MOST_CONFLICTS])
-        if more := conflicts[MOST_CONFLICTS:]:
-            show([(f'and {len(more)} more, listed under "conflicts" in the matrix', "red")])
-        size = f"{counted(len(matrix.cells), 'cell')} on {counted(len(report.names), 'target')}"
-        show([*outlier_lines(report.outliers), *((f"note: {note}", "plain") for note in matrix.notes)])
-        show([(f"{size}: {report.stored.path}", "bold")])
-    return FINDINGS if conflicts else FINE
+        _show_as_text(report)
+    return FINDINGS if matrix.conflicts else FINE
+
+
+def _as_json(report: Report) -> dict[str, Any]:
+    return {
+        "matrix": str(report.stored.path),
+        "targets": report.names,
+        "cells": len(report.matrix.cells),
+        "conflicts": msgspec.to_builtins(report.matrix.conflicts),
+        "outliers": [asdict(outlier) for outlier in report.outliers],
+        "problems": report.warnings,
+        "notes": report.matrix.notes,
+    }
+
+
+def _show_as_text(report: Report) -> None:
+    conflicts = report.matrix.conflicts or []
+    lines = [(f"PROBLEM: {warning}", "red") for warning in report.warnings]
+    for conflict in conflicts[:MOST_CONFLICTS]:
+        lines.append((f"CONFLICT {' '.join(conflict.cell)}: {'; '.join(conflict.results)}", "red"))
+    if len(conflicts) > MOST_CONFLICTS:
+        lines.append((f'and {len(conflicts) - MOST_CONFLICTS} more, listed under "conflicts" in the matrix', "red"))
+    lines += outlier_lines(report.outliers)
+    show(lines)
+    show_notes(report.matrix.notes)
+    size = f"{counted(len(report.matrix.cells), 'cell')} on {counted(len(report.names), 'target')}"
+    show([(f"{size}: {report.stored.path}", "bold")])

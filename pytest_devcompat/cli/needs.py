@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pytest_devcompat.cli import COULD_NOT_RUN, FINDINGS, FINE
-from pytest_devcompat.cli.output import show, show_json
+from pytest_devcompat.cli.output import show, show_json, show_notes
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.evidence import gaps_in_answer
 from pytest_devcompat.matrix.naming import names_of
@@ -18,34 +18,40 @@ from pytest_devcompat.model_check.needs import Needs
 
 
 def tell(needs: Needs, stored: Stored, selection: Selection, as_json: bool, warnings: Sequence[str] = ()) -> int:
+    """Prints the answers, and returns the exit status. `warnings` were printed already, so only JSON repeats them."""
     matrix = stored.matrix
     found = answers(needs, matrix, selection.targets(matrix))
     if not found:
         names = ", ".join(names_of(matrix.targets).values())
         raise SetupError(f"unknown: {stored.path} has no such target with {needs.framework}. Its targets are {names}.")
-    gaps = [*matrix.problems, *_gaps(needs, matrix, selection, found)]
-    notes = [*needs.notes, *gaps]
-    if any(answer.of_kind(BLOCKER, LIKELY) for answer in found):
-        status = FINDINGS
-    elif gaps or not all(answer.is_whole(needs) for answer in found):
-        status = COULD_NOT_RUN
-    else:
-        status = FINE
+    gaps = matrix.problems + list(_gaps(needs, matrix, selection, found))
+    notes = needs.notes + gaps
+    status = _exit_status(needs, found, gaps)
     if as_json:
-        plain = [wording.plain(answer) for answer in found]
-        findings = [{"target": one["target"], **finding} for one in plain for finding in one.pop("findings")]
-        show_json({"status": status, "answers": plain, "findings": findings, "notes": [*notes, *warnings]})
+        show_json({"status": status, **wording.as_json(found), "notes": notes + list(warnings)})
     else:
-        show((f"note: {note}", "yellow") for note in notes)
+        show_notes(notes, "yellow")
         show(wording.lines_of(found, needs, stored.folder, matrix.known_defects))
     return status
+
+
+def _exit_status(needs: Needs, found: Sequence[Answer], gaps: Sequence[str]) -> int:
+    if any(answer.of_kind(BLOCKER, LIKELY) for answer in found):
+        return FINDINGS
+    if gaps or not all(answer.is_whole(needs) for answer in found):
+        return COULD_NOT_RUN
+    return FINE
 
 
 def _gaps(needs: Needs, matrix: Matrix, selection: Selection, found: Sequence[Answer]) -> Iterator[str]:
     if not matrix.complete:
         yield "the matrix is from a run that was stopped"
     answered = {answer.target for answer in found}
-    for options in gaps_in_answer(selection, lambda part: not answered.isdisjoint(part.targets(matrix))):
+
+    def has_evidence(part: Selection) -> bool:
+        return any(target_id in answered for target_id in part.targets(matrix))
+
+    for options in gaps_in_answer(selection, has_evidence):
         yield f"unknown: the matrix has no target with {needs.framework} for {options}. Probe that, or leave it out"
     for answer in found:
         if not answer.has_evidence:

@@ -1,4 +1,4 @@
-"""Results go to stdout, as text or as JSON. Progress goes to stderr."""
+"""Results go to stdout, as text or as JSON. Progress goes to stderr. Secrets are hidden in all of them."""
 
 from __future__ import annotations
 
@@ -17,9 +17,12 @@ from pytest_devcompat.reports.wording import one_line
 
 
 def show(lines: Iterable[Line]) -> None:
-    console, encoding = Console(), sys.stdout.encoding or "utf-8"
+    console = Console()
+    encoding = sys.stdout.encoding or "utf-8"
     for text, style in lines:
-        printable = one_line(hide_secrets(text)).encode(encoding, "backslashreplace").decode(encoding)
+        line = one_line(hide_secrets(text))
+        # A Windows console's code page may lack a character of a message. It is then shown as an escape.
+        printable = line.encode(encoding, "backslashreplace").decode(encoding)
         if console.is_terminal and style != "plain":
             console.out(printable, style=style, highlight=False)
         else:
@@ -27,17 +30,35 @@ def show(lines: Iterable[Line]) -> None:
     sys.stdout.flush()
 
 
+def show_notes(notes: Iterable[str], style: str = "plain") -> None:
+    show((f"note: {note}", style) for note in notes)
+
+
 def show_json(value: Any) -> None:
     print(json.dumps(scrubber().hide_in(value)), flush=True)
 
 
 def say(text: str) -> None:
+    """Prints progress or an error to stderr."""
     print(one_line(hide_secrets(text)), file=sys.stderr, flush=True)
 
 
 def place_of(cell: Cell) -> dict[str, str]:
-    return {name: getattr(cell, name) for name in ("target", "op", "variant", "dtype", "mode", "phase", "api")}
+    """The keys that name a cell in `--json`."""
+    place = {
+        "target": cell.target,
+        "op": cell.op,
+        "variant": cell.variant,
+        "dtype": cell.dtype,
+        "mode": cell.mode,
+        "phase": cell.phase,
+        "api": cell.api,
+    }
+    if cell.ran_on:
+        place["ran_on"] = cell.ran_on
+    return place
 
 
 def flat(cell: Cell, finding: Finding) -> dict[str, Any]:
-    return {**place_of(cell), **msgspec.to_builtins(finding)}
+    """A finding for `--json`, together with the keys of its cell."""
+    return place_of(cell) | msgspec.to_builtins(finding)

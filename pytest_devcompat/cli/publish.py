@@ -25,13 +25,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if not re.fullmatch(r"\w[\w.-]*", arguments.name) or arguments.name == "defects":
         raise SetupError(f"cannot use the name {arguments.name!r}. Give a plain word, as in cpu.")
-    if not arguments.matrices:
+    matrices = arguments.matrices
+    if not matrices:
+        # The nightly run takes hours, so a folder that cannot be used is refused before it.
         check_output(arguments.output, arguments.name)
-        defaults = argparse.ArgumentParser()
-        nightly.add_arguments(defaults)
-        if not nightly.run_nightly(defaults.parse_args([]))[1]:
-            raise SetupError("no release could be probed, so there is nothing to publish.")
-    written = publish(open_all(arguments.matrices or [nightly.USUAL_FOLDER]), arguments.output, arguments.name)
-    show((f"{path} ({path.stat().st_size / 1000:,.0f} kB)", "plain") for path in written if path.suffix != ".py")
-    show([(f"{arguments.output / 'defects'}: {counted(sum(p.suffix == '.py' for p in written), 'script')}", "plain")])
+        matrices = [_run_nightly()]
+    written = publish(open_all(matrices), arguments.output, arguments.name)
+
+    scripts = [path for path in written if path.suffix == ".py"]
+    lines = [f"{path} ({path.stat().st_size / 1000:,.0f} kB)" for path in written if path not in scripts]
+    lines.append(f"{arguments.output / 'defects'}: {counted(len(scripts), 'script')}")
+    show((line, "plain") for line in lines)
     return FINE
+
+
+def _run_nightly() -> Path:
+    """Runs `devcompat nightly` with its defaults, and returns its folder."""
+    parser = argparse.ArgumentParser()
+    nightly.add_arguments(parser)
+    _, report = nightly.run_nightly(parser.parse_args([]))
+    if not report:
+        raise SetupError("no release could be probed, so there is nothing to publish.")
+    return nightly.USUAL_FOLDER

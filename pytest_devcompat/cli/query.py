@@ -17,20 +17,22 @@ from pytest_devcompat.cli.arguments import (
     subject_of,
 )
 from pytest_devcompat.cli.needs import tell
-from pytest_devcompat.cli.output import flat, show, show_json
+from pytest_devcompat.cli.output import flat, show, show_json, show_notes
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.grouping import unique
 from pytest_devcompat.matrix.decoding import without_garbage_collection
 from pytest_devcompat.matrix.evidence import gaps_in_answer
 from pytest_devcompat.matrix.naming import names_of
-from pytest_devcompat.matrix.query import Answer, Selection, answers, cells_of_op
+from pytest_devcompat.matrix.query import Selection, cells_of_op, distinct, sightings_in
 from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.matrix.stored import Stored
+from pytest_devcompat.matrix.support import Answer, Support, answers, count_verdicts
 from pytest_devcompat.model_check.needs import read_needs
 from pytest_devcompat.reports.summary import Line, describe
 from pytest_devcompat.words import words_in
 
 _FILTERS = (*CELL_FILTERS, *TARGET_FILTERS)
-_STYLES = {"yes": "green", "no": "red"}
+_STYLES = {Support.YES: "green", Support.NO: "red"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,53 +46,87 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     stored, op = subject_of(arguments)
     if arguments.needs:
-        if op or any(getattr(arguments, name) for name in CELL_FILTERS):
-            raise SetupError("a needs file names the ops, dtypes and modes itself. Leave those out, or --needs.")
-        selection = selection_of(arguments, TARGET_FILTERS, stored.matrix)
-        return tell(read_needs(arguments.needs), stored, selection, arguments.json)
-    ops = words_in([op])
-    if not ops:
+        return _answer_needs(arguments, stored, op)
+    return _answer_op(arguments, stored, op)
+
+
+def _answer_needs(arguments: argparse.Namespace, stored: Stored, op: str) -> int:
+    if op or any(getattr(arguments, name) for name in CELL_FILTERS):
+        raise SetupError("a needs file names the ops, dtypes and modes itself. Leave those out, or --needs.")
+    selection = selection_of(arguments, TARGET_FILTERS, stored.matrix)
+    return tell(read_needs(arguments.needs), stored, selection, arguments.json)
+
+
+def _answer_op(arguments: argparse.Namespace, stored: Stored, op: str) -> int:
+    patterns = words_in([op])
+    if not patterns:
         raise SetupError("name an op, as in: devcompat query conv2d --dtype=float16")
     matrix = stored.matrix
     selection = selection_of(arguments, _FILTERS, matrix)
-    found = answers(matrix, selection.cells(matrix, cells_of_op(matrix, ops)))
+    found = answers(matrix, selection.cells(matrix, cells_of_op(matrix, patterns)))
     if not found:
         names = ", ".join(names_of(matrix.targets).values())
         raise SetupError(f"unknown: {stored.path} has no such cell of {op}. Its targets are {names}.")
-    gaps = [gap for pattern in ops for gap in _gaps(matrix, pattern, selection)]
+
+    gaps: list[str] = []
+    for pattern in patterns:
+        gaps += _gaps(matrix, pattern, selection)
     notes = list(gaps)
     if not matrix.complete:
         notes.append("the matrix is from a run that was stopped, so cells may be missing")
+
     if arguments.json:
-        show_json({"answers": list(map(_plain, found)), "notes": notes})
+        show_json({"answers": [_as_json(answer) for answer in found], "notes": notes})
     else:
-        show(line for answer in found for line in _lines(answer, stored))
-        show((f"note: {note}", "red") for note in notes)
-    words = {answer.word for answer in found}
-    if words - {"yes", "unknown"}:
+        for answer in found:
+            show(_lines(answer, stored))
+        show_notes(notes, "red")
+    return _exit_status(found, gaps)
+
+
+def _exit_status(found: list[Answer], gaps: list[str]) -> int:
+    results = {answer.support for answer in found}
+    if results - {Support.YES, Support.UNKNOWN}:
         return FINDINGS
-    return COULD_NOT_RUN if gaps or "unknown" in words else FINE
+    if gaps or Support.UNKNOWN in results:
+        return COULD_NOT_RUN
+    return FINE
 
 
 def _gaps(matrix: Matrix, op: str, selection: Selection) -> Iterator[str]:
-    run = [cell for cell in cells_of_op(matrix, [op]) if cell.verdict != "not-run"]
-    for options in gaps_in_answer(selection, lambda part: bool(part.cells(matrix, run))):
+    run = [cell for cell in cells_of_op(matrix, [op]) if cell.was_run]
+
+    def has_evidence(part: Selection) -> bool:
+        return bool(part.cells(matrix, run))
+
+    for options in gaps_in_answer(selection, has_evidence):
         question = f"{op} {options}".strip()
         yield f"unknown: no cell ran for {question}. Probe that with `devcompat run`, or leave it out"
 
 
-def _plain(answer: Answer) -> dict[str, object]:
-    about = {"target": answer.target, "name": answer.name, "op": answer.op, "dtype": answer.dtype}
-    findings = [flat(cell, finding) for cell in answer.cells for finding in cell.findings]
-    return {**about, "answer": answer.word, "verdicts": answer.counts, "findings": findings}
+def _as_json(answer: Answer) -> dict[str, object]:
+    return {
+        "target": answer.target,
+        "name": answer.name,
+        "op": answer.op,
+        "dtype": answer.dtype,
+        "answer": answer.support.value,
+        "verdicts": count_verdicts(answer.cells),
+        "findings": [flat(cell, finding) for cell, finding in sightings_in(answer.cells)],
+    }
 
 
 def _lines(answer: Answer, stored: Stored) -> Iterator[Line]:
-    counts = ", ".join(f"{number} {verdict}" for verdict, number in answer.counts.items())
-    yield f"{answer.op} in {answer.dtype}, {answer.name}: {answer.word} ({counts})", _STYLES.get(answer.word, "yellow")
-    for cell, finding in answer.findings():
-        first, *rest = describe(cell, finding, stored.folder, stored.matrix.known_defects)
-        yield f"  {first}" + f" ({cell.mode} mode)" * (cell.mode != "eager"), "plain"
-        yield from ((f"    {line}", "plain") for line in rest if line)
-    for reason in dict.fromkeys(cell.reason for cell in answer.cells if cell.verdict == "not-run"):
+    support = answer.support
+    counts = ", ".join(f"{number} {verdict}" for verdict, number in count_verdicts(answer.cells).items())
+    yield f"{answer.op} in {answer.dtype}, {answer.name}: {support.value} ({counts})", _STYLES.get(support, "yellow")
+    for cell, finding in distinct(sightings_in(answer.cells)):
+        headline, *details = describe(cell, finding, stored.folder, stored.matrix.known_defects)
+        if cell.mode != "eager":
+            headline += f" ({cell.mode} mode)"
+        yield f"  {headline}", "plain"
+        for detail in details:
+            if detail:
+                yield f"    {detail}", "plain"
+    for reason in unique(cell.reason for cell in answer.cells if not cell.was_run):
         yield f"  not run: {reason or 'no reason is given'}", "plain"

@@ -8,19 +8,22 @@ from pytest_devcompat.matrix.known_defects import KnownDefect
 from pytest_devcompat.matrix.records import UNSTEADY_BLAMES, Finding
 
 Defects = Mapping[str, KnownDefect]
-"""By ID."""
+"""The known defects by ID."""
 
 
 def defect_of(finding: Finding, defects: Defects) -> KnownDefect | None:
-    return defects.get(finding.known or "")
+    return defects.get(finding.known) if finding.known else None
 
 
 def is_erratic(defect: KnownDefect | None) -> bool:
-    """One that may crash or may not touches foreign memory, and what lies there decides."""
+    """True if the entry of a known defect says that the same case does not always show it."""
     if not defect:
         return False
-    return defect.intermittent or defect.needs_history or ("crash" in defect.verdicts and len(defect.verdicts) > 1)
+    # A defect that only sometimes crashes touches foreign memory, and whatever lies there decides.
+    sometimes_crashes = "crash" in defect.verdicts and len(defect.verdicts) > 1
+    return defect.intermittent or defect.needs_history or sometimes_crashes
 
 
 def is_unsteady(finding: Finding, defects: Defects) -> bool:
+    """True if the finding was seen to come and go, or is a known defect that does."""
     return finding.blame in UNSTEADY_BLAMES or is_erratic(defect_of(finding, defects))

@@ -1,222 +1,315 @@
-"""What changed in a cell between two targets. Only like is compared with like.
+"""What changed in a cell between an earlier target and a later one.
 
-The earlier target forgives a failure only if it holds that same failure. `_judged` applies this rule, for `diff`, a
-run with a baseline, the nightly run and the history of releases alike.
+The earlier target forgives a failure only if it holds that same failure. `_apply_verdicts` enforces this rule, for
+`diff`, a run with a baseline, the nightly run and the history of releases alike. docs/comparing.md explains each kind
+of change.
 """
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pytest_devcompat.comparison.chance import Defects, defect_of, is_erratic, is_unsteady
-from pytest_devcompat.comparison.matching import OUT_OF_BOUNDS, fingerprint, match, wording
+from pytest_devcompat.comparison.matching import fingerprint, match, may_be_one_overrun, wording
+from pytest_devcompat.matrix.query import sightings_in
 from pytest_devcompat.matrix.reasons import NoteKind, NotRun
-from pytest_devcompat.matrix.records import UNSTEADY_BLAMES, VERDICTS, Cell, Finding, Row, Target
-from pytest_devcompat.matrix.verdicts import is_red
+from pytest_devcompat.matrix.records import UNSTEADY_BLAMES, Cell, Finding, Row, Target
+from pytest_devcompat.matrix.verdicts import is_red, is_worse
 
-KINDS = ("regression", "lost", "changed", "new", "fixed", "unconfirmed")
-"""`unconfirmed` is a difference that may be chance, and counts as no change."""
 ABSENT = "absent"
+"""Stands for the verdict of a cell that a matrix does not have."""
 FEWEST_FOR_SPREAD = 3
 """A finding has spread if it costs this many more cases, and twice as many as before."""
 
-_FAILURES = VERDICTS[: VERDICTS.index("unsupported") + 1]
-_OUTLINE = operator.attrgetter("verdict", "symptom", "known", "cases")
+Kind = Literal["regression", "lost", "changed", "new", "fixed", "unconfirmed"]
+
+_FAILURES = ("crash", "timeout", "wrong", "error", "unsupported")
+"""The verdicts of a case that gave no usable result."""
 _BY_CHANCE = "it comes and goes by chance"
 
 
-class Change(NamedTuple):
-    kind: str
-    worse: bool
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    kind: Kind
+    worse: bool = False
     cell: Cell
-    """The later one, if there is one."""
+    """The later cell, or the earlier one if there is no later one."""
     before: str
     after: str
     finding: Finding | None = None
     note: str = ""
-    is_news: bool = False
+    """Why it counts as this kind of change."""
+    is_new_failure: bool = False
     """The later cell has this finding, and the earlier target does not hold it."""
+
+
+class _Signature(NamedTuple):
+    """Recognises a finding in any cell of its API."""
+
+    api: str
+    verdict: str
+    symptom: str
+    wording: str
 
 
 class Pair:
     """An earlier target, and a later one."""
 
     def __init__(self, old: Target, new: Target, old_cells: Mapping[Row, Cell], defects: Defects) -> None:
-        self.old, self.new, self.old_cells, self._defects = old, new, old_cells, defects
+        self.old = old
+        self.new = new
+        self.old_cells = old_cells
+        self.defects = defects
 
     def changes(self, old: Cell | None, new: Cell | None) -> list[Change]:
-        if not old or old.verdict == "not-run":
-            return [_judged(self._first_seen(old, new, finding)) for finding in new.findings] if new else []
-        if not new or new.verdict == "not-run":
+        """`old` and `new` are the two targets' cells of one row."""
+        if not old or not old.was_run:
+            if not new:
+                return []
+            return [_apply_verdicts(self._first_seen(old, new, finding)) for finding in new.findings]
+        if not new or not new.was_run:
             return [self._lost(old, new)]
-        before, after = old.findings, new.findings
-        is_same = len(before) == len(after) and all(map(_is_plainly_the_same, before, after))
-        return [] if is_same else list(map(_judged, self._between(old, new)))
+        if _are_plainly_the_same(old.findings, new.findings):
+            return []
+        return [_apply_verdicts(change) for change in _CellPair(self, old, new).changes()]
 
     def missing_from(self, old: Cell, new: Cell) -> list[Finding]:
-        """The findings whose stored cases have to be run again."""
-        return match(old.findings, new.findings, self._defects, self.old.version).gone
+        """The findings of `old` that `new` does not show. Their stored cases have to be run again."""
+        return match(old.findings, new.findings, self.defects, self.old.version).gone
 
     def is_unsteady(self, finding: Finding) -> bool:
-        return is_unsteady(finding, self._defects)
+        return is_unsteady(finding, self.defects)
+
+    def came_and_went_before(self, cell: Cell, finding: Finding) -> bool:
+        """True if it shows by chance, and the earlier target had it too: in this cell, or in another of its API."""
+        if not self.is_unsteady(finding):
+            return False
+        defect = defect_of(finding, self.defects)
+        if defect:
+            return defect.affects(self.old.version)
+        return _signature(cell, finding) in self._unsteady_signatures
 
     def _first_seen(self, old: Cell | None, new: Cell, finding: Finding) -> Change:
-        before = old.verdict if old else ABSENT
-        if old and old.reason_kind is NotRun.NOT_REACHED and self._was_unsteady(old):
-            kind, note = "unconfirmed", "chance kept the cell from running before"
-        else:
-            kind, note = "new", "the cell was not run before"
-        is_news = not self._came_and_went_before(new, finding)
-        return Change(kind, False, new, before, finding.verdict, finding, note, is_news)
+        change = Change(
+            kind="new",
+            cell=new,
+            before=old.verdict if old else ABSENT,
+            after=finding.verdict,
+            finding=finding,
+            note="the cell was not run before",
+            is_new_failure=not self.came_and_went_before(new, finding),
+        )
+        if old and old.reason_kind is NotRun.NOT_REACHED and self._had_unsteady_findings(old.api):
+            return replace(change, kind="unconfirmed", note="chance kept the cell from running before")
+        return change
 
     def _lost(self, old: Cell, new: Cell | None) -> Change:
         if not new:
-            return Change("lost", True, old, old.verdict, ABSENT, None, "the cell is missing")
-        by_chance = new.reason_kind is NotRun.NOT_REACHED and self._was_unsteady(old)
-        # A failure that turns out to be a helper's told nothing about this op.
-        was_misplaced = new.reason_kind is NotRun.HELPER_FAILS and old.verdict != "pass"
-        kind = "unconfirmed" if by_chance or was_misplaced else "lost"
-        return Change(kind, kind == "lost", new, old.verdict, "not-run", None, new.reason or "")
+            return Change(
+                kind="lost", worse=True, cell=old, before=old.verdict, after=ABSENT, note="the cell is missing"
+            )
+        change = Change(kind="lost", worse=True, cell=new, before=old.verdict, after="not-run", note=new.reason or "")
+        is_by_chance = new.reason_kind is NotRun.NOT_REACHED and self._had_unsteady_findings(old.api)
+        # A failure that turns out to be a helper's told nothing about this op, so nothing is lost with it.
+        was_a_helpers_failure = new.reason_kind is NotRun.HELPER_FAILS and old.verdict != "pass"
+        if is_by_chance or was_a_helpers_failure:
+            return replace(change, kind="unconfirmed", worse=False)
+        return change
 
-    def _between(self, old: Cell, new: Cell) -> Iterator[Change]:
-        pairs, gone, appeared = match(old.findings, new.findings, self._defects, self.old.version)
-        hidden = any(finding.verdict in _FAILURES for finding in appeared)
-        for before, after in pairs:
-            if change := self._altered(old, new, before, after):
+    def _had_unsteady_findings(self, api: str) -> bool:
+        return any(signature.api == api for signature in self._unsteady_signatures)
+
+    @cached_property
+    def _unsteady_signatures(self) -> set[_Signature]:
+        """Those of the earlier target. Such a fault shows in one cell of an API today, and in another tomorrow."""
+        sightings = sightings_in(self.old_cells.values())
+        return {_signature(cell, finding) for cell, finding in sightings if self.is_unsteady(finding)}
+
+
+class _CellPair:
+    """Two cells of one row that both ran. `before` is always a finding of the old cell, and `after` of the new one."""
+
+    def __init__(self, targets: Pair, old: Cell, new: Cell) -> None:
+        self._targets = targets
+        self._old = old
+        self._new = new
+
+    def changes(self) -> Iterator[Change]:
+        matching = match(self._old.findings, self._new.findings, self._targets.defects, self._targets.old.version)
+        for before, after in matching.pairs:
+            change = self._altered(before, after)
+            if change:
                 yield change
-        for after in appeared:
-            replaced = next((f for f in gone if self._may_replace(f, after, new)), None)
-            if replaced:
-                gone.remove(replaced)
-                worse = _is_worse(replaced, after) or _has_spread(old, new, replaced, after)
-                verdicts = replaced.verdict, after.verdict
-                yield Change("changed", worse, new, *verdicts, after, "it fails otherwise", is_news=True)
-            else:
-                kind, note = self._appearance(old, new, after)
-                before_it = old.verdict if _is_worse(old, after) else "pass"
-                is_news = not self._came_and_went_before(new, after)
-                yield Change(kind, kind == "regression", new, before_it, after.verdict, after, note, is_news)
-        for before in gone:
-            kind, note = self._disappearance(old, new, before, hidden)
-            yield Change(kind, False, new, before.verdict, "pass" if kind == "fixed" else new.verdict, before, note)
 
-    def _altered(self, old: Cell, new: Cell, before: Finding, after: Finding) -> Change | None:
-        verdicts = before.verdict, after.verdict
+        gone = list(matching.gone)
+        for after in matching.appeared:
+            replaceable = [before for before in gone if self._may_replace(before, after)]
+            if replaceable:
+                gone.remove(replaceable[0])
+                yield self._replaced(replaceable[0], after)
+            else:
+                yield self._appeared(after)
+
+        # A new failure can end a case before the old finding has a chance to show.
+        may_be_hidden = any(finding.verdict in _FAILURES for finding in matching.appeared)
+        for before in gone:
+            yield self._disappeared(before, may_be_hidden)
+
+    def _altered(self, before: Finding, after: Finding) -> Change | None:
+        """Compares two findings that are the same failure. None if nothing that matters has changed."""
+        change = Change(kind="changed", cell=self._new, before=before.verdict, after=after.verdict, finding=after)
         if after.verdict == "error" and not after.known and wording(before) != wording(after):
-            return Change("changed", False, new, *verdicts, after, "the error is another", is_news=True)
+            return replace(change, note="the error is another", is_new_failure=True)
         if self._has_outlived_its_defect(before, after):
-            return Change("changed", False, new, *verdicts, after, "it is no longer the known defect", is_news=True)
-        is_steady_now = not self.is_unsteady(after) and set(verdicts) != OUT_OF_BOUNDS
-        if is_steady_now and _has_spread(old, new, before, after):
-            return Change("changed", True, new, *verdicts, after, "it fails in many more of the same cases")
+            return replace(change, note="it is no longer the known defect", is_new_failure=True)
+        is_steady_now = not self._targets.is_unsteady(after) and not may_be_one_overrun(before, after)
+        if is_steady_now and self._has_spread(before, after):
+            return replace(change, worse=True, note="it fails in many more of the same cases")
         if before.verdict == after.verdict:
             return None
-        if self.is_unsteady(before) or not is_steady_now:
-            return Change("unconfirmed", False, new, *verdicts, after, _BY_CHANCE)
-        worse = _is_worse(before, after) and _ran_cases_of(old, after, new)
-        return Change("changed", worse, new, *verdicts, after, "it fails otherwise")
+        if self._targets.is_unsteady(before) or not is_steady_now:
+            return replace(change, kind="unconfirmed", note=_BY_CHANCE)
+        worse = is_worse(after.verdict, before.verdict) and self._was_tried_before(after)
+        return replace(change, worse=worse, note="it fails otherwise")
 
-    def _may_replace(self, before: Finding, after: Finding, new: Cell) -> bool:
-        """Whether the cases of one may now show the other."""
-        defect = defect_of(after, self._defects)
-        if self.is_unsteady(before) or self.is_unsteady(after) or (defect and not defect.affects(self.old.version)):
+    def _may_replace(self, before: Finding, after: Finding) -> bool:
+        """True if the cases that showed `before` may be the ones that show `after` now."""
+        if self._targets.is_unsteady(before) or self._targets.is_unsteady(after):
             return False
-        return not new.rechecks.get(fingerprint(before))
+        defect = defect_of(after, self._targets.defects)
+        if defect and not defect.affects(self._targets.old.version):
+            return False
+        stored_case_passed = bool(self._new.rechecks.get(fingerprint(before)))
+        return not stored_case_passed
 
-    def _appearance(self, old: Cell, new: Cell, finding: Finding) -> tuple[str, str]:
-        # What invalid input does once it is let in is chance. Whether it is let in is not.
-        was_refused = not old.findings and old.has_note(NoteKind.REFUSED) and self.old.version != self.new.version
-        if self.is_unsteady(finding) and not (was_refused and finding.blame not in UNSTEADY_BLAMES):
-            if self._came_and_went_before(new, finding):
+    def _replaced(self, before: Finding, after: Finding) -> Change:
+        return Change(
+            kind="changed",
+            worse=is_worse(after.verdict, before.verdict) or self._has_spread(before, after),
+            cell=self._new,
+            before=before.verdict,
+            after=after.verdict,
+            finding=after,
+            note="it fails otherwise",
+            is_new_failure=True,
+        )
+
+    def _appeared(self, after: Finding) -> Change:
+        kind, note = self._explain_appearance(after)
+        return Change(
+            kind=kind,
+            worse=kind == "regression",
+            cell=self._new,
+            before=self._old.verdict if is_worse(after.verdict, self._old.verdict) else "pass",
+            after=after.verdict,
+            finding=after,
+            note=note,
+            is_new_failure=not self._targets.came_and_went_before(self._new, after),
+        )
+
+    def _explain_appearance(self, after: Finding) -> tuple[Kind, str]:
+        if self._targets.is_unsteady(after) and not self._lets_in_what_was_refused(after):
+            if self._targets.came_and_went_before(self._new, after):
                 return "unconfirmed", _BY_CHANCE
-            if finding.blame == "seen-once":
+            if after.blame == "seen-once":
                 return "new", "it was seen once, and its case passes when it is run again"
-        if _ran_cases_of(old, finding, new):
+        if self._was_tried_before(after):
             return "regression", ""
-        if any(map(self.is_unsteady, old.findings)) and _case_set(finding, new) in old.case_sets:
+        had_same_cases = _case_set(after, self._new) in self._old.case_sets
+        if had_same_cases and any(self._targets.is_unsteady(before) for before in self._old.findings):
             return "unconfirmed", "chance ended the cell early before"
         return "new", "its case was not tried before"
 
-    def _disappearance(self, old: Cell, new: Cell, finding: Finding, hidden: bool) -> tuple[str, str]:
-        defect, runs = defect_of(finding, self._defects), new.rechecks.get(fingerprint(finding))
-        still_listed = defect is not None and is_erratic(defect) and defect.affects(self.new.version)
+    def _lets_in_what_was_refused(self, after: Finding) -> bool:
+        """What invalid input does once it is let in is chance. That a new release lets it in is not."""
+        was_refused = not self._old.findings and self._old.has_note(NoteKind.REFUSED)
+        return was_refused and not self._is_same_version() and after.blame not in UNSTEADY_BLAMES
+
+    def _disappeared(self, before: Finding, may_be_hidden: bool) -> Change:
+        kind, note = self._explain_disappearance(before, may_be_hidden)
+        after = "pass" if kind == "fixed" else self._new.verdict
+        return Change(kind=kind, cell=self._new, before=before.verdict, after=after, finding=before, note=note)
+
+    def _explain_disappearance(self, before: Finding, may_be_hidden: bool) -> tuple[Kind, str]:
+        defect = defect_of(before, self._targets.defects)
+        is_still_listed = defect is not None and is_erratic(defect) and defect.affects(self._targets.new.version)
+        is_intermittent = defect is not None and defect.intermittent
         # The state of memory can hide such a defect from any number of runs.
-        elusive = still_listed and (self.old.version == self.new.version or bool(defect and defect.intermittent))
-        if finding.blame == "seen-once" or elusive:
+        passes_prove_nothing = is_still_listed and (self._is_same_version() or is_intermittent)
+        if before.blame == "seen-once" or passes_prove_nothing:
             return "unconfirmed", _BY_CHANCE
-        if runs:
-            return "fixed", f"its stored case passed {runs} times"
-        if runs == 0:
+
+        passes = self._new.rechecks.get(fingerprint(before))
+        if passes == 0:
             return "unconfirmed", "its stored case still does not pass"
-        if still_listed or finding.blame in UNSTEADY_BLAMES:
+        if passes is not None:
+            return "fixed", f"its stored case passed {passes} times"
+
+        if is_still_listed or before.blame in UNSTEADY_BLAMES:
             return "unconfirmed", f"{_BY_CHANCE}, and its stored case was not run again"
-        if hidden or not _ran_cases_of(new, finding, old):
+        if may_be_hidden or not self._new.has_run_cases_of(self._old, _case_set(before, self._old)):
             return "unconfirmed", "its stored case was not run again"
         return "fixed", "the cases that showed it now pass"
 
-    def _came_and_went_before(self, cell: Cell, finding: Finding) -> bool:
-        """Whether it shows by chance, and the earlier target had it too: in this cell, or in another of its API."""
-        if not self.is_unsteady(finding):
-            return False
-        defect = defect_of(finding, self._defects)
-        return defect.affects(self.old.version) if defect else _sign(cell, finding) in self._unsteady_signs
-
     def _has_outlived_its_defect(self, before: Finding, after: Finding) -> bool:
-        """Whether a known defect has given way to another fault with its symptom."""
-        defect = defect_of(before, self._defects)
+        """True if a known defect has given way to another fault with the same symptom."""
+        defect = defect_of(before, self._targets.defects)
         if not defect or after.known:
             return False
-        # With the list turned off, the defect itself has no ID.
-        fits = defect.explains(after.verdict, after.message) and defect.may_cover(after.case)
-        return not (fits and defect.affects(self.new.version))
+        # A run with the list of known defects turned off shows the defect itself without its ID.
+        is_still_the_defect = (
+            defect.explains(after.verdict, after.message)
+            and defect.may_cover(after.case)
+            and defect.affects(self._targets.new.version)
+        )
+        return not is_still_the_defect
 
-    def _was_unsteady(self, cell: Cell) -> bool:
-        return any(api == cell.api for api, *_ in self._unsteady_signs)
+    def _has_spread(self, before: Finding, after: Finding) -> bool:
+        # Rounding decides how many cases are imprecise, so only failures count.
+        if after.verdict not in _FAILURES:
+            return False
+        if after.cases - before.cases < max(FEWEST_FOR_SPREAD, before.cases):
+            return False
+        return _case_set(before, self._old) == _case_set(after, self._new) and self._was_tried_before(after)
 
-    @cached_property
-    def _unsteady_signs(self) -> set[tuple[str, ...]]:
-        """Such a fault shows in one cell of an API today, and in another tomorrow."""
-        findings = ((cell, finding) for cell in self.old_cells.values() for finding in cell.findings)
-        return {_sign(cell, finding) for cell, finding in findings if self.is_unsteady(finding)}
+    def _was_tried_before(self, after: Finding) -> bool:
+        """True if the old cell ran all the cases among which the new cell met this finding."""
+        return self._old.has_run_cases_of(self._new, _case_set(after, self._new))
+
+    def _is_same_version(self) -> bool:
+        return self._targets.old.version == self._targets.new.version
 
 
-def _judged(change: Change) -> Change:
-    """A failure that the earlier target does not hold counts as it would with nothing to compare."""
-    if not (change.is_news and change.finding and is_red(change.cell, change.finding)):
+def _apply_verdicts(change: Change) -> Change:
+    """A failure that the earlier target does not hold counts as it would in a run without a baseline."""
+    is_unforgiven = change.is_new_failure and change.finding is not None and is_red(change.cell, change.finding)
+    if not is_unforgiven:
         return change
-    return change._replace(kind="new" if change.kind == "unconfirmed" else change.kind, worse=True)
+    kind = "new" if change.kind == "unconfirmed" else change.kind
+    return replace(change, kind=kind, worse=True)
 
 
-def _is_plainly_the_same(before: Finding, after: Finding) -> bool:
-    """Spares most cells the matching. An error is compared by its wording too."""
-    return before.verdict != "error" and _OUTLINE(before) == _OUTLINE(after)
+def _are_plainly_the_same(before: list[Finding], after: list[Finding]) -> bool:
+    """A quick test that spares most cells the matching."""
+    if len(before) != len(after):
+        return False
+    for old, new in zip(before, after, strict=True):
+        # An error is compared by its wording too, which needs the matching.
+        if old.verdict == "error":
+            return False
+        if (old.verdict, old.symptom, old.known, old.cases) != (new.verdict, new.symptom, new.known, new.cases):
+            return False
+    return True
 
 
-def _sign(cell: Cell, finding: Finding) -> tuple[str, ...]:
+def _signature(cell: Cell, finding: Finding) -> _Signature:
     words = wording(finding) if finding.verdict == "error" else ""
-    return cell.api, finding.verdict, finding.symptom, words
+    return _Signature(cell.api, finding.verdict, finding.symptom, words)
 
 
 def _case_set(finding: Finding, cell: Cell) -> str:
-    return finding.case_set or next(iter(cell.case_sets), "")
-
-
-def _ran_cases_of(cell: Cell, finding: Finding, its_cell: Cell) -> bool:
-    """Whether the cell has run all the cases among which another cell met the finding."""
-    case_set = _case_set(finding, its_cell)
-    return cell.case_sets.get(case_set, -1) >= its_cell.case_sets.get(case_set, 0)
-
-
-def _is_worse(before: Finding | Cell, after: Finding) -> bool:
-    return VERDICTS.index(after.verdict) < VERDICTS.index(before.verdict)
-
-
-def _has_spread(old: Cell, new: Cell, before: Finding, after: Finding) -> bool:
-    """Rounding decides how many cases are imprecise, so only failures count."""
-    more = after.cases - before.cases
-    if more < max(FEWEST_FOR_SPREAD, before.cases) or after.verdict not in _FAILURES:
-        return False
-    return _case_set(before, old) == _case_set(after, new) and _ran_cases_of(old, after, new)
+    """The set of cases in which the cell met the finding."""
+    return finding.case_set or cell.first_case_set

@@ -1,4 +1,7 @@
-"""What turns a run red: its verdicts, or with a baseline each change for the worse and each failure that it lacks."""
+"""Decides what turns a run red.
+
+Without a baseline, the verdicts do. With one, each change for the worse does, and each failure that the baseline lacks.
+"""
 
 from __future__ import annotations
 
@@ -8,37 +11,44 @@ from pytest_devcompat.comparison.chance import Defects
 from pytest_devcompat.comparison.changes import Change, Pair
 from pytest_devcompat.comparison.pairing import counterpart
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix, Target, row_of, rows_by_target
-from pytest_devcompat.matrix.verdicts import is_red, status
+from pytest_devcompat.matrix.verdicts import is_red, status, status_if_forgiven
 
 
 class Gate:
-    """A target that the baseline has nothing like is judged by its verdicts."""
+    """A target that has no counterpart in the baseline is judged by its verdicts."""
 
     def __init__(
         self, fail_on: Collection[str], baseline: Matrix | None, targets: Mapping[str, Target], defects: Defects
     ) -> None:
-        """`targets` may still grow, as the hosts of a fleet report."""
+        """`targets` are those of this run. The mapping may still grow, as the hosts of a fleet report."""
         self.fail_on = set(fail_on)
-        self._earlier, self._targets, self._defects = baseline.targets if baseline else {}, targets, defects
-        self._rows = rows_by_target(baseline) if baseline else {}
+        self._targets = targets
+        self._defects = defects
+        self._old_targets = baseline.targets if baseline else {}
+        self._old_rows = rows_by_target(baseline) if baseline else {}
         self._pairs: dict[str, Pair | None] = {}
 
     def pair(self, target_id: str) -> Pair | None:
+        """The target together with its counterpart in the baseline, if it has one."""
         if target_id not in self._pairs:
-            target = self._targets[target_id]
-            old = counterpart(target_id, target, self._earlier)
-            self._pairs[target_id] = Pair(self._earlier[old], target, self._rows[old], self._defects) if old else None
+            self._pairs[target_id] = self._find_pair(target_id)
         return self._pairs[target_id]
 
     def failing_changes(self, cell: Cell) -> list[Change]:
         pair = self.pair(cell.target)
-        return list(filter(self.fails, pair.changes(pair.old_cells.get(row_of(cell)), cell))) if pair else []
+        if not pair:
+            return []
+        old = pair.old_cells.get(row_of(cell))
+        return [change for change in pair.changes(old, cell) if self.fails(change)]
 
     def fails(self, change: Change) -> bool:
-        if change.is_news and change.finding and is_red(change.cell, change.finding, self.fail_on):
+        if change.is_new_failure and change.finding and is_red(change.cell, change.finding, self.fail_on):
             return True
-        verdicts = self.fail_on - {"known"}
-        return change.worse and (not verdicts or ("not-run" if change.kind == "lost" else change.after) in verdicts)
+        chosen_verdicts = self.fail_on - {"known"}
+        if not chosen_verdicts:
+            return change.worse
+        verdict = "not-run" if change.kind == "lost" else change.after
+        return change.worse and verdict in chosen_verdicts
 
     def is_red(self, cell: Cell, finding: Finding) -> bool:
         if self.pair(cell.target):
@@ -52,4 +62,11 @@ class Gate:
             return status(cell, self.fail_on)
         if self.failing_changes(cell):
             return "failed"
-        return "skipped" if cell.verdict == "not-run" else "xfailed" if cell.findings else "passed"
+        return status_if_forgiven(cell)
+
+    def _find_pair(self, target_id: str) -> Pair | None:
+        target = self._targets[target_id]
+        old_id = counterpart(target_id, target, self._old_targets)
+        if old_id is None:
+            return None
+        return Pair(self._old_targets[old_id], target, self._old_rows[old_id], self._defects)

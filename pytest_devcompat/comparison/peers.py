@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from pytest_devcompat.comparison.chance import Defects, defect_of, is_erratic
-from pytest_devcompat.comparison.pairing import family_of
-from pytest_devcompat.matrix.environment import environment_changes
+from pytest_devcompat.comparison.pairing import Targets, family_of
+from pytest_devcompat.grouping import group_by, unique
+from pytest_devcompat.matrix.environment import differences
 from pytest_devcompat.matrix.naming import machine_of, names_of
-from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding, Matrix, Row
+from pytest_devcompat.matrix.records import Cell, Finding, Matrix, Row, Target
+from pytest_devcompat.matrix.verdicts import is_worse, rank
+
+Rows = Mapping[str, Mapping[Row, Cell]]
+"""A matrix's cells by target."""
 
 
 @dataclass
@@ -19,72 +25,124 @@ class Outlier:
     name: str
     peers: int
     cells: int
+    """In how many cells it differs."""
     ops: list[str]
-    """Each as "softmax backward: wrong, peers pass"."""
+    """Each reads like "softmax backward: wrong, peers pass"."""
     environment: list[str]
     """What it has that none of its peers has."""
 
 
-def outliers(matrix: Matrix, rows: Mapping[str, Mapping[Row, Cell]], defects: Defects) -> list[Outlier]:
-    """The one that differs most comes first."""
-    names, found = names_of(matrix.targets), []
-    for group in _peer_groups(matrix):
-        odd: dict[str, list[str]] = {}
-        for row in dict.fromkeys(row for target in group for row in rows[target]):
-            cells = [cell for target in group if (cell := rows[target].get(row)) and cell.verdict != "not-run"]
-            for cell, own, usual in _odd_ones(cells, defects):
-                odd.setdefault(cell.target, []).append(f"{cell.op} {cell.phase}: {own}, peers {usual}")
-        for target, differences in odd.items():
-            peers = [matrix.targets[other] for other in group if other != target]
-            changes = [environment_changes(peer, matrix.targets[target]) for peer in peers]
-            facts = [{change.partition(":")[0] for change in against_one} for against_one in changes]
-            own_facts = [change for change in changes[0] if all(change.partition(":")[0] in f for f in facts)]
-            ops = list(dict.fromkeys(differences))
-            found.append(Outlier(target, names[target], len(peers), len(differences), ops, own_facts))
-    return sorted(found, key=lambda outlier: -outlier.cells)
+@dataclass
+class _Result:
+    """A cell, and its worst finding that says something about the machine."""
+
+    cell: Cell
+    finding: Finding | None
+
+    @property
+    def verdict(self) -> str:
+        return self.finding.verdict if self.finding else "pass"
 
 
-def _peer_groups(matrix: Matrix) -> Iterator[list[str]]:
+def outliers(matrix: Matrix, rows: Rows, defects: Defects) -> list[Outlier]:
+    """The target that differs most comes first."""
+    names = names_of(matrix.targets)
+    found = []
+    for group_ids in _peer_groups(matrix.targets):
+        group = {target_id: matrix.targets[target_id] for target_id in group_ids}
+        for target_id, odd_cells in _odd_cells_by_target(group, rows, defects).items():
+            peers = [peer for peer_id, peer in group.items() if peer_id != target_id]
+            outlier = Outlier(
+                target=target_id,
+                name=names[target_id],
+                peers=len(peers),
+                cells=len(odd_cells),
+                ops=unique(odd_cells),
+                environment=_unlike_every_peer(group[target_id], peers),
+            )
+            found.append(outlier)
+    return sorted(found, key=lambda outlier: outlier.cells, reverse=True)
+
+
+def _peer_groups(targets: Targets) -> Iterator[list[str]]:
     """Peers share framework, kind of device and version. In a fleet, a host that lags a version is a peer too."""
-    families: dict[tuple[str, str], list[str]] = {}
-    for target_id, target in matrix.targets.items():
-        families.setdefault(family_of(target), []).append(target_id)
-    for family in families.values():
-        version = {target: matrix.targets[target].version for target in family}
-        installs = {(machine_of(target, matrix.targets[target]), version[target]) for target in family}
-        is_fleet = len(installs) == len(dict(installs)) > len(set(version.values()))
-        groups = [family] if is_fleet else [[t for t in family if version[t] == v] for v in set(version.values())]
-        yield from sorted(group for group in groups if len(group) > 1)
+    for family in group_by(targets, lambda target_id: family_of(targets[target_id])).values():
+        if _is_fleet({target_id: targets[target_id] for target_id in family}):
+            groups = [family]
+        else:
+            groups = sorted(group_by(family, lambda target_id: targets[target_id].version).values())
+        yield from (group for group in groups if len(group) > 1)
 
 
-def _odd_ones(cells: Sequence[Cell], defects: Defects) -> Iterator[tuple[Cell, str, str]]:
-    """Where no verdict has a majority, the best is taken for the usual one."""
-    if not any(cell.findings for cell in cells):
-        return
-    findings = [_worst_telling(cell, defects) for cell in cells]
-    verdicts = [finding.verdict if finding else "pass" for finding in findings]
-    if len(counts := Counter(verdicts)) == 1:
-        return
-    usual = max(counts, key=lambda verdict: (counts[verdict], VERDICTS.index(verdict)))
-    results = list(zip(cells, findings, verdicts, strict=True))
-    for cell, finding, verdict in results:
-        if verdict != usual and any(
-            _is_fair(cell, finding, peer)
-            if VERDICTS.index(verdict) < VERDICTS.index(usual)
-            else _is_fair(peer, peers_finding, cell)
-            for peer, peers_finding, peers_verdict in results
-            if peers_verdict == usual
-        ):
-            yield cell, verdict, usual
+def _is_fleet(family: Targets) -> bool:
+    """True if each machine has one version, and some machines share theirs. Otherwise it is a study of releases."""
+    installations = {(machine_of(target_id, target), target.version) for target_id, target in family.items()}
+    machines = {machine for machine, _ in installations}
+    versions = {version for _, version in installations}
+    return len(installations) == len(machines) and len(machines) > len(versions)
 
 
-def _worst_telling(cell: Cell, defects: Defects) -> Finding | None:
-    """A known defect that shows by chance says nothing of the machine. An unknown one may be a failing card."""
-    return next((finding for finding in cell.findings if not is_erratic(defect_of(finding, defects))), None)
+def _odd_cells_by_target(group: Targets, rows: Rows, defects: Defects) -> dict[str, list[str]]:
+    """A phrase for each cell in which a target differs from the others."""
+    odd: dict[str, list[str]] = {}
+    group_rows = [rows[target_id] for target_id in group]
+    for row in unique(chain.from_iterable(group_rows)):
+        cells = [own_rows[row] for own_rows in group_rows if row in own_rows]
+        if not any(cell.findings for cell in cells):
+            continue
+        results = [_result_of(cell, defects) for cell in cells if cell.was_run]
+        usual = _usual_verdict(results)
+        for result in _odd_results(results, usual):
+            cell = result.cell
+            phrase = f"{cell.op} {cell.phase}: {result.verdict}, peers {usual}"
+            odd.setdefault(_computed_by(cell, group), []).append(phrase)
+    return odd
 
 
-def _is_fair(worse: Cell, finding: Finding | None, better: Cell) -> bool:
-    """The better cell must have met a case that shows the finding: a card at the smoke level runs only a few."""
-    if finding and finding.cases >= worse.cases:
+def _result_of(cell: Cell, defects: Defects) -> _Result:
+    """A known defect that shows by chance says nothing about the machine. An unknown one may be a failing card."""
+    for finding in cell.findings:
+        if not is_erratic(defect_of(finding, defects)):
+            return _Result(cell, finding)
+    return _Result(cell, None)
+
+
+def _usual_verdict(results: Sequence[_Result]) -> str:
+    """The most common verdict. Of several that are equally common, the best."""
+    counts = Counter(result.verdict for result in results)
+    return max(counts, key=lambda verdict: (counts[verdict], rank(verdict)))
+
+
+def _odd_results(results: Sequence[_Result], usual: str) -> Iterator[_Result]:
+    peers = [result for result in results if result.verdict == usual]
+    for result in results:
+        if result.verdict != usual and any(_is_fair_to_compare(result, peer) for peer in peers):
+            yield result
+
+
+def _is_fair_to_compare(one: _Result, other: _Result) -> bool:
+    """The better cell must have met a case that shows the finding. A card at the smoke level runs only a few cases."""
+    worse, better = (one, other) if is_worse(one.verdict, other.verdict) else (other, one)
+    fails_in_every_case = worse.finding is not None and worse.finding.cases >= worse.cell.cases
+    if fails_in_every_case:
         return True
-    return any(better.case_sets.get(name, -1) >= n for name, n in worse.case_sets.items())
+    return any(better.cell.has_run_cases_of(worse.cell, case_set) for case_set in worse.cell.case_sets)
+
+
+def _computed_by(cell: Cell, group: Targets) -> str:
+    """The target whose card computed the cell. Identical cards share their work, so it may not be the cell's own."""
+    if cell.ran_on:
+        own_machine = machine_of(cell.target, group[cell.target])
+        for target_id, target in group.items():
+            if target.device == cell.ran_on and machine_of(target_id, target) == own_machine:
+                return target_id
+    return cell.target
+
+
+def _unlike_every_peer(target: Target, peers: Sequence[Target]) -> list[str]:
+    """The facts of its environment in which it differs from all its peers, worded against the first of them."""
+    shared = differences(peers[0], target)
+    for peer in peers[1:]:
+        names = {difference.name for difference in differences(peer, target)}
+        shared = [difference for difference in shared if difference.name in names]
+    return [str(difference) for difference in shared]

@@ -13,8 +13,8 @@ from pytest_devcompat.doctor.links import Chain, Examination, State, Step
 from pytest_devcompat.doctor.software import FrameworkChecker
 from pytest_devcompat.engine.discovery.installs import Install, find_installs
 from pytest_devcompat.engine.execution.launcher import Launchers
+from pytest_devcompat.grouping import unique
 from pytest_devcompat.system import cards
-from pytest_devcompat.words import unique
 
 
 @dataclass(frozen=True)

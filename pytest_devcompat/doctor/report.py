@@ -9,11 +9,11 @@ from typing import Any
 
 from pytest_devcompat import __version__
 from pytest_devcompat.doctor.links import Chain, Examination, Link, State, Step
+from pytest_devcompat.grouping import unique
 from pytest_devcompat.privacy import scrub
 from pytest_devcompat.reports.summary import Line
 from pytest_devcompat.reports.wording import counted, one_line
 from pytest_devcompat.system.cards import Card, Holder
-from pytest_devcompat.words import unique
 
 _INDENT = " " * 10
 _MARKS = {State.OK: "ok", State.ABSENT: "-", State.WARNING: "WARNING", State.BROKEN: "BROKEN"}

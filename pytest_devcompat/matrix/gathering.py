@@ -1,4 +1,4 @@
-"""Merges matrices on disk, and brings their scripts and cases along."""
+"""Opens the matrices of a merge, and saves the result with their scripts and cases."""
 
 from __future__ import annotations
 
@@ -6,50 +6,47 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.folder import ReportFolder, json_parts
-from pytest_devcompat.matrix.records import Matrix
-from pytest_devcompat.matrix.stored import ARCHIVE_ENDINGS, Stored, open_matrix
+from pytest_devcompat.matrix.archive import ARCHIVE_ENDINGS
+from pytest_devcompat.matrix.encoding import json_parts
+from pytest_devcompat.matrix.folder import ReportFolder
+from pytest_devcompat.matrix.records import Matrix, scripts_of
+from pytest_devcompat.matrix.stored import Stored, open_matrix
 from pytest_devcompat.own_files import MATRIX, write_whole
+
+_NAMES_THAT_SAY_NOTHING = ("matrix", "devcompat-report")
 
 
 def open_all(paths: Sequence[Path]) -> dict[str, Stored]:
-    """By the shortest name that tells each from the others: that of its file, or of a folder above it."""
-    by_path = {stored.path.resolve(): stored for stored in map(open_matrix, paths)}
-    parts = [_telling_parts(path) for path in by_path]
-    for depth in range(1, max(map(len, parts)) + 1):
-        names = [own[-min(depth, len(own))] for own in parts]
-        if len(set(names)) == len(names):
-            return dict(zip(names, by_path.values(), strict=True))
-    return {f"{own[-1]}-{n}": stored for n, (own, stored) in enumerate(zip(parts, by_path.values(), strict=True), 1)}
+    """The matrices by a short name. A file that is named twice counts once."""
+    by_path = {}
+    for path in paths:
+        stored = open_matrix(path)
+        by_path[stored.path.resolve()] = stored
+    return dict(zip(_short_names(list(by_path)), by_path.values(), strict=True))
 
 
 def files_of(sources: Mapping[str, Stored]) -> Iterator[tuple[Stored, str]]:
     """Each script and case file that a source names, whether or not it is there."""
     for stored in sources.values():
-        scripts = {finding.repro: None for cell in stored.matrix.cells for finding in cell.findings}
-        yield from ((stored, name) for name in (*scripts, *stored.case_files()) if name)
+        for name in scripts_of(stored.matrix.cells) + stored.case_files():
+            yield stored, name
 
 
 def save_merged(matrix: Matrix, sources: Mapping[str, Stored], output: Path, option: str) -> Stored:
     """`output` is a report folder, or a JSON file. `option` is the one by which the user named it."""
-    is_file = output.suffix.lower() == ".json"
-    folder = ReportFolder(output.parent if is_file else output, option)
-    path = output if is_file else folder.matrix_path
-    if path != folder.matrix_path:
+    path = output if output.suffix.lower() == ".json" else output / "matrix.json"
+    folder = ReportFolder(path.parent, option)
+    is_the_folders_matrix = path == folder.matrix_path
+    if is_the_folders_matrix:
+        folder.claim()
+    else:
         MATRIX.check(path, option)
         folder.lock()
-    else:
-        folder.claim()
     try:
-        named: set[str] = set()
-        copied: set[str] = set()
-        for stored, name in files_of(sources):
-            named.add(name)
-            if name not in copied and stored.copy(name, folder.path):
-                copied.add(name)
-        if missing := len(named - copied):
-            matrix.notes.append(f"{missing} of the scripts were not beside their matrices, and are missing")
-        if path == folder.matrix_path:
+        missing = _copy_files(sources, folder.path)
+        if missing:
+            matrix.notes.append(f"{len(missing)} of the scripts were not beside their matrices, and are missing")
+        if is_the_folders_matrix:
             folder.save(matrix)
         else:
             write_whole(path, json_parts(matrix))
@@ -60,7 +57,40 @@ def save_merged(matrix: Matrix, sources: Mapping[str, Stored], output: Path, opt
     return Stored(matrix, path)
 
 
+def _copy_files(sources: Mapping[str, Stored], folder: Path) -> set[str]:
+    """Returns the names of the files that no source has."""
+    named = set()
+    copied = set()
+    for stored, name in files_of(sources):
+        named.add(name)
+        if name in copied:
+            continue
+        if stored.copy(name, folder):
+            copied.add(name)
+    return named - copied
+
+
+def _short_names(paths: Sequence[Path]) -> list[str]:
+    """The last part of the paths that tells them all apart.
+
+    For example, a/devcompat-report/matrix.json and b/devcompat-report/matrix.json are called a and b.
+    """
+    split_paths = [_telling_parts(path) for path in paths]
+    for depth in range(1, max(len(parts) for parts in split_paths) + 1):
+        # A path with fewer parts than `depth` gives its first part.
+        names = [parts[-depth:][0] for parts in split_paths]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{parts[-1]}-{number}" for number, parts in enumerate(split_paths, start=1)]
+
+
 def _telling_parts(path: Path) -> list[str]:
-    ending = next((end for end in (".json", *ARCHIVE_ENDINGS) if path.name.lower().endswith(end)), "")
-    parts = [*path.parts[:-1], path.name[: len(path.name) - len(ending)]]
-    return [part for part in parts if part not in ("matrix", "devcompat-report")]
+    parts = [*path.parent.parts, _without_ending(path.name)]
+    return [part for part in parts if part not in _NAMES_THAT_SAY_NOTHING]
+
+
+def _without_ending(file_name: str) -> str:
+    for ending in (".json", *ARCHIVE_ENDINGS):
+        if file_name.lower().endswith(ending):
+            return file_name[: -len(ending)]
+    return file_name

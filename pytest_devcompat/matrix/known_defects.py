@@ -14,6 +14,8 @@ from packaging.version import InvalidVersion, Version
 
 from pytest_devcompat.toml_data import read_toml
 
+_NEWER_THAN_EVERY_RELEASE = Version("9999")
+
 
 @dataclass(frozen=True, eq=False)
 class KnownDefect:
@@ -22,15 +24,19 @@ class KnownDefect:
     evidence: str
     """Why the fault is the framework's: what its docs say, and what a second implementation does."""
     apis: Sequence[str]
-    """Globs."""
+    """Globs for the APIs that have the defect."""
     verdicts: Sequence[str]
+    """The verdicts with which it shows."""
     symptom: str
     """A regular expression that the finding's message must contain."""
     when: Mapping[str, Any] = field(default_factory=dict)
     """Tests on the case's choices and facts, and on dtype, mode and phase: a value, a list, or {min, max}."""
     since: str = ""
+    """The first release that has it. Empty if every older release has it too."""
     fixed_in: str = ""
+    """The first release that no longer has it."""
     needs_history: bool = False
+    """It shows only after other cases in the same process."""
     intermittent: bool = False
     """It comes and goes on the same input."""
     rare: bool = False
@@ -38,44 +44,57 @@ class KnownDefect:
 
     def affects(self, version: str) -> bool:
         release = release_of(version)
-        return (not self.since or release >= release_of(self.since)) and (
-            not self.fixed_in or release < release_of(self.fixed_in)
-        )
+        if self.since and release < release_of(self.since):
+            return False
+        return not self.fixed_in or release < release_of(self.fixed_in)
 
     def covers(self, api: str, values: Mapping[str, Any]) -> bool:
-        """Whether the defect may show in this case. The phase is tested only if `values` has one."""
-        tests = ((name, test) for name, test in self.when.items() if name != "phase" or name in values)
-        return all(_holds(test, values.get(name)) for name, test in tests) and self.concerns(api)
+        """True if the defect may show in this case. The phase is tested only if `values` has one."""
+        for name, test in self.when.items():
+            if name == "phase" and name not in values:
+                continue
+            if not _passes(values.get(name), test):
+                return False
+        return self.concerns(api)
 
     def may_cover(self, values: Mapping[str, Any]) -> bool:
-        """Whether some case with these values lies inside its condition."""
-        return all(_holds(test, values[name]) for name, test in self.when.items() if name in values)
+        """True if some case with these values lies inside the condition. A value that is not given may be anything."""
+        return all(_passes(values[name], test) for name, test in self.when.items() if name in values)
 
     def concerns(self, api: str) -> bool:
         return bool(self._api_pattern.match(api))
 
-    @cached_property
-    def _api_pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(fnmatch.translate, self.apis)))
-
     def explains(self, verdict: str, message: str) -> bool:
         return verdict in self.verdicts and bool(re.search(self.symptom, message))
 
+    @cached_property
+    def _api_pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(fnmatch.translate(glob) for glob in self.apis))
 
-def _holds(test: Any, value: Any) -> bool:
+
+def _passes(value: Any, test: Any) -> bool:
+    """`test` is one entry of a defect's `when`."""
     if isinstance(test, dict):
-        return value is not None and test.get("min", value) <= value <= test.get("max", value)
-    return value in test if isinstance(test, list) else value == test
+        if value is None:
+            return False
+        return test.get("min", value) <= value <= test.get("max", value)
+    if isinstance(test, list):
+        return value in test
+    return value == test
 
 
 @cache
 def release_of(version: str) -> Version:
-    """Builds from source, which Paddle numbers 0.0.0, count as newer than every release."""
+    """The version without a suffix such as rc1 or +cu118.
+
+    A build from source, which Paddle numbers 0.0.0, counts as newer than every release. So does a version that
+    cannot be read.
+    """
     try:
         release = Version(Version(version).base_version)
     except InvalidVersion:
-        release = Version("0")
-    return release if any(release.release) else Version("9999")
+        return _NEWER_THAN_EVERY_RELEASE
+    return _NEWER_THAN_EVERY_RELEASE if release == Version("0") else release
 
 
 @cache

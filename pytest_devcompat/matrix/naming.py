@@ -10,32 +10,51 @@ from pytest_devcompat.matrix.records import Target
 
 
 def kind_of(target: Target) -> str:
+    """Such as "npu" for a target on npu:3."""
     return target.device.partition(":")[0]
 
 
 def machine_of(target_id: str, target: Target) -> str:
-    """Its name in a fleet or a merge, or else the hash that starts its ID."""
-    return target.machine or target_id.partition(f"-{target.framework}-")[0]
+    """The machine's name in a fleet or a merge, or else the hash that starts the target's ID."""
+    if target.machine:
+        return target.machine
+    return target_id.partition(f"-{target.framework}-")[0]
+
+
+def device_of(target: Target) -> str:
+    """An emulated device says nothing about real hardware, so it is always called emulated."""
+    return f"emulated {target.device}" if target.emulated else target.device
 
 
 def plain_name(target: Target) -> str:
-    return f"{target.framework} {target.version} on {'emulated ' * target.emulated}{target.device}"
+    return f"{target.framework} {target.version} on {device_of(target)}"
 
 
 def names_of(targets: Mapping[str, Target]) -> dict[str, str]:
-    """By ID, in the order of a report. Each is unique, and names the machine where there are several."""
-
-    def place(target_id: str) -> tuple[object, ...]:
+    """A unique name for each ID, in the order of a report. The machine is named only if there are several."""
+    machines = {machine_of(target_id, target) for target_id, target in targets.items()}
+    names = {}
+    uses: Counter[str] = Counter()
+    for target_id in sorted(targets, key=lambda target_id: _sort_key(target_id, targets[target_id])):
         target = targets[target_id]
-        kind, machine = kind_of(target), machine_of(target_id, target)
-        card = target.device.partition(":")[2].zfill(4)
-        return target.framework, kind != "cpu", kind, release_of(target.version), len(machine), machine, card
-
-    machines = {target_id: machine_of(target_id, targets[target_id]) for target_id in sorted(targets, key=place)}
-    several = len(set(machines.values())) > 1
-    names, uses = {}, Counter[str]()
-    for target_id, machine in machines.items():
-        name = plain_name(targets[target_id]) + f" at {machine}" * several
+        name = plain_name(target)
+        if len(machines) > 1:
+            name += f" at {machine_of(target_id, target)}"
         uses[name] += 1
-        names[target_id] = name + f" ({uses[name]})" * (uses[name] > 1)
+        if uses[name] > 1:
+            name += f" ({uses[name]})"
+        names[target_id] = name
     return names
+
+
+def _sort_key(target_id: str, target: Target) -> tuple[object, ...]:
+    """Within a framework the CPU comes first, and then the oldest release."""
+    kind, _, card = target.device.partition(":")
+    is_accelerator = kind != "cpu"
+    machine = machine_of(target_id, target)
+    return target.framework, is_accelerator, kind, release_of(target.version), _natural(machine), _natural(card)
+
+
+def _natural(name: str) -> tuple[int, str]:
+    """Sorts gw2 before gw10."""
+    return len(name), name

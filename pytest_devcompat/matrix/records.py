@@ -19,6 +19,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
+from pytest_devcompat.grouping import unique
 from pytest_devcompat.matrix.reasons import Note, NoteKind, NotRun, Reason
 
 FORMAT = 1
@@ -63,6 +64,8 @@ def _in_schema(**keywords: Any) -> msgspec.Meta:
 
 _Count = Annotated[int, _in_schema(minimum=0)]
 _Mode = Annotated[str, _in_schema(enum=["eager", "graph", "amp", "deploy"])]
+_OnCpu = Annotated[str | None, _in_schema(enum=["passes", "same", "differs", "refused", None])]
+_Host = Annotated[dict[str, Any], _in_schema(required=["os", "architecture", "cpu", "cpu_flags"])]
 _Blame = Annotated[
     str, _in_schema(enum=["alone", "repeated", "history", "victim", "intermittent", "seen-once", "unconfirmed"])
 ]
@@ -118,9 +121,7 @@ class Finding(Record, kw_only=True):
     """The cases that it needs in the same process. See blame."""
     condition: str | None = _always_written(None)
     """When it fails, in words. It is true of every case that was tried."""
-    on_cpu: Annotated[str | None, _in_schema(enum=["passes", "same", "differs", "refused", None])] = _always_written(
-        None
-    )
+    on_cpu: _OnCpu = _always_written(None)
     """For an accelerator, what the same case does on the CPU. refused: the CPU lacks the dtype."""
     workarounds: list[str] = _always_written([])
     """Each was run, and gave right values."""
@@ -183,6 +184,15 @@ class Cell(Record, kw_only=True):
     def was_run(self) -> bool:
         return self.verdict != "not-run"
 
+    @property
+    def first_case_set(self) -> str:
+        """The set that a finding came from, unless the finding names another."""
+        return next(iter(self.case_sets), "")
+
+    def has_run_cases_of(self, other: Cell, case_set: str) -> bool:
+        """True if this cell ran all the cases that the other cell took from this set."""
+        return case_set in self.case_sets and self.case_sets[case_set] >= other.case_sets.get(case_set, 0)
+
     def set_reason(self, reason: Reason | None) -> None:
         self.reason = reason.text if reason else None
         self.reason_kind = reason.kind if reason else None
@@ -192,7 +202,7 @@ class Cell(Record, kw_only=True):
 
     def set_notes(self, notes: Iterable[Note]) -> None:
         """Replaces the notes. One that is given twice is kept once."""
-        distinct = list(dict.fromkeys(notes))
+        distinct = unique(notes)
         self.notes = [note.text for note in distinct]
         self.note_kinds = [note.kind for note in distinct]
 
@@ -218,9 +228,7 @@ class Target(Record, kw_only=True):
     """The version of the Python that ran the framework."""
     numpy: str = _always_written("")
     """The version of NumPy in that Python."""
-    host: Annotated[dict[str, Any], _in_schema(required=["os", "architecture", "cpu", "cpu_flags"])] = _always_written(
-        {}
-    )
+    host: _Host = _always_written({})
     """os, architecture and cpu are strings. cpu_flags lists the flags that change arithmetic."""
     toolkit: dict[str, str] = _always_written({})
     """The versions of the driver, CANN, CUDA and cuDNN, where they were found."""
@@ -343,6 +351,11 @@ class Matrix(Record, kw_only=True):
 
 key_of: Callable[[Cell], CellKey] = attrgetter("target", "op", "variant", "dtype", "mode", "phase")
 row_of: Callable[[Cell], Row] = attrgetter("op", "variant", "dtype", "mode", "phase")
+
+
+def scripts_of(cells: Iterable[Cell]) -> list[str]:
+    """The scripts that the cells' findings name, each once."""
+    return unique(finding.repro for cell in cells for finding in cell.findings if finding.repro)
 
 
 def rows_by_target(matrix: Matrix) -> dict[str, dict[Row, Cell]]:

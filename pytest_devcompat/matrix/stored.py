@@ -2,91 +2,62 @@
 
 from __future__ import annotations
 
-import lzma
+import copy
 import os
-import posixpath
 import re
 import stat
-import tarfile
-import zlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import IO
 
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.matrix.archive import ARCHIVE_ENDINGS, PackedFiles, read_archive
 from pytest_devcompat.matrix.decoding import NotAMatrix, decode
+from pytest_devcompat.matrix.limits import LARGEST_MATRIX_BYTES, LARGEST_SCRIPT_BYTES, check_matrix_size
 from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.own_files import write_whole
 from pytest_devcompat.privacy import scrubber
 
-LARGEST_MEGABYTES = 400
-"""About half a million cells."""
-LARGEST_SCRIPT_BYTES = 4 << 20
-LARGEST_ARCHIVE_MEGABYTES = 2000
-"""Unpacked."""
-ARCHIVE_ENDINGS = (".tar", ".tar.xz", ".txz", ".tar.gz", ".tgz", ".tar.bz2")
-
 _SCRIPT = re.compile(r"repro/[\w.+-]+\.py", re.ASCII)
-_QUOTED_MESSAGE = re.compile(rb"\nSEEN = .*")
 _CASE_FILE = re.compile(r"cases/[0-9a-f]+/\w+\.json", re.ASCII)
+_QUOTED_MESSAGE = re.compile(rb"\nSEEN = .*")
 
 
-@dataclass
 class Stored:
     """A matrix may come from anyone, so it can name no file outside `repro/` and `cases/`, not even by a link."""
 
-    matrix: Matrix
-    path: Path
-    packed: Mapping[str, bytes] | None = None
-    """An archive's files by their path from the matrix, each compressed again to save memory."""
-    _listed: dict[str, set[str]] = field(default_factory=dict)
-
-    @cached_property
-    def folder(self) -> Path:
+    def __init__(self, matrix: Matrix, path: Path, packed: PackedFiles | None = None) -> None:
+        """`packed` is given if `path` is an archive."""
+        self.matrix = matrix
+        self.path = path
+        self.folder = path if packed else path.parent
         """Where its scripts are, or would be once the archive is unpacked."""
-        return self.path.parent if self.packed is None else self.path
+        self._files = packed if packed else _FilesOnDisk(self.folder)
 
-    def read(self, name: str) -> bytes | None:
-        """A script or a case file. None if it was not carried along with the matrix."""
-        content = self._read_as_it_is(name)
-        return content and self._without_secrets(content)
-
-    def _without_secrets(self, script: bytes) -> bytes:
-        """The message that a script quotes is the only part of it that we did not make up."""
-        return _QUOTED_MESSAGE.sub(lambda line: scrubber().hide_in_bytes(line[0]), script, count=1)
-
-    def _read_as_it_is(self, name: str) -> bytes | None:
-        if not self.has(name):
-            return None
-        if self.packed is not None:
-            return zlib.decompress(self.packed[name])
-        try:
-            # A page reads tens of thousands of them, and `open` makes twice as many system calls.
-            descriptor = os.open(f"{self.folder}/{name}", os.O_RDONLY | getattr(os, "O_BINARY", 0))
-            try:
-                size = os.fstat(descriptor).st_size
-                return os.read(descriptor, size) if size <= LARGEST_SCRIPT_BYTES else None
-            finally:
-                os.close(descriptor)
-        except OSError:
-            return None
+    def with_matrix(self, matrix: Matrix) -> Stored:
+        """Another matrix, such as a part of this one, with the same files beside it."""
+        other = copy.copy(self)
+        other.matrix = matrix
+        return other
 
     def has(self, name: str) -> bool:
-        if not (_SCRIPT.fullmatch(name) or _CASE_FILE.fullmatch(name)):
-            return False
-        folder, _, file = name.rpartition("/")
-        return file in self._plain_files(folder) if self.packed is None else name in self.packed
+        """`name` is the path of a script or a case file from the matrix."""
+        is_allowed = bool(_SCRIPT.fullmatch(name) or _CASE_FILE.fullmatch(name))
+        return is_allowed and self._files.has(name)
 
-    def case_files(self) -> Iterator[str]:
-        found = (path.relative_to(self.folder).as_posix() for path in self.folder.glob("cases/*/*.json"))
-        names = sorted(found if self.packed is None else self.packed)
-        return (name for name in names if name.startswith("cases/") and self.has(name))
+    def read(self, name: str) -> bytes | None:
+        """None if the file was not carried along with the matrix."""
+        content = self._files.read(name) if self.has(name) else None
+        if content is None:
+            return None
+        # The message that a script quotes is its only part that we did not make up, so only that can hold a secret.
+        return _QUOTED_MESSAGE.sub(lambda line: scrubber().hide_in_bytes(line[0]), content, count=1)
+
+    def case_files(self) -> list[str]:
+        return sorted(name for name in self._files.case_files() if self.has(name))
 
     def copy(self, name: str, folder: Path) -> bool:
-        """Whether the folder has the file afterwards. Its name follows its content, so one that is there stays."""
+        """Returns True if the folder has the file afterwards."""
         destination = folder / name
+        # A file's name follows its content, so one that is there already is the same file.
         if os.path.lexists(destination):
             return self.has(name)
         content = self.read(name)
@@ -96,27 +67,55 @@ class Stored:
         write_whole(destination, content)
         return True
 
-    def _plain_files(self, name: str) -> set[str]:
-        if name not in self._listed:
-            folder = self.folder / name
+
+class _FilesOnDisk:
+    """The files beside a matrix. A link, or a file in a linked folder, counts as missing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._listings: dict[str, set[str]] = {}
+
+    def case_files(self) -> list[str]:
+        return [path.relative_to(self._folder).as_posix() for path in self._folder.glob("cases/*/*.json")]
+
+    def has(self, name: str) -> bool:
+        subfolder, _, file_name = name.rpartition("/")
+        if subfolder not in self._listings:
+            self._listings[subfolder] = self._list_plain_files(subfolder)
+        return file_name in self._listings[subfolder]
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            # A page reads tens of thousands of scripts, and the built-in `open` makes twice as many system calls.
+            descriptor = os.open(f"{self._folder}/{name}", os.O_RDONLY | getattr(os, "O_BINARY", 0))
             try:
-                with os.scandir(folder) as entries:
-                    files = {entry.name for entry in entries if entry.is_file(follow_symlinks=False)}
-            except OSError:
-                files = set()
-            self._listed[name] = files if folder.resolve() == self.folder.resolve() / name else set()
-        return self._listed[name]
+                size = os.fstat(descriptor).st_size
+                return os.read(descriptor, size) if size <= LARGEST_SCRIPT_BYTES else None
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return None
+
+    def _list_plain_files(self, subfolder: str) -> set[str]:
+        path = self._folder / subfolder
+        try:
+            with os.scandir(path) as entries:
+                names = {entry.name for entry in entries if entry.is_file(follow_symlinks=False)}
+        except OSError:
+            return set()
+        is_linked = path.resolve() != self._folder.resolve() / subfolder
+        return set() if is_linked else names
 
 
 def open_matrix(path: Path) -> Stored:
     """Raises SetupError, with the file's name and the cause."""
     try:
-        path = path / "matrix.json" if path.is_dir() else path
+        if path.is_dir():
+            path = path / "matrix.json"
         if path.name.lower().endswith(ARCHIVE_ENDINGS):
-            return _unpacked(path)
-        with open(path, "rb") as file:
-            about = os.fstat(file.fileno())
-            return Stored(decode(_limited(file, about.st_size if stat.S_ISREG(about.st_mode) else None)), path)
+            content, packed = read_archive(path)
+            return Stored(decode(content), path, packed)
+        return Stored(decode(_read_file(path)), path)
     except FileNotFoundError:
         raise SetupError(f"{path} does not exist. Name a matrix.json, or the folder that holds one.") from None
     except OSError as error:
@@ -125,34 +124,13 @@ def open_matrix(path: Path) -> Stored:
         raise SetupError(f"{path} {reason}.") from None
 
 
-def _limited(file: IO[bytes], size: int | None) -> bytes:
-    """The size of a pipe is not known before it is read."""
-    limit = LARGEST_MEGABYTES * 10**6
-    if (size or 0) <= limit and len(content := file.read(limit + 1 if size is None else -1)) <= limit:
+def _read_file(path: Path) -> bytes:
+    with open(path, "rb") as file:
+        status = os.fstat(file.fileno())
+        if stat.S_ISREG(status.st_mode):
+            check_matrix_size(status.st_size)
+            return file.read()
+        # The size of a pipe is not known before it is read.
+        content = file.read(LARGEST_MATRIX_BYTES + 1)
+        check_matrix_size(len(content))
         return content
-    raise NotAMatrix(f"is larger than {LARGEST_MEGABYTES} MB, the limit for a matrix. Merge fewer targets into one")
-
-
-def _unpacked(path: Path) -> Stored:
-    """Nothing is written to disk, so no member's name or link can do harm."""
-    matrices: dict[str, bytes] = {}
-    files: dict[str, bytes] = {}
-    if not path.stat().st_size:
-        raise NotAMatrix("is empty")
-    try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                if member.offset_data + member.size > LARGEST_ARCHIVE_MEGABYTES * 10**6:
-                    raise NotAMatrix(f"unpacks to more than {LARGEST_ARCHIVE_MEGABYTES} MB, the limit for an archive")
-                name, file = posixpath.normpath(member.name), archive.extractfile(member) if member.isfile() else None
-                if file and posixpath.basename(name) == "matrix.json":
-                    matrices[name] = _limited(file, member.size)
-                elif file and name.endswith((".py", ".json")) and member.size <= LARGEST_SCRIPT_BYTES:
-                    files[name] = zlib.compress(file.read(), 1)
-    except (tarfile.TarError, EOFError, lzma.LZMAError, zlib.error):
-        raise NotAMatrix("is cut short, or is no tar archive. Copy it again") from None
-    if len(matrices) != 1:
-        raise NotAMatrix(f"holds {len(matrices) or 'no'} files named matrix.json, and must hold one")
-    name, content = matrices.popitem()
-    inner = name.removesuffix("matrix.json")
-    return Stored(decode(content), path, {key.removeprefix(inner): value for key, value in files.items()})

@@ -1,14 +1,21 @@
-"""Tells, from a matrix, what stands between a script's calls and each target."""
+"""Tells, from a matrix, what stands between a script's calls and each target.
+
+A matrix can hold two kinds of evidence about a call:
+
+- Its full-size cells: the script's own call, with made-up values, compared with the CPU.
+- Its reduced cells: many small cases with the call's attributes, judged against the reference.
+"""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pytest_devcompat.backends import registry
 from pytest_devcompat.matrix.naming import names_of
+from pytest_devcompat.matrix.query import Sighting, sightings_in
 from pytest_devcompat.matrix.reasons import NoteKind, NotRun
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix, Row, Target, rows_by_target
 from pytest_devcompat.model_check.attributes import facts_of
@@ -16,16 +23,24 @@ from pytest_devcompat.model_check.needs import Need, Needs
 from pytest_devcompat.model_check.plan import Reduced, full_size_key, reduced
 from pytest_devcompat.ops import catalogue
 
-BLOCKER, LIKELY, FALLBACK, CAUTION, UNKNOWN, NOT_COVERED = KINDS = (
-    *("blocker", "possible blocker", "fallback", "caution", "unknown", "not covered"),
-)
-"""Worst first. `unknown` is a call that the catalogue has and this matrix has not probed."""
-_REFUSALS = ("crash", "timeout", "error", "unsupported")
+BLOCKER = "blocker"
+LIKELY = "possible blocker"
+FALLBACK = "fallback"
+CAUTION = "caution"
+UNKNOWN = "unknown"
+"""The catalogue has the call, but this matrix has not probed it."""
+NOT_COVERED = "not covered"
+"""The catalogue lacks the call, and it was not compared at full size either."""
+KINDS = (BLOCKER, LIKELY, FALLBACK, CAUTION, UNKNOWN, NOT_COVERED)
+"""The worst comes first."""
+
+_NO_RESULT = frozenset({"crash", "timeout", "error", "unsupported"})
+"""The verdicts of a call that would stop the script."""
 
 
 @dataclass
 class Item:
-    """Something to tell, and the calls that it concerns."""
+    """One thing to tell the user, and the calls that it concerns."""
 
     kind: str
     op: str
@@ -36,18 +51,22 @@ class Item:
 
     @property
     def key(self) -> tuple[object, ...]:
-        cell, finding = self.cell, self.finding
-        what = (cell.phase, finding.verdict, finding.symptom, finding.condition) if cell and finding else ()
-        return self.kind, self.op, self.note, *what
+        """Items with the same key are told as one."""
+        failure = None
+        if self.cell and self.finding:
+            failure = (self.cell.phase, self.finding.verdict, self.finding.symptom, self.finding.condition)
+        return self.kind, self.op, self.note, failure
 
 
 @dataclass
 class Answer:
+    """For one target."""
+
     target: str
     name: str
     items: list[Item]
     passed: list[Need]
-    """Checked in each phase that the script needs, with nothing found."""
+    """The calls that were checked in each phase that the script needs, with nothing found."""
 
     def of_kind(self, *kinds: str) -> list[Item]:
         return [item for item in self.items if item.kind in kinds]
@@ -57,21 +76,18 @@ class Answer:
         return bool(self.passed or self.of_kind(BLOCKER, LIKELY, FALLBACK, CAUTION))
 
     def is_whole(self, needs: Needs) -> bool:
-        """Whether "no blocker" would be an answer, and not just a lack of one."""
+        """True if "no blocker" would be an answer, and not just the lack of one."""
         return needs.complete and self.has_evidence and not self.of_kind(UNKNOWN)
 
 
 def answers(needs: Needs, matrix: Matrix, targets: Mapping[str, Target]) -> list[Answer]:
-    rows, names, found = rows_by_target(matrix), names_of(matrix.targets), []
-    for target_id in (name for name in names if name in targets and targets[name].framework == needs.framework):
-        judge, grouped, passed = _Judge(needs, targets[target_id], rows[target_id]), {}, []  # type: ignore[var-annotated]
-        for need in needs.calls:
-            items = list(judge.items(need))
-            passed += [need] * (not items)
-            for item in {item.key: item for item in items}.values():
-                grouped.setdefault(item.key, item).needs.append(need)
-        ordered = sorted(grouped.values(), key=lambda item: KINDS.index(item.kind))
-        found.append(Answer(target_id, names[target_id], ordered, passed))
+    """An answer for each of these targets that has the script's framework."""
+    rows = rows_by_target(matrix)
+    found = []
+    for target_id, name in names_of(matrix.targets).items():
+        target = targets.get(target_id)
+        if target and target.framework == needs.framework:
+            found.append(_answer(needs, target_id, name, target, rows[target_id]))
     return found
 
 
@@ -81,90 +97,176 @@ def coverage(needs: Needs) -> tuple[int, int]:
     return len(ops & catalogue.OPS.keys()), len(ops)
 
 
-class _Judge:
-    def __init__(self, needs: Needs, target: Target, rows: Mapping[Row, Cell]) -> None:
-        self._rows, self._backend = rows, registry.load(needs.framework)
-        self._defects = {defect.id: defect for defect in self._backend.known_defects}
-        self._same_release = target.version == needs.version
-        self._traced_here = self._same_release and target.device == "cpu"
+def _answer(needs: Needs, target_id: str, name: str, target: Target, rows: Mapping[Row, Cell]) -> Answer:
+    merged: dict[tuple[object, ...], Item] = {}
+    passed = []
+    for need in needs.calls:
+        items = {item.key: item for item in _CallEvidence(need, needs, target, rows).items()}
+        if not items:
+            passed.append(need)
+        for key, item in items.items():
+            merged.setdefault(key, item).needs.append(need)
+    worst_first = sorted(merged.values(), key=lambda item: KINDS.index(item.kind))
+    return Answer(target_id, name, worst_first, passed)
 
-    def items(self, need: Need) -> Iterator[Item]:
-        op = full_size_key(need)[0]
-        whole = [cell for phase in need.phases if (cell := self._rows.get((*full_size_key(need), phase)))]
-        small = [(one, self._cells(need, one)) for one in reduced(self._backend, need)]
-        explained: dict[tuple[str, bool], list[Finding]] = defaultdict(list)
-        for one, cells in small:
-            for cell, finding in _findings(cells):
-                if kind := self._kind(need, one, cell, finding, whole):
-                    yield Item(kind[0], op, kind[1], cell, finding)
-                    if kind[0] != CAUTION:
-                        explained[cell.phase, finding.verdict == "fallback"].append(finding)
-        # The reference's finding has a condition and a small script, so it speaks for both.
-        for cell, finding in _findings(whole):
-            if not explained[cell.phase, finding.verdict == "fallback"]:
-                yield Item(_kind_at_full_size(finding), op, "at the script's own size", cell, finding)
-        yield from self._gaps(need, op, whole, small)
 
-    def _cells(self, need: Need, one: Reduced) -> list[Cell]:
-        """Those made for this need; else, in a general matrix, those of the variant that it lies in."""
-        for variant in filter(None, (one.fit.variant, one.fit.like)):
-            keys = [(one.op.name, one.cell_variant(variant), one.dtype, one.mode, p) for p in ("forward", "backward")]
-            cells = [self._rows[key] for key in keys if key in self._rows]
-            if cells := [cell for cell in cells if cell.phase in need.phases or len(cells) == 1]:
+class _Judgement(NamedTuple):
+    kind: str
+    note: str = ""
+
+
+class _CallEvidence:
+    """What the cells of one target say about one call of the script."""
+
+    def __init__(self, need: Need, needs: Needs, target: Target, rows: Mapping[Row, Cell]) -> None:
+        backend = registry.load(needs.framework)
+        self._need = need
+        self._rows = rows
+        self._defects = backend.known_defects
+        self._is_traced_release = target.version == needs.version
+        self._is_on_cpu = target.device == "cpu"
+
+        op, variant, dtype, mode = full_size_key(need)
+        self._op = op
+        full_size_rows = [(op, variant, dtype, mode, phase) for phase in need.phases]
+        self._full_size_cells = [rows[row] for row in full_size_rows if row in rows]
+        self._reductions = reduced(backend, need)
+
+    def items(self) -> Iterator[Item]:
+        """Nothing is yielded for a call that was checked and is fine."""
+        from_reduced = list(self._items_of_reduced_cells())
+        yield from from_reduced
+        for cell, finding in _own_findings(self._full_size_cells):
+            # A reduced cell's finding has a condition and a small script, so it speaks for both.
+            if not any(_explains(item, cell, finding) for item in from_reduced):
+                yield Item(_kind_at_full_size(finding), self._op, "at the script's own size", cell, finding)
+        yield from self._gaps()
+
+    def _items_of_reduced_cells(self) -> Iterator[Item]:
+        for reduction in self._reductions:
+            for cell, finding in _own_findings(self._reduced_cells(reduction)):
+                judgement = self._judge(reduction, cell, finding)
+                if judgement:
+                    yield Item(judgement.kind, self._op, judgement.note, cell, finding)
+
+    def _reduced_cells(self, reduction: Reduced) -> list[Cell]:
+        """The cells that were made for this call. A general matrix has none, so the variant that it lies in serves."""
+        for variant in (reduction.fit.variant, reduction.fit.like):
+            if not variant:
+                continue
+            start = (reduction.op.name, reduction.cell_variant(variant), reduction.dtype, reduction.mode)
+            rows = [(*start, phase) for phase in ("forward", "backward")]
+            cells = [self._rows[row] for row in rows if row in self._rows]
+            # An op with one cell, such as an optimizer's step, has that cell whatever its phase is called.
+            if len(cells) > 1:
+                cells = [cell for cell in cells if cell.phase in self._need.phases]
+            if cells:
                 return cells
         return []
 
-    def _kind(
-        self, need: Need, one: Reduced, cell: Cell, finding: Finding, whole: list[Cell]
-    ) -> tuple[str, str] | None:
-        verdict, defect = finding.verdict, self._defects.get(finding.known or "")
-        if defect and not defect.may_cover({**one.fit.choices, **facts_of(need)}):
+    def _judge(self, reduction: Reduced, cell: Cell, finding: Finding) -> _Judgement | None:
+        """What a finding in a reduced cell means for the script. None if it does not concern the script."""
+        if self._is_outside_known_defect(reduction, finding):
             return None
-        own = next((c for c in whole if c.phase == cell.phase and c.verdict != "not-run"), None)
-        own_verdicts = {f.verdict for f in own.findings} if own else set()
-        if verdict == "fallback":
-            return (FALLBACK, "") if not own or own_verdicts else None
-        if verdict == "wrong" and finding.known:
-            return CAUTION, "a defect of the framework that the CPU has too; it may not touch your values"
-        if verdict not in (*_REFUSALS, "wrong"):
-            return CAUTION, ""
+        full_size = self._full_size_cell_that_ran(cell.phase)
+        if finding.verdict == "fallback":
+            own_call_is_fine = full_size is not None and not full_size.findings
+            return None if own_call_is_fine else _Judgement(FALLBACK)
+        if finding.verdict == "wrong" and finding.known:
+            return _Judgement(CAUTION, "a defect of the framework that the CPU has too; it may not touch your values")
+        if finding.verdict != "wrong" and finding.verdict not in _NO_RESULT:
+            return _Judgement(CAUTION)
         if finding.blame == "seen-once":
-            return (CAUTION, "") if finding.known else (LIKELY, "it failed once, and not when it was run again")
-        if verdict in _REFUSALS and not own_verdicts & set(_REFUSALS):
-            if own:
-                return CAUTION, "the script's own call passes, and others with its attributes fail"
-            if self._traced_here or (self._same_release and finding.on_cpu == "same"):
-                return CAUTION, "the script's own call ran on the CPU, where others with its attributes fail"
-        if own_verdicts - {"fallback"} or finding.cases >= cell.cases:
-            return BLOCKER, ""
-        if own and _turns_on_a_size(finding, one):
-            return CAUTION, "the script's own call agrees with the CPU, and at other sizes it is wrong"
-        return LIKELY, f"{finding.cases} of {cell.cases} cases like the script's fail"
+            if finding.known:
+                return _Judgement(CAUTION)
+            return _Judgement(LIKELY, "it failed once, and not when it was run again")
+        return self._judge_failure(reduction, cell, finding, full_size)
 
-    def _gaps(self, need: Need, op: str, whole: list[Cell], small: list[tuple[Reduced, list[Cell]]]) -> Iterator[Item]:
-        """A call counts as checked only if its values were, in every phase."""
-        compared = [c for c in whole if c.verdict != "not-run" and not c.has_note(NoteKind.NOT_COMPARED)]
-        if len(compared) == len(need.phases) or any(cell.findings for cell in whole):
-            return
-        if unreached := next((cell for cell in whole if cell.reason_kind is NotRun.OUT_OF_TIME), None):
-            yield Item(UNKNOWN, op, str(unreached.reason))
-            return
-        if not small:
-            lacks = (
-                f"the catalogue has no {need.dtype} for it" if need.op in catalogue.OPS else "the catalogue lacks it"
-            )
-            why = next((cell.reason or cell.notes[0] for cell in whole if cell not in compared), "")
-            yield Item(NOT_COVERED, need.api, "; ".join(filter(None, (lacks, why))))
-        for one, cells in small:
-            not_run = [cell for cell in cells if not cell.was_run]
-            wanted = one.op.procedure_phase or one.fit.variant.forward_only or len(one.op.phases) < 2
-            lacks_backward = need.backward and len(cells) < 2 and not wanted
-            if not cells or lacks_backward:
-                yield Item(
-                    UNKNOWN, op, f"the matrix has no cell for it in {one.dtype}, {one.mode} mode, with these attributes"
+    def _judge_failure(self, reduction: Reduced, cell: Cell, finding: Finding, full_size: Cell | None) -> _Judgement:
+        """Weighs a wrong or missing result in small cases against what the script's own call did."""
+        own_verdicts = {own.verdict for own in full_size.findings} if full_size else set()
+        if finding.verdict in _NO_RESULT and own_verdicts.isdisjoint(_NO_RESULT):
+            if full_size:
+                return _Judgement(CAUTION, "the script's own call passes, and others with its attributes fail")
+            # The script was traced on the CPU, so with this release its own call is known to run there.
+            fails_on_cpu = self._is_on_cpu or finding.on_cpu == "same"
+            if self._is_traced_release and fails_on_cpu:
+                return _Judgement(
+                    CAUTION, "the script's own call ran on the CPU, where others with its attributes fail"
                 )
-            elif not_run and not_run[0].reason_kind is not NotRun.NO_EFFECT:
-                yield Item(UNKNOWN, op, str(not_run[0].reason))
+        own_call_fails = bool(own_verdicts - {"fallback"})
+        every_case_fails = finding.cases >= cell.cases
+        if own_call_fails or every_case_fails:
+            return _Judgement(BLOCKER)
+        if full_size and _depends_on_a_size(finding, reduction):
+            return _Judgement(CAUTION, "the script's own call agrees with the CPU, and at other sizes it is wrong")
+        return _Judgement(LIKELY, f"{finding.cases} of {cell.cases} cases like the script's fail")
+
+    def _is_outside_known_defect(self, reduction: Reduced, finding: Finding) -> bool:
+        """True if the finding is a known defect whose condition the script's call does not meet."""
+        for defect in self._defects:
+            if defect.id == finding.known:
+                return not defect.may_cover({**reduction.fit.choices, **facts_of(self._need)})
+        return False
+
+    def _full_size_cell_that_ran(self, phase: str) -> Cell | None:
+        for cell in self._full_size_cells:
+            if cell.phase == phase and cell.was_run:
+                return cell
+        return None
+
+    def _gaps(self) -> Iterator[Item]:
+        """A call counts as checked only if its values were checked, in every phase."""
+        compared = [cell for cell in self._full_size_cells if _has_compared_values(cell)]
+        if len(compared) == len(self._need.phases) or any(cell.findings for cell in self._full_size_cells):
+            return
+        for cell in self._full_size_cells:
+            if cell.reason_kind is NotRun.OUT_OF_TIME:
+                yield Item(UNKNOWN, self._op, str(cell.reason))
+                return
+        if not self._reductions:
+            yield Item(NOT_COVERED, self._need.api, self._why_not_covered())
+        for reduction in self._reductions:
+            gap = self._gap_in(reduction)
+            if gap:
+                yield Item(UNKNOWN, self._op, gap)
+
+    def _why_not_covered(self) -> str:
+        if self._need.op in catalogue.OPS:
+            explanation = f"the catalogue has no {self._need.dtype} for it"
+        else:
+            explanation = "the catalogue lacks it"
+        for cell in self._full_size_cells:
+            if not _has_compared_values(cell):
+                causes = [cell.reason] if cell.reason else cell.notes[:1]
+                return "; ".join([explanation, *causes])
+        return explanation
+
+    def _gap_in(self, reduction: Reduced) -> str | None:
+        """Why the reduced cells are no evidence for the call. None if they are."""
+        cells = self._reduced_cells(reduction)
+        needed_cells = 2 if self._need.backward and _has_a_backward_cell(reduction) else 1
+        if len(cells) < needed_cells:
+            return f"the matrix has no cell for it in {reduction.dtype}, {reduction.mode} mode, with these attributes"
+        not_run = [cell for cell in cells if not cell.was_run]
+        # Where mixed precision has no effect the script computes in float32, and that has cells of its own.
+        if not_run and not_run[0].reason_kind is not NotRun.NO_EFFECT:
+            return not_run[0].reason or "its cell was not run"
+        return None
+
+
+def _own_findings(cells: Sequence[Cell]) -> list[Sighting]:
+    return [(cell, finding) for cell, finding in sightings_in(cells) if not finding.inherited]
+
+
+def _explains(item: Item, cell: Cell, finding: Finding) -> bool:
+    """True if an item from a reduced cell already tells of this full-size finding."""
+    assert item.cell is not None
+    if item.kind == CAUTION or item.cell.phase != cell.phase:
+        return False
+    if finding.verdict == "fallback":
+        return item.kind == FALLBACK
+    return item.kind != FALLBACK
 
 
 def _kind_at_full_size(finding: Finding) -> str:
@@ -175,11 +277,20 @@ def _kind_at_full_size(finding: Finding) -> str:
     return LIKELY if finding.blame == "seen-once" else BLOCKER
 
 
-def _turns_on_a_size(finding: Finding, one: Reduced) -> bool:
-    """As against values or chance, which one run with made-up values cannot rule out."""
-    named = set(re.findall(r"\w+", finding.condition or "")) - one.fit.choices.keys() - {"seed"}
-    return any(type(finding.case.get(name)) is int for name in named)
+def _has_compared_values(cell: Cell) -> bool:
+    return cell.was_run and not cell.has_note(NoteKind.NOT_COMPARED)
 
 
-def _findings(cells: list[Cell]) -> Iterator[tuple[Cell, Finding]]:
-    return ((c, f) for c in cells for f in c.findings if not f.inherited)
+def _has_a_backward_cell(reduction: Reduced) -> bool:
+    op = reduction.op
+    return len(op.phases) > 1 and not op.procedure_phase and not reduction.fit.variant.forward_only
+
+
+def _depends_on_a_size(finding: Finding, reduction: Reduced) -> bool:
+    """True if the finding's condition names an integer choice that is not one of the call's attributes.
+
+    One run at the script's own size rules out such a failure. It cannot rule out one that depends on values or chance.
+    """
+    names_in_condition = set(re.findall(r"\w+", finding.condition or ""))
+    free_choices = names_in_condition - reduction.fit.choices.keys() - {"seed"}
+    return any(type(finding.case.get(name)) is int for name in free_choices)

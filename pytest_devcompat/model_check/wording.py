@@ -1,4 +1,4 @@
-"""An answer in words, and as plain values."""
+"""The answers for a script, as lines for a terminal and as JSON."""
 
 from __future__ import annotations
 
@@ -8,50 +8,54 @@ from typing import Any
 
 import msgspec
 
-from pytest_devcompat.model_check.answer import BLOCKER, CAUTION, FALLBACK, KINDS, LIKELY, Answer, Item, coverage
+from pytest_devcompat.grouping import unique
+from pytest_devcompat.model_check.answer import (
+    BLOCKER,
+    CAUTION,
+    FALLBACK,
+    KINDS,
+    LIKELY,
+    NOT_COVERED,
+    UNKNOWN,
+    Answer,
+    Item,
+    coverage,
+)
 from pytest_devcompat.model_check.needs import Needs, Place
-from pytest_devcompat.reports.summary import Line, describe
+from pytest_devcompat.reports.summary import Line, finding_in_brief, next_steps
 from pytest_devcompat.reports.wording import counted
 
 SHOWN_PLACES = 5
+"""The places of a blocker are all shown, since the user has to mend each."""
+
 _STYLES = {BLOCKER: "red", LIKELY: "red", FALLBACK: "yellow", CAUTION: "yellow"}
+_KINDS_WITHOUT_PLURAL = (UNKNOWN, NOT_COVERED)
 
 
 def lines_of(answers: Sequence[Answer], needs: Needs, folder: Path, known: Mapping[str, str]) -> Iterator[Line]:
-    """Cards that stand in the script's way alike are told once."""
-    first: dict[object, Answer] = {}
+    """Where several cards have the same obstacles, those are told only for the first."""
+    first_with_obstacles: dict[frozenset[object], Answer] = {}
     for answer in answers:
-        like = first.setdefault(frozenset(pair for item in answer.items for pair in _essence(item)), answer)
-        yield from _item_lines(answer, folder, known) if like is answer else ()
-        same = f", as with {like.name}" * bool(like is not answer and answer.items)
-        yield headline(answer, needs) + same, "red" if answer.of_kind(BLOCKER, LIKELY) else "bold"
-
-
-def _essence(item: Item) -> list[tuple[object, ...]]:
-    what = (item.cell.phase, item.finding.symptom) if item.cell and item.finding else (item.note,)
-    return [(item.kind, need.id, *what) for need in item.needs]
-
-
-def _item_lines(answer: Answer, folder: Path, known: Mapping[str, str]) -> Iterator[Line]:
-    for item in answer.items:
-        details = describe(item.cell, item.finding, folder, known) if item.cell and item.finding else []
-        title = f"{item.op}, {details[0].partition(', ')[2]}" if details else f"{item.op}: {item.note}"
-        yield f"{item.kind.upper()} {title}", _STYLES.get(item.kind, "plain")
-        places = _places(item)
-        shown = places if item.kind in (BLOCKER, LIKELY) else places[:SHOWN_PLACES]
-        more = [f"and {len(places) - len(shown)} more"] * (len(places) > len(shown))
-        notes = [item.note] * bool(details and item.note)
-        yield from (
-            (f"  {line}", "plain") for line in (*(f"in {p}" for p in shown), *more, *notes, *details[1:]) if line
-        )
+        first = first_with_obstacles.setdefault(_obstacles(answer), answer)
+        summary = headline(answer, needs)
+        if first is answer:
+            for item in answer.items:
+                yield from _item_lines(item, folder, known)
+        elif answer.items:
+            summary += f", as with {first.name}"
+        yield summary, "red" if answer.of_kind(BLOCKER, LIKELY) else "bold"
 
 
 def headline(answer: Answer, needs: Needs) -> str:
-    counts = {kind: len(answer.of_kind(kind)) for kind in KINDS}
-    words = [counted(n, kind) if kind in _STYLES else f"{n} {kind}" for kind, n in counts.items() if n]
-    words = words if counts[BLOCKER] or counts[LIKELY] else ["no blocker found", *words]
+    phrases = []
+    if not answer.of_kind(BLOCKER, LIKELY):
+        phrases.append("no blocker found")
+    for kind in KINDS:
+        count = len(answer.of_kind(kind))
+        if count:
+            phrases.append(f"{count} {kind}" if kind in _KINDS_WITHOUT_PLURAL else counted(count, kind))
     passed = f"{len(answer.passed)} of {counted(len(needs.calls), 'distinct call')} passed"
-    return f"{needs.script or 'the script'} with {answer.name}: {', '.join(words)}; {passed}"
+    return f"{needs.script or 'the script'} with {answer.name}: {', '.join(phrases)}; {passed}"
 
 
 def overview(needs: Needs) -> str:
@@ -60,24 +64,64 @@ def overview(needs: Needs) -> str:
     return f"{needs.framework} {needs.version}: {calls}; the catalogue has {covered} of their {counted(ops, 'op')}"
 
 
-def plain(answer: Answer) -> dict[str, Any]:
-    def of(item: Item) -> dict[str, Any]:
-        cell = {"dtype": item.cell.dtype, "mode": item.cell.mode, "phase": item.cell.phase} if item.cell else {}
-        about = {"kind": item.kind, "op": item.op, "apis": sorted({need.api for need in item.needs}), "note": item.note}
-        return {
-            **about,
-            **cell,
-            **msgspec.to_builtins(item.finding or {}),
-            "places": msgspec.to_builtins(_places(item)),
-        }
+def as_json(answers: Sequence[Answer]) -> dict[str, Any]:
+    summaries = []
+    findings = []
+    for answer in answers:
+        summaries.append({"target": answer.target, "name": answer.name, "passed": len(answer.passed)})
+        findings += [_item_as_json(answer.target, item) for item in answer.items]
+    return {"answers": summaries, "findings": findings}
 
-    return {
-        "target": answer.target,
-        "name": answer.name,
-        "passed": len(answer.passed),
-        "findings": list(map(of, answer.items)),
+
+def _obstacles(answer: Answer) -> frozenset[object]:
+    """What goes wrong with which call, without the messages and conditions that vary from card to card."""
+    obstacles = set()
+    for item in answer.items:
+        cause = (item.cell.phase, item.finding.symptom) if item.cell and item.finding else item.note
+        for need in item.needs:
+            obstacles.add((item.kind, need.id, cause))
+    return frozenset(obstacles)
+
+
+def _item_lines(item: Item, folder: Path, known: Mapping[str, str]) -> Iterator[Line]:
+    details = _place_lines(item)
+    if item.cell and item.finding:
+        title = f"{item.op}, {item.cell.phase}: {finding_in_brief(item.finding)}"
+        if item.cell.ran_on:
+            title += f" (computed on {item.cell.ran_on})"
+        details += [item.note, item.finding.message, *next_steps(item.finding, folder, known)]
+    else:
+        title = f"{item.op}: {item.note}"
+    yield f"{item.kind.upper()} {title}", _STYLES.get(item.kind, "plain")
+    for detail in details:
+        if detail:
+            yield f"  {detail}", "plain"
+
+
+def _place_lines(item: Item) -> list[str]:
+    lines = [f"in {place}" for place in _places(item)]
+    if item.kind in (BLOCKER, LIKELY) or len(lines) <= SHOWN_PLACES:
+        return lines
+    return [*lines[:SHOWN_PLACES], f"and {len(lines) - SHOWN_PLACES} more"]
+
+
+def _item_as_json(target: str, item: Item) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "target": target,
+        "kind": item.kind,
+        "op": item.op,
+        "apis": sorted({need.api for need in item.needs}),
+        "note": item.note,
     }
+    if item.cell:
+        fields |= {"dtype": item.cell.dtype, "mode": item.cell.mode, "phase": item.cell.phase}
+        if item.cell.ran_on:
+            fields["ran_on"] = item.cell.ran_on
+    if item.finding:
+        fields |= msgspec.to_builtins(item.finding)
+    fields["places"] = msgspec.to_builtins(_places(item))
+    return fields
 
 
 def _places(item: Item) -> list[Place]:
-    return list(dict.fromkeys(place for need in item.needs for place in need.places))
+    return unique(place for need in item.needs for place in need.places)

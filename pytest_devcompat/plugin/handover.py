@@ -16,7 +16,7 @@ from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.engine.target import Target
 from pytest_devcompat.matrix import records
 from pytest_devcompat.matrix.decoding import decode
-from pytest_devcompat.matrix.folder import as_json
+from pytest_devcompat.matrix.encoding import as_json
 from pytest_devcompat.matrix.query import matches
 from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.ops import case_files

@@ -12,12 +12,12 @@ import pytest
 
 from pytest_devcompat.device import Device
 from pytest_devcompat.errors import Refusal
+from pytest_devcompat.grouping import unique
 from pytest_devcompat.machine_checks.result import Verdict
 from pytest_devcompat.own_files import MACHINE_RESULTS
 from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.privacy import scrubber
 from pytest_devcompat.reports.wording import one_line
-from pytest_devcompat.words import unique
 
 FILE = "machine.json"
 FORMAT = 1

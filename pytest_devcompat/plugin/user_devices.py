@@ -17,9 +17,9 @@ from pytest_devcompat.doctor.failed_run import diagnosed
 from pytest_devcompat.engine.discovery.card_choice import take_inventory
 from pytest_devcompat.engine.execution.launcher import Launchers
 from pytest_devcompat.engine.settings import Settings
+from pytest_devcompat.grouping import unique
 from pytest_devcompat.plugin.activation import as_usage_error
 from pytest_devcompat.plugin.reading import settings_of
-from pytest_devcompat.words import unique
 
 PARENTS_DEVICES_VARIABLE = "DEVCOMPAT_DEVICES"
 """A test's own process gets the devices from its parent. If it looked for itself, the parent's card would be busy."""

@@ -30,14 +30,15 @@ _UNFINISHED = "devcompat-unfinished"
 
 class Environments:
     def __init__(self, cache: Path | None, python: str | None, say: Callable[[str], None]) -> None:
-        """`python` is the interpreter that they are made from."""
-        default = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_path("pytest-devcompat")
-        self._cache, self._python, self._say = Path(cache or default).absolute(), python or sys.executable, say
+        """`python` is the interpreter that the environments are made from. `say` prints progress."""
+        self._cache = (cache or _default_cache()).absolute()
+        self._python = python or sys.executable
+        self._say = say
         self._offered: dict[str, list[str]] = {}
 
     def python_of(self, release: Release) -> Path:
-        """Installs it, unless that is done. Raises SetupError if it cannot be."""
-        return self._made(release.folder_name, release.requirements, str(release))
+        """Installs the release, unless that is done. Raises SetupError if it cannot be installed."""
+        return self._ensure(release.folder_name, release.requirements, str(release))
 
     def discard(self, release: Release) -> None:
         folder = self._folder / release.folder_name
@@ -48,31 +49,39 @@ class Environments:
     def offered(self, framework: str) -> list[str]:
         """The final releases that pip can install for this Python, oldest first."""
         if framework not in self._offered:
-            name = registry.load(framework).distribution
-            pip = [str(self._made("pip", [], "pip")), "-m", "pip", "index", "versions", name]
-            listing = _run(pip, f"cannot list the releases of {name}").partition("Available versions:")[2]
-            versions = re.findall(r"[^\s,]+", listing.partition("\n")[0])
-            if not versions:
-                raise SetupError(f"cannot list the releases of {name}: pip names none. Name the releases yourself.")
-            self._offered[framework] = [str(version) for version in sorted(map(Version, versions))]
+            self._offered[framework] = self._ask_pip_for_releases(registry.load(framework).distribution)
         return self._offered[framework]
+
+    def _ask_pip_for_releases(self, distribution: str) -> list[str]:
+        failure = f"cannot list the releases of {distribution}"
+        # The user's own Python may have no pip, so an empty environment provides one.
+        python = self._ensure("pip", [], "pip")
+        output = _run([str(python), "-m", "pip", "index", "versions", distribution], failure)
+        listing = re.search(r"Available versions:(.*)", output)
+        versions = listing[1].replace(",", " ").split() if listing else []
+        if not versions:
+            raise SetupError(f"{failure}: pip names none. Name the releases yourself.")
+        return [str(version) for version in sorted(map(Version, versions))]
 
     @cached_property
     def _folder(self) -> Path:
+        """Each version of Python has its own, since an environment's packages are built for one."""
         code = "import platform, sys; print(sys.implementation.cache_tag + '-' + platform.machine())"
         tag = _run([self._python, "-c", code], f"{self._python} is not a usable Python").strip()
         if not re.fullmatch(r"[\w.-]+", tag):
             raise SetupError(f"{self._python} is not a usable Python. Name an interpreter, as in python3.11.")
         return self._cache / tag
 
-    def _made(self, name: str, requirements: list[str], title: str) -> Path:
+    def _ensure(self, name: str, requirements: list[str], title: str) -> Path:
+        """Returns the interpreter of the environment with this name, which it makes if need be."""
         folder = self._folder / name
         python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{folder}.lock"):
                 # The interpreter is a link, which breaks when the Python behind it is removed.
-                if not ((folder / _INSTALLED).exists() and python.exists()):
+                is_usable = (folder / _INSTALLED).exists() and python.exists()
+                if not is_usable:
                     self._install(folder, python, requirements, title)
         except OSError as error:
             cause = f"cannot write to the cache {self._cache}: {error.strerror}"
@@ -100,18 +109,27 @@ class Environments:
             raise
 
 
+def _default_cache() -> Path:
+    named = os.environ.get(CACHE_VARIABLE)
+    return Path(named) if named else platformdirs.user_cache_path("pytest-devcompat")
+
+
 def _is_ours(folder: Path) -> bool:
-    return (folder / _UNFINISHED).exists() or all((folder / name).exists() for name in (_INSTALLED, "pyvenv.cfg"))
+    if (folder / _UNFINISHED).exists():
+        return True
+    return (folder / _INSTALLED).exists() and (folder / "pyvenv.cfg").exists()
 
 
 def _remove(folder: Path) -> None:
+    # If the removal is cut short, what is left must not pass for a whole environment.
     (folder / _UNFINISHED).touch()
     (folder / _INSTALLED).unlink(missing_ok=True)
     shutil.rmtree(folder, ignore_errors=True)
 
 
 def _run(command: list[str], failure: str) -> str:
-    # With these, pip would take another environment's packages for this one's.
+    """Returns the command's stdout. If it fails, raises a SetupError that starts with `failure`."""
+    # With these two variables, pip would take another environment's packages for this one's.
     variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
     variables |= {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1", "PIP_USER": "0", "PIP_QUIET": "0"}
     try:
@@ -135,8 +153,19 @@ def _run(command: list[str], failure: str) -> str:
 
 def _cause_of(done: subprocess.CompletedProcess[str]) -> str:
     # After a conflict, pip's last error is only a link to its manual.
-    if conflict := re.search(r"The conflict is caused by:\n((?: +\S.*\n)+)", done.stdout):
-        return "these conflict: " + "; ".join(map(str.strip, conflict[1].splitlines()))
-    lines = (done.stderr.strip() or done.stdout.strip()).splitlines() or [f"status {done.returncode}"]
+    conflict = re.search(r"The conflict is caused by:\n((?: +\S.*\n)+)", done.stdout)
+    if conflict:
+        return "these conflict: " + "; ".join(line.strip() for line in conflict[1].splitlines())
+
+    output = done.stderr if done.stderr.strip() else done.stdout
+    lines = output.strip().splitlines()
     errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR")]
-    return (errors or lines)[-1] + "; the package index did not answer" * ("Retrying" in done.stderr)
+    if errors:
+        cause = errors[-1]
+    elif lines:
+        cause = lines[-1]
+    else:
+        cause = f"status {done.returncode}"
+    if "Retrying" in done.stderr:
+        cause += "; the package index did not answer"
+    return cause

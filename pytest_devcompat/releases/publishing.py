@@ -1,4 +1,4 @@
-"""Writes what is published of a matrix: an archive, a summary, and a page of the confirmed defects."""
+"""Writes what is published of a matrix: an archive, a summary, and a page of the confirmed defects with scripts."""
 
 from __future__ import annotations
 
@@ -12,150 +12,146 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix.folder import as_json
+from pytest_devcompat.matrix.encoding import as_json
 from pytest_devcompat.matrix.gathering import files_of
-from pytest_devcompat.matrix.known_defects import KnownDefect
 from pytest_devcompat.matrix.merge import merge
 from pytest_devcompat.matrix.query import clearest
-from pytest_devcompat.matrix.records import Cell, Finding, Matrix
+from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.matrix.stored import Stored
-from pytest_devcompat.matrix.verdicts import is_red
 from pytest_devcompat.own_files import DEFECTS_PAGE, MARKDOWN, FileKind, sealed, write_whole
+from pytest_devcompat.releases.defects_page import defects_page, script_path, sightings_of_defects
 from pytest_devcompat.reports.knowledge import report_of
-from pytest_devcompat.reports.markdown import code, markdown, table, text
+from pytest_devcompat.reports.markdown import markdown
 from pytest_devcompat.reports.report import Report
 from pytest_devcompat.reports.wording import counted
 
 _OUR_MEMBER = re.compile(r"[^/]+/(matrix\.json|repro/.+\.py|cases/.+\.json)")
-_LONG_MEMORY = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 64 << 20}]
-"""The releases repeat each other, many megabytes apart."""
-_UNCUT = 10_000
+_LINK_TO_SCRIPT = re.compile(rb"\[Script\]\((defects/[\w.-]+\.py)\)")
+_ARCHIVE_ERRORS = (tarfile.TarError, EOFError, lzma.LZMAError)
+_COMPRESSION = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 64 * 2**20}]
+"""The dictionary is large because the releases repeat each other, many megabytes apart."""
 
-Sighting = tuple[Cell, Finding]
+Holders = Mapping[str, Stored]
+"""For each script and case file, a source that has it."""
 
 
 def publish(sources: Mapping[str, Stored], folder: Path, name: str) -> list[Path]:
+    """Returns the files that it wrote. It writes none if one of them would replace a file of the user's."""
     check_output(folder, name)
     matrix = merge({source: stored.matrix for source, stored in sources.items()})
-    matrix.timings = []  # they tell of one machine's load on one day
+    matrix.timings = []  # They say only how busy one machine was on one day.
     report = report_of(Stored(matrix, folder / "matrix.json"))
     holders = {file: stored for stored, file in files_of(sources) if stored.has(file)}
-    missing = {file for _, file in files_of(sources)} - holders.keys()
-    obstacles = [*report.warnings, *[f"{counted(len(missing), 'script')} cannot be found."] * bool(missing)]
-    obstacles += ["A device is emulated."] * any(target.emulated for target in matrix.targets.values())
-    if obstacles:
-        raise SetupError(f"only whole runs on real devices are published. {' '.join(obstacles)}")
-    sightings = _sightings(report)
-    files = {
-        f"{name}.tar.xz": _archive(matrix, holders, name),
-        f"{name}.md": sealed(markdown(report, math.inf)),
-        "defects.md": sealed("\n\n".join(_defects_page(report, sightings)) + "\n"),
+    missing_files = {file for _, file in files_of(sources) if file not in holders}
+    _check_publishable(report, missing_files)
+
+    sightings = sightings_of_defects(report)
+    reports = {
+        folder / f"{name}.tar.xz": _archive(matrix, holders, name),
+        folder / f"{name}.md": sealed(markdown(report, math.inf)),
+        folder / "defects.md": sealed(defects_page(report, sightings)),
     }
+    scripts = {}
     for defect, seen in sightings.items():
-        script = clearest(matrix, seen)[1].repro
-        files[f"defects/{defect.id}.py"] = holders[script].read(script) or b"" if script else b""
-    earlier_scripts = _published_scripts(folder)
-    script_kind = FileKind("script", lambda content: content.replace(b"\r\n", b"\n") in earlier_scripts)
-    for file in files:
-        if file.startswith("defects/"):
-            script_kind.check(folder / file, "--output")
-    (folder / "defects").mkdir(parents=True, exist_ok=True)
-    for path in _linked_scripts(folder):
-        script_kind.remove(path)
-    for file, content in files.items():
-        write_whole(folder / file, content)
-    return [folder / file for file in files]
+        _, finding = clearest(matrix, seen)
+        scripts[folder / script_path(defect)] = _read(holders, finding.repro)
+
+    _clear_earlier_scripts(folder, list(scripts))
+    files = reports | scripts
+    for path, content in files.items():
+        write_whole(path, content)
+    return list(files)
 
 
 def check_output(folder: Path, name: str) -> None:
-    _ARCHIVE.check(folder / f"{name}.tar.xz", "--output or --name")
+    FileKind("archive", _is_our_archive).check(folder / f"{name}.tar.xz", "--output or --name")
     MARKDOWN.check(folder / f"{name}.md", "--output or --name")
     DEFECTS_PAGE.check(folder / "defects.md", "--output")
 
 
-def _is_our_archive(content: bytes) -> bool:
-    """Ours start with a matrix that has no date, and hold nothing else but its scripts and cases."""
-    try:
-        with tarfile.open(fileobj=io.BytesIO(content), mode="r:xz") as archive:
-            members = archive.getmembers()
-    except (tarfile.TarError, EOFError, lzma.LZMAError):
-        return False
-    is_ours = [member.mtime == 0 and _OUR_MEMBER.fullmatch(member.name) for member in members]
-    return bool(members) and members[0].name.endswith("/matrix.json") and all(is_ours)
+def _check_publishable(report: Report, missing_files: set[str]) -> None:
+    obstacles = list(report.warnings)
+    if missing_files:
+        obstacles.append(f"{counted(len(missing_files), 'script')} cannot be found.")
+    if any(target.emulated for target in report.matrix.targets.values()):
+        obstacles.append("A device is emulated.")
+    if obstacles:
+        raise SetupError(f"only whole runs on real devices are published. {' '.join(obstacles)}")
 
 
-_ARCHIVE = FileKind("archive", _is_our_archive)
+def _read(holders: Holders, file: str) -> bytes:
+    """Empty for a finding that names no script, and for a file that cannot be read."""
+    content = holders[file].read(file) if file in holders else None
+    return content or b""
 
 
-def _linked_scripts(folder: Path) -> list[Path]:
-    """Those that the page of defects there links to."""
-    page = folder / "defects.md"
-    links = re.findall(rb"\[Script\]\((defects/[\w.-]+\.py)\)", page.read_bytes()) if page.exists() else []
-    return [folder / link.decode() for link in links]
-
-
-def _published_scripts(folder: Path) -> set[bytes]:
-    """The contents of the scripts in `defects/` that are still as an archive there has them."""
-    on_disk = {path.read_bytes().replace(b"\r\n", b"\n") for path in _linked_scripts(folder) if path.is_file()}
-    published: set[bytes] = set()
-    for path in folder.glob("*.tar.xz") if on_disk else ():
-        with contextlib.suppress(tarfile.TarError, EOFError, lzma.LZMAError), tarfile.open(path) as archive:
-            for member in archive:
-                if member.name.endswith(".py") and (file := archive.extractfile(member)):
-                    published |= on_disk & {file.read()}
-    return published
-
-
-def _archive(matrix: Matrix, holders: Mapping[str, Stored], name: str) -> bytes:
-    """With no owner and no date, so that the same matrix gives the same bytes."""
+def _archive(matrix: Matrix, holders: Holders, name: str) -> bytes:
     packed = io.BytesIO()
-    with lzma.open(packed, "wb", filters=_LONG_MEMORY) as stream, tarfile.open(fileobj=stream, mode="w|") as archive:
-        for file in ("matrix.json", *sorted(holders)):
-            content = holders[file].read(file) or b"" if file in holders else as_json(matrix)
-            member = tarfile.TarInfo(f"{name}/{file}")
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
+    with lzma.open(packed, "wb", filters=_COMPRESSION) as stream, tarfile.open(fileobj=stream, mode="w|") as archive:
+        _add_member(archive, f"{name}/matrix.json", as_json(matrix))
+        for file in sorted(holders):
+            _add_member(archive, f"{name}/{file}", _read(holders, file))
     return packed.getvalue()
 
 
-def _sightings(report: Report) -> dict[KnownDefect, list[Sighting]]:
-    by_id: dict[str | None, list[Sighting]] = {}
-    for cell in report.matrix.cells:
-        for finding in cell.findings:
-            by_id.setdefault(finding.known, []).append((cell, finding))
-    return {defect: by_id[name] for name, defect in sorted(report.defects.items()) if name in by_id}
+def _add_member(archive: tarfile.TarFile, name: str, content: bytes) -> None:
+    """The member gets no owner and no date, so that the same matrix always gives the same bytes."""
+    member = tarfile.TarInfo(name)
+    member.size = len(content)
+    archive.addfile(member, io.BytesIO(content))
 
 
-def _defects_page(report: Report, sightings: Mapping[KnownDefect, list[Sighting]]) -> Iterator[str]:
-    matrix, targets = report.matrix, report.matrix.targets
-    others = sum(any(is_red(cell, finding) for finding in cell.findings) for cell in matrix.cells)
-    yield "# Confirmed defects"
-    yield (
-        f"Each was traced to its framework, and showed in the published matrix of "
-        f"{counted(len({cell.op for cell in matrix.cells}), 'op')}. Its script needs only the framework and "
-        "NumPy, and exits with 1 while the defect is there. \u2715 marks the releases that showed it; the others "
-        "passed, or were not probed with its ops."
-        + f" In {counted(others, 'cell')} the matrix also has failures that have not been traced."
-        * bool(others)
-    )
-    for framework in dict.fromkeys(targets[target].framework for target in report.names):
-        versions = list(dict.fromkeys(targets[t].version for t in report.names if targets[t].framework == framework))
-        own = {d: seen for d, seen in sightings.items() if targets[seen[0][0].target].framework == framework}
-        shown = {defect: {targets[cell.target].version for cell, _ in seen} for defect, seen in own.items()}
-        yield f"## {text(framework)}"
-        yield table(
-            ["Defect", *map(text, versions)],
-            ([f"[{text(d.summary)}](#{d.id})", *("\u2715" * (v in shown[d]) for v in versions)] for d in own),
-        )
-        for defect, seen in own.items():
-            cell, finding = clearest(matrix, seen)
-            where = f"{report.names[cell.target]}, {cell.dtype}, {cell.mode} mode, {cell.phase}"
-            lines = [
-                f"Ops: {text(', '.join(sorted({cell.op for cell, _ in seen})))}",
-                f"Seen with {code(cell.api)} in {text(where)}: {finding.verdict}, {code(finding.message)}",
-                f"Why it is the framework's: {text(defect.evidence, _UNCUT)}",
-                *[f"Tried, and right: {text('; '.join(finding.workarounds))}"] * bool(finding.workarounds),
-                *["It comes and goes by chance"] * defect.intermittent,
-                f"[Script](defects/{defect.id}.py)",
-            ]
-            yield from (f"### {defect.id}", text(defect.summary, _UNCUT), "\n".join(f"- {line}" for line in lines))
+def _is_our_archive(content: bytes) -> bool:
+    """Ours start with a matrix, hold nothing else but its scripts and cases, and have no dates."""
+    try:
+        with tarfile.open(fileobj=io.BytesIO(content), mode="r:xz") as archive:
+            members = archive.getmembers()
+    except _ARCHIVE_ERRORS:
+        return False
+    if not members or not members[0].name.endswith("/matrix.json"):
+        return False
+    return all(member.mtime == 0 and _OUR_MEMBER.fullmatch(member.name) for member in members)
+
+
+def _clear_earlier_scripts(folder: Path, new_paths: list[Path]) -> None:
+    """Removes the scripts that were published before. Raises Refusal if a file of the user's is at a new path."""
+    earlier_paths = _linked_scripts(folder)
+    unedited = _unedited_scripts(folder, earlier_paths)
+    our_script = FileKind("script", lambda content: _with_unix_newlines(content) in unedited)
+    for path in new_paths:
+        our_script.check(path, "--output")
+    (folder / "defects").mkdir(parents=True, exist_ok=True)
+    for path in earlier_paths:
+        our_script.remove(path)
+
+
+def _linked_scripts(folder: Path) -> list[Path]:
+    """The scripts that the folder's page of defects links to."""
+    page = folder / "defects.md"
+    if not page.exists():
+        return []
+    return [folder / link.decode() for link in _LINK_TO_SCRIPT.findall(page.read_bytes())]
+
+
+def _unedited_scripts(folder: Path, paths: list[Path]) -> set[bytes]:
+    """The contents of those of the scripts that are still as an archive in the folder has them."""
+    on_disk = {_with_unix_newlines(path.read_bytes()) for path in paths if path.is_file()}
+    if not on_disk:
+        return set()
+    unedited: set[bytes] = set()
+    for archive_path in folder.glob("*.tar.xz"):
+        unedited.update(script for script in _scripts_in_archive(archive_path) if script in on_disk)
+    return unedited
+
+
+def _scripts_in_archive(path: Path) -> Iterator[bytes]:
+    with contextlib.suppress(*_ARCHIVE_ERRORS), tarfile.open(path) as archive:
+        for member in archive:
+            file = archive.extractfile(member) if member.name.endswith(".py") else None
+            if file:
+                yield file.read()
+
+
+def _with_unix_newlines(content: bytes) -> bytes:
+    """On Windows, git may have changed the ends of the lines."""
+    return content.replace(b"\r\n", b"\n")

@@ -16,13 +16,17 @@ NIGHTLY = {
     for name in registry.NAMES
     if registry.load(name).releases.nightly
 }
+"""By framework, the releases that the nightly run probes."""
+
+_SEPARATORS = re.compile(r"[=,\s\uff0c]+")
+"""The last is the comma that a Chinese keyboard types."""
 
 
 @dataclass(frozen=True)
 class Release:
     framework: str
     version: str
-    """Normalised, and so safe in a path and in a command; or NEWEST."""
+    """It is NEWEST, or normalised. So it is safe in a path and in a command."""
 
     def __str__(self) -> str:
         return f"{self.framework} {self.version}"
@@ -39,14 +43,19 @@ class Release:
 
 
 def version_named(text: str) -> str:
+    if text.lower() in (NEWEST, "latest"):
+        return NEWEST
     try:
-        return NEWEST if text.lower() in (NEWEST, "latest") else str(Version(text))
+        return str(Version(text))
     except InvalidVersion:
         raise SetupError(f"cannot read the version {text!r}. Write it as 3.0.0, or {NEWEST}.") from None
 
 
 def releases_named(text: str) -> list[Release]:
-    """From `paddle==3.0.0,3.3.1`; a framework alone stands for its nightly releases."""
-    name, *versions = filter(None, re.split(r"[=,\s\uff0c]+", text.strip())) if text.strip("=, ") else [text]
-    framework = registry.named(name)
-    return [Release(framework, version_named(version)) for version in versions or NIGHTLY.get(framework, [NEWEST])]
+    """Reads `paddle==3.0.0,3.3.1`. A framework alone stands for its nightly releases."""
+    words = [word for word in _SEPARATORS.split(text) if word]
+    framework = registry.named(words[0] if words else text)
+    versions = words[1:]
+    if not versions:
+        versions = list(NIGHTLY.get(framework, [NEWEST]))
+    return [Release(framework, version_named(version)) for version in versions]

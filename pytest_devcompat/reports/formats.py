@@ -20,6 +20,7 @@ class Format(NamedTuple):
     suffix: str
     render: Callable[[Report], str]
     kind: FileKind
+    """Recognises an earlier report in this format, which may be overwritten."""
 
 
 FORMATS = {
@@ -29,17 +30,18 @@ FORMATS = {
     "junit": Format(".xml", junit, JUNIT),
 }
 USUAL = ("html", "markdown")
-"""Those that every run leaves beside its matrix."""
+"""The formats that every run leaves beside its matrix."""
 
 
 def write_report(report: Report, name: str, path: Path, option: str) -> None:
+    """`name` is that of a format. Raises Refusal if a file of the user's is at `path`; that mentions `option`."""
     text = FORMATS[name].render(report)
     content = sealed(text) if name == "markdown" else text.encode(errors="replace")
     FORMATS[name].kind.write(path, content, option)
 
 
 def write_usual_reports(report: Report, folder: ReportFolder) -> list[Path]:
-    """Returns the places that it left alone, since a file of the user's is there."""
+    """Returns the paths that it did not write to, because a file of the user's is there."""
     taken = []
     for name in USUAL:
         path = folder.path / f"matrix{FORMATS[name].suffix}"

@@ -10,8 +10,14 @@ from pytest_devcompat.reports.report import Report
 
 
 def known_defects() -> dict[str, KnownDefect]:
-    return {defect.id: defect for name in registry.NAMES for defect in registry.load(name).known_defects}
+    """Those of every backend, by ID."""
+    defects = {}
+    for name in registry.NAMES:
+        for defect in registry.load(name).known_defects:
+            defects[defect.id] = defect
+    return defects
 
 
 def report_of(stored: Stored) -> Report:
-    return Report(stored, known_defects(), {name: op.title for name, op in catalogue.OPS.items()})
+    titles = {name: op.title for name, op in catalogue.OPS.items()}
+    return Report(stored, known_defects(), titles)

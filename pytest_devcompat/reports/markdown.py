@@ -1,128 +1,143 @@
-"""A report that fits in a pull request's comment or a job's summary."""
+"""A report that fits in a pull request's comment or a job's summary. It is built as a list of Markdown blocks."""
 
 from __future__ import annotations
 
-import html
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_devcompat.matrix.query import distinct
-from pytest_devcompat.matrix.records import VERDICTS, Comparison
-from pytest_devcompat.matrix.verdicts import is_red
-from pytest_devcompat.reports.report import SIGNS, Report
-from pytest_devcompat.reports.wording import accusation, counted, cut, label, one_line, statement, tally
+from pytest_devcompat.comparison.peers import Outlier
+from pytest_devcompat.grouping import group_by
+from pytest_devcompat.matrix.query import distinct, sightings_in
+from pytest_devcompat.matrix.records import Cell, ChangeGroup, Comparison, Finding
+from pytest_devcompat.matrix.verdicts import is_red, worst
+from pytest_devcompat.reports.markup import bullet_list, code, table, text
+from pytest_devcompat.reports.report import LEGEND, Report
+from pytest_devcompat.reports.wording import counted, label, on_other_devices, outlier_headline, statement, tally
 
 LONGEST = 60_000
-"""Characters. GitHub takes 65,536 in a comment."""
+"""In characters. GitHub takes 65,536 in a comment."""
 MOST_ITEMS = 15
-LONGEST_TEXT = 300
 
-_ACTIVE = re.compile(
-    r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+#=]|(?<=^\d)[.)](?= )", re.IGNORECASE
-)
+_BETWEEN_BLOCKS = "\n\n"
 _CUT_SHORT = "The rest is too long for a comment. `devcompat report` writes a page with every cell."
 
 
 def markdown(report: Report, longest: float = LONGEST) -> str:
-    blocks = [
-        "# Device compatibility",
-        *(f"> **Problem:** {code(warning)}" for warning in report.warnings[:MOST_ITEMS]),
-    ]
-    if baseline := report.matrix.baseline:
-        blocks += [f"## Against the baseline: {tally(baseline)}", *comparison_blocks(baseline)]
-    if report.outliers:
-        blocks += ["## Unlike their peers", _listed(_outliers(report))]
-    blocks += ["## Cells", _counts(report)]
-    if failures := list(_failures(report)):
-        blocks += ["## Failures that are no known defect", _listed(failures)]
-    if report.history:
-        blocks += ["## From release to release", *comparison_blocks(report.history)]
-    return fitted([*blocks, *_ops(report)], longest)
+    return fitted(_blocks(report), longest)
 
 
 def comparison_blocks(comparisons: Sequence[Comparison]) -> Iterator[str]:
     for comparison in comparisons:
         yield f"### {text(comparison.before)} \u2192 {text(comparison.after)}: {tally([comparison])}"
         if comparison.environment:
-            yield f"Environment: {', '.join(map(code, comparison.environment[:MOST_ITEMS]))}"
-        items = [
-            f"**{text(label(group))}** {text(statement(group))}" + f"<br>{code(group.message)}" * bool(group.message)
-            for group in comparison.groups
-            if group.kind != "unconfirmed"
-        ]
-        # Or a release with many regressions would seem to have fixed nothing.
-        fixes = [item for item in items if item.startswith("**fixed")]
-        for part in ([item for item in items if not item.startswith("**fixed")], fixes):
-            yield from [_listed(part)] * bool(part)
-        yield from map(text, comparison.notes)
+            yield f"Environment: {', '.join(code(change) for change in comparison.environment[:MOST_ITEMS])}"
+        # Fixes have a list of their own. In one short list, many regressions would push them all out.
+        fixes = [group for group in comparison.groups if group.kind == "fixed"]
+        others = [group for group in comparison.groups if group.kind not in ("fixed", "unconfirmed")]
+        for groups in (others, fixes):
+            if groups:
+                yield _short_list([_change_item(group) for group in groups])
+        for note in comparison.notes:
+            yield text(note)
 
 
 def fitted(blocks: Iterable[str], longest: float = LONGEST) -> str:
-    """A block that does not fit is left out whole, so that none is left open."""
-    kept, room, left_out = [], longest, False
+    """Joins the blocks. One that does not fit is left out whole, so that no table or element is left open."""
+    kept = []
+    room = longest
+    is_cut_short = False
     for block in blocks:
-        if len(block) + 2 <= room:
+        size = len(block) + len(_BETWEEN_BLOCKS)
+        if size <= room:
             kept.append(block)
-            room -= len(block) + 2
+            room -= size
         else:
-            left_out = True
-    return "\n\n".join([*kept, *[_CUT_SHORT] * left_out]) + "\n"
+            is_cut_short = True
+    if is_cut_short:
+        kept.append(_CUT_SHORT)
+    return _BETWEEN_BLOCKS.join(kept) + "\n"
 
 
-def text(words: str, longest: int = LONGEST_TEXT) -> str:
-    escaped = _ACTIVE.sub(r"\\\g<0>", cut(one_line(words).strip(), longest))
-    return html.escape(escaped, quote=False).replace("@", "@<!-- -->").replace(" -&gt; ", " \u2192 ")
+def _blocks(report: Report) -> Iterator[str]:
+    yield "# Device compatibility"
+    for warning in report.warnings[:MOST_ITEMS]:
+        yield f"> **Problem:** {code(warning)}"
+    if report.matrix.baseline:
+        yield f"## Against the baseline: {tally(report.matrix.baseline)}"
+        yield from comparison_blocks(report.matrix.baseline)
+    if report.outliers:
+        yield "## Unlike their peers"
+        yield _short_list([_outlier_item(outlier) for outlier in report.outliers])
+    yield "## Cells"
+    yield _table_of_counts(report)
+    red = [(cell, finding) for cell, finding in sightings_in(report.matrix.cells) if is_red(cell, finding)]
+    if red:
+        yield "## Failures that are no known defect"
+        yield _short_list([_failure_item(report, cell, finding) for cell, finding in distinct(red)])
+    if report.history:
+        yield "## From release to release"
+        yield from comparison_blocks(report.history)
+    yield _table_of_ops(report)
 
 
-def code(words: str) -> str:
-    """GitHub makes no mention, link or emoji of what is inside."""
-    return f"<code>{text(words)}</code>"
+def _short_list(items: list[str]) -> str:
+    shown = items[:MOST_ITEMS]
+    if len(items) > MOST_ITEMS:
+        shown.append(f"and {len(items) - MOST_ITEMS:,} more")
+    return bullet_list(shown)
 
 
-def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (head, ["---"] * len(head), *rows))
+def _change_item(group: ChangeGroup) -> str:
+    item = f"**{text(label(group))}** {text(statement(group))}"
+    if group.message:
+        item += f"<br>{code(group.message)}"
+    return item
 
 
-def _listed(items: Iterable[str]) -> str:
-    every = list(items)
-    more = [f"and {len(every) - MOST_ITEMS:,} more"] * (len(every) > MOST_ITEMS)
-    return "\n".join(f"- {item}" for item in (*every[:MOST_ITEMS], *more))
+def _outlier_item(outlier: Outlier) -> str:
+    item = f"**{text(outlier_headline(outlier))}**: {text('; '.join(outlier.ops))}"
+    if outlier.environment:
+        item += f"<br>Unlike its peers: {code('; '.join(outlier.environment))}"
+    return item
 
 
-def _outliers(report: Report) -> Iterator[str]:
-    for outlier in report.outliers:
-        own = f"<br>Unlike its peers: {code('; '.join(outlier.environment))}" * bool(outlier.environment)
-        yield f"**{text(accusation(outlier))}**: {text('; '.join(outlier.ops))}{own}"
+def _failure_item(report: Report, cell: Cell, finding: Finding) -> str:
+    place = f"{cell.op} {cell.phase}, {cell.dtype}, {report.names[cell.target]}"
+    if cell.ran_on:
+        place += f" (computed on {cell.ran_on})"
+    item = f"**{finding.verdict}** {text(place)}"
+    if finding.condition:
+        item += f", {text(finding.condition)}"
+    for phrase in on_other_devices(finding):
+        item += f"; {text(phrase)}"
+    item += f"<br>{code(finding.message)}"
+    if finding.workarounds:
+        item += f"<br>Tried, and right: {text('; '.join(finding.workarounds))}"
+    return item
 
 
-def _counts(report: Report) -> str:
-    head = ["Target", *(f"{SIGNS[verdict][0]} {verdict}" for verdict in report.verdicts)]
-    rows = ([text(name), *(report.counts[t][v] or "" for v in report.verdicts)] for t, name in report.names.items())
+def _table_of_counts(report: Report) -> str:
+    head = ["Target"] + [f"{LEGEND[verdict].sign} {verdict}" for verdict in report.verdicts]
+    rows = []
+    for target_id, name in report.names.items():
+        counts = [report.counts[target_id][verdict] for verdict in report.verdicts]
+        rows.append([text(name)] + [str(count) if count else "" for count in counts])
     return table(head, rows)
 
 
-def _failures(report: Report) -> Iterator[str]:
-    red = ((cell, finding) for cell in report.matrix.cells for finding in cell.findings if is_red(cell, finding))
-    for cell, finding in distinct(red):
-        what = f"{cell.op} {cell.phase}, {cell.dtype}, {report.names[cell.target]}"
-        cure = f"<br>Tried, and right: {text('; '.join(finding.workarounds))}" * bool(finding.workarounds)
-        condition = f", {text(finding.condition)}" if finding.condition else ""
-        yield f"**{finding.verdict}** {text(what)}{condition}<br>{code(finding.message)}{cure}"
+def _table_of_ops(report: Report) -> str:
+    cells = group_by(report.matrix.cells, lambda cell: (cell.op, cell.target))
+    ops = sorted({op for op, _ in cells})
+    head = ["Op"] + [text(name) for name in report.names.values()]
+    rows = []
+    for op in ops:
+        rows.append([text(op)] + [_op_entry(cells.get((op, target_id), [])) for target_id in report.names])
+    title = f"{counted(len(ops), 'op')}: the worst verdict, and the cells that pass"
+    return f"<details><summary>{title}</summary>\n\n{table(head, rows)}\n\n</details>"
 
 
-def _ops(report: Report) -> Iterator[str]:
-    """Each op's worst verdict, and how many of the cells that ran pass."""
-    verdicts: dict[str, dict[str, list[str]]] = {}
-    for cell in report.matrix.cells:
-        verdicts.setdefault(cell.op, {}).setdefault(cell.target, []).append(cell.verdict)
-
-    def entry(own: list[str]) -> str:
-        run = len(own) - own.count("not-run")
-        return (
-            f"{SIGNS[min(set(own), key=VERDICTS.index)][0]} {own.count('pass')}/{run}" if run else SIGNS["not-run"][0]
-        )
-
-    rows = ([text(op), *(entry(verdicts[op].get(t, [])) for t in report.names)] for op in sorted(verdicts))
-    grid = table(["Op", *map(text, report.names.values())], rows)
-    title = f"{counted(len(verdicts), 'op')}: the worst verdict, and the cells that pass"
-    yield f"<details><summary>{title}</summary>\n\n{grid}\n\n</details>"
+def _op_entry(cells: Sequence[Cell]) -> str:
+    """The sign of the worst verdict, and how many of the cells that ran pass."""
+    verdicts = [cell.verdict for cell in cells if cell.was_run]
+    if not verdicts:
+        return LEGEND["not-run"].sign
+    return f"{LEGEND[worst(set(verdicts))].sign} {verdicts.count('pass')}/{len(verdicts)}"

@@ -3,48 +3,65 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 
 from pytest_devcompat.matrix.naming import machine_of
 from pytest_devcompat.matrix.records import Finding
 from pytest_devcompat.reports.report import Report
 
-COLUMNS = (
-    *("target", "machine", "framework", "version", "device", "op", "variant", "dtype", "mode", "phase", "verdict"),
-    *("api", "reason", "cases", "known", "condition", "message", "workarounds", "repro"),
-)
+_TARGET_COLUMNS = ("target", "machine", "framework", "version", "device")
+_CELL_COLUMNS = ("op", "variant", "dtype", "mode", "phase", "verdict", "api", "reason", "cases")
+_FINDING_COLUMNS = ("known", "condition", "message", "workarounds", "repro", "on_cpu", "other_card")
+
+# Excel also computes a field that starts with the full-width form of = + - or @.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-_NO_FINDINGS = ("",) * 5
-
-
-class _Fields(dict[str, str]):
-    """Each text as a field that a spreadsheet will show and not compute. `csv` would quote it anew each time."""
-
-    def __missing__(self, text: str) -> str:
-        inert = "'" * bool(_FORMULA.match(text)) + text.replace("\0", " ").replace('"', '""')
-        field = self[text] = f'"{inert}"' if _NEEDS_QUOTES.search(inert) else inert
-        return field
+_BYTE_ORDER_MARK = "\ufeff"
 
 
 def spreadsheet(report: Report) -> str:
-    """A cell's findings share its row, each on a line of its own within a field."""
-    field, lines = _Fields().__getitem__, [",".join(COLUMNS)]
+    lines = [_line(_TARGET_COLUMNS + _CELL_COLUMNS + _FINDING_COLUMNS)]
     for target_id in report.names:
         target = report.matrix.targets[target_id]
-        about = target_id, machine_of(target_id, target), target.framework, target.version, target.device
+        target_fields = [target_id, machine_of(target_id, target), target.framework, target.version, target.device]
         for row, cell in report.rows[target_id].items():
-            own = cell.verdict, cell.api, cell.reason or "", str(cell.cases)
-            findings = _columns(cell.findings) if cell.findings else _NO_FINDINGS
-            lines.append(",".join(map(field, about + row + own + findings)))
-    content = "\r\n".join([*lines, ""])
+            cell_fields = [*row, cell.verdict, cell.api, cell.reason or "", str(cell.cases)]
+            lines.append(_line(target_fields + cell_fields + _fields_of_findings(cell.findings)))
+    content = "".join(lines)
     # Without the mark, Excel reads UTF-8 as the local code page.
-    return content if content.isascii() else "\ufeff" + content
+    return content if content.isascii() else _BYTE_ORDER_MARK + content
 
 
-def _columns(findings: list[Finding]) -> tuple[str, ...]:
-    each = [(f.known or "", f.condition or "", f.message, "; ".join(f.workarounds), f.repro) for f in findings]
-    return (
-        each[0]
-        if len(each) == 1
-        else tuple("\n".join(column) if any(column) else "" for column in zip(*each, strict=True))
-    )
+def _line(fields: Sequence[str]) -> str:
+    return ",".join(map(_as_inert_field, fields)) + "\r\n"
+
+
+@lru_cache(maxsize=4096)
+def _as_inert_field(text: str) -> str:
+    """A field that a spreadsheet shows and never computes. Most texts repeat, so this is quicker than `csv`."""
+    field = text.replace("\0", " ").replace('"', '""')
+    if _FORMULA.match(text):
+        field = f"'{field}"
+    return f'"{field}"' if _NEEDS_QUOTES.search(field) else field
+
+
+def _fields_of_findings(findings: Sequence[Finding]) -> list[str]:
+    """A cell's findings share its row. In each field, each finding has a line of its own."""
+    if not findings:
+        return [""] * len(_FINDING_COLUMNS)
+    columns = zip(*(_fields_of_finding(finding) for finding in findings), strict=True)
+    return ["\n".join(column) if any(column) else "" for column in columns]
+
+
+def _fields_of_finding(finding: Finding) -> list[str]:
+    other_card = finding.other_card
+    return [
+        finding.known or "",
+        finding.condition or "",
+        finding.message,
+        "; ".join(finding.workarounds),
+        finding.repro,
+        finding.on_cpu or "",
+        f"{other_card.result} on {other_card.device}" if other_card else "",
+    ]

@@ -6,55 +6,76 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_devcompat.comparison.peers import Outlier
+from pytest_devcompat.grouping import group_by, unique
 from pytest_devcompat.matrix.records import ChangeGroup, Comparison
 from pytest_devcompat.reports.summary import Line
-from pytest_devcompat.reports.wording import accusation, counted, cut, label, statement, tally
+from pytest_devcompat.reports.wording import counted, cut, label, outlier_headline, statement, tally
 
 MOST_OF_A_KIND = 10
-MOST_OUTLIERS, MOST_OPS = 5, 4
-LONGEST_MESSAGE = 240
+MOST_OUTLIERS = 5
+MOST_OPS_OF_AN_OUTLIER = 4
+LONGEST_LINE = 240
 
-_STYLES = {"fixed": "green", "unconfirmed": "plain"}
+_STYLES_WITHOUT_DETAILS = {"fixed": "green", "unconfirmed": "plain"}
+"""These kinds of change call for no action, so their message and script are left out."""
 
 
 def comparison_lines(comparisons: Sequence[Comparison], folder: Path, everything: bool = False) -> Iterator[Line]:
-    """`folder` is that of the later matrix. Unless `everything` is asked for, each kind is cut short."""
+    """`folder` is that of the later matrix. Unless `everything` is asked for, long lists are cut short."""
     for comparison in comparisons:
         yield f"{comparison.before} -> {comparison.after}: {tally([comparison])}", "bold"
         if comparison.environment:
             yield f"  environment: {'; '.join(comparison.environment)}", "plain"
-        by_label: dict[str, list[ChangeGroup]] = {}
-        for group in comparison.groups:
-            by_label.setdefault(label(group), []).append(group)
-        for name, groups in by_label.items():
-            shown = len(groups) if everything else 0 if name == "unconfirmed" else MOST_OF_A_KIND
-            for group in groups[:shown]:
-                yield from _group_lines(group, folder)
-            if rest := groups[shown:]:
-                ops = ", ".join(dict.fromkeys(group.op for group in rest))
-                cells = counted(sum(group.cells for group in rest), "finding")
-                head = f"and {cells} more, {name}" if shown else f"not counted, being chance or unproven: {cells}"
-                yield cut(f"  {head}: {ops}", LONGEST_MESSAGE), "plain"
-        yield from ((f"  note: {note}", "plain") for note in comparison.notes)
+        for name, groups in group_by(comparison.groups, label).items():
+            yield from _kind_lines(name, groups, folder, everything)
+        for note in comparison.notes:
+            yield f"  note: {note}", "plain"
 
 
 def outlier_lines(outliers: Sequence[Outlier]) -> Iterator[Line]:
     for outlier in outliers[:MOST_OUTLIERS]:
-        yield f"ODD ONE OUT: {accusation(outlier)}", "red"
-        yield from ((f"  {op}", "plain") for op in outlier.ops[:MOST_OPS])
-        if more := outlier.ops[MOST_OPS:]:
-            yield f"  and {len(more)} more", "plain"
+        yield f"ODD ONE OUT: {outlier_headline(outlier)}", "red"
+        for op in outlier.ops[:MOST_OPS_OF_AN_OUTLIER]:
+            yield f"  {op}", "plain"
+        if len(outlier.ops) > MOST_OPS_OF_AN_OUTLIER:
+            yield f"  and {len(outlier.ops) - MOST_OPS_OF_AN_OUTLIER} more", "plain"
         if outlier.environment:
             yield f"  unlike its peers: {'; '.join(outlier.environment)}", "plain"
-    if others := outliers[MOST_OUTLIERS:]:
-        yield cut(f"odd too: {', '.join(outlier.name for outlier in others)}", LONGEST_MESSAGE), "red"
+    others = [outlier.name for outlier in outliers[MOST_OUTLIERS:]]
+    if others:
+        yield cut(f"odd too: {', '.join(others)}", LONGEST_LINE), "red"
+
+
+def _kind_lines(name: str, groups: Sequence[ChangeGroup], folder: Path, everything: bool) -> Iterator[Line]:
+    """All the groups have the label `name`."""
+    if not everything and groups[0].kind == "unconfirmed":
+        yield _ops_line(f"not counted, being chance or unproven: {_findings_in(groups)}", groups)
+        return
+    shown = len(groups) if everything else MOST_OF_A_KIND
+    for group in groups[:shown]:
+        yield from _group_lines(group, folder)
+    rest = groups[shown:]
+    if rest:
+        yield _ops_line(f"and {_findings_in(rest)} more, {name}", rest)
+
+
+def _findings_in(groups: Sequence[ChangeGroup]) -> str:
+    return counted(sum(group.cells for group in groups), "finding")
+
+
+def _ops_line(start: str, groups: Sequence[ChangeGroup]) -> Line:
+    ops = unique(group.op for group in groups)
+    return cut(f"  {start}: {', '.join(ops)}", LONGEST_LINE), "plain"
 
 
 def _group_lines(group: ChangeGroup, folder: Path) -> Iterator[Line]:
-    name = label(group).upper() if group.worse else label(group)
-    yield f"  {name} {statement(group)}", "red" if group.worse else _STYLES.get(group.kind, "yellow")
-    if group.kind not in _STYLES:
-        if group.message:
-            yield cut(f"    {group.message}", LONGEST_MESSAGE), "plain"
-        if group.repro:
-            yield f"    script: {folder / group.repro}", "plain"
+    if group.worse:
+        yield f"  {label(group).upper()} {statement(group)}", "red"
+    else:
+        yield f"  {label(group)} {statement(group)}", _STYLES_WITHOUT_DETAILS.get(group.kind, "yellow")
+    if group.kind in _STYLES_WITHOUT_DETAILS:
+        return
+    if group.message:
+        yield cut(f"    {group.message}", LONGEST_LINE), "plain"
+    if group.repro:
+        yield f"    script: {folder / group.repro}", "plain"

@@ -19,8 +19,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_devcompat.grouping import unique
 from pytest_devcompat.system.tools import run_tool
-from pytest_devcompat.words import unique
 
 LOADER_PATH = {"win32": "PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
 """The variable that lists the folders in which the loader looks."""

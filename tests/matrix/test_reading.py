@@ -6,8 +6,7 @@ import pytest
 from matrices import FIRST_RELEASE, cell, devcompat, finding, matrix, read, records, save, target
 
 from pytest_devcompat.errors import SetupError
-from pytest_devcompat.matrix import stored
-from pytest_devcompat.matrix.folder import as_json
+from pytest_devcompat.matrix.encoding import as_json
 from pytest_devcompat.matrix.stored import open_matrix
 
 SAMPLE = matrix(target(cell(finding(message="\u7b97\u5b50 {failed")), cell(op="relu", error_over_bound=0.25)))
@@ -71,7 +70,7 @@ def test_what_is_no_matrix_is_refused_with_its_cause(tmp_path, content, cause):
 def test_a_file_over_the_limit_is_refused_unread(tmp_path):
     with open(tmp_path / "m.json", "wb") as file:
         file.truncate(10**12)
-    assert f"larger than {stored.LARGEST_MEGABYTES} MB" in refusal(tmp_path / "m.json")
+    assert "larger than 400 MB" in refusal(tmp_path / "m.json")
 
 
 @pytest.mark.parametrize("command", ["report", "query", "diff", "merge", "replay", "bisect", "publish"])

@@ -7,7 +7,7 @@ import pytest
 from matrices import cell, finding, matrix, not_run, read, records, target
 
 from pytest_devcompat.matrix import schema
-from pytest_devcompat.matrix.folder import as_json
+from pytest_devcompat.matrix.encoding import as_json
 from pytest_devcompat.matrix.reasons import Note, NoteKind, NotRun, Reason
 from pytest_devcompat.matrix.records import Cell, Matrix
 

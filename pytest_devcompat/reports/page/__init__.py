@@ -10,13 +10,14 @@ import jinja2
 
 from pytest_devcompat.reports import wording
 from pytest_devcompat.reports.page.packing import pack
-from pytest_devcompat.reports.report import SIGNS, Report
+from pytest_devcompat.reports.report import LEGEND, Report
 
 MOST_GROUPS = 200
-"""In the list of one comparison. The grid has the rest."""
+"""A comparison lists no more groups of changes than this. The grid has the rest."""
 
 _FOLDER = Path(__file__).parent
 _SCRIPTS = ("data.js", "details.js", "grid.js")
+"""They are joined into one script, in which each uses what those before it define."""
 
 
 def page(report: Report) -> str:
@@ -28,14 +29,25 @@ def page(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters["to_the_minute"] = _to_the_minute
     return templates.get_template("page.html").render(
         report=report,
         matrix=report.matrix,
         wording=wording,
-        signs=SIGNS,
+        legend=LEGEND,
         most_groups=MOST_GROUPS,
         blocks=pack(report),
         style=(_FOLDER / "page.css").read_text(encoding="utf-8"),
         script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        script_hash=_hash_for_policy(script),
     )
+
+
+def _hash_for_policy(script: str) -> str:
+    """The page's Content-Security-Policy lets only the script with this hash run."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+def _to_the_minute(timestamp: str) -> str:
+    """Turns 2026-01-31T12:34:56+00:00 into 2026-01-31 12:34."""
+    return timestamp[: len("2026-01-31T12:34")].replace("T", " ")

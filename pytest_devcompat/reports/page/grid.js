@@ -1,16 +1,17 @@
-// The grid of ops against targets, and its filters. Rows are made as they are scrolled to.
+// The grid of ops against targets, and its filters. The table's lines are made as they are scrolled to.
 
 const CELLS_AT_A_TIME = 250;
-const FEWEST_ROWS_AT_A_TIME = 15;
-const MOST_OPS_OPENED = 3;
+const FEWEST_LINES_AT_A_TIME = 15;
+const MOST_OPS_OPENED = 3; // If the filters leave no more ops than this, the ops start open.
+
 const form = document.getElementById("filters");
 const grid = document.getElementById("grid");
 const scroller = document.getElementById("scroller");
-const more = document.getElementById("more");
+const endMarker = document.getElementById("more");
 
-let view;
-let lines = [];
-const toggled = new Set();
+let view; // What select() returned for the current filters.
+let lineMakers = []; // A function for each line of the table, which makes that line.
+const toggledOps = new Set();
 
 function button(attributes, onClick, ...children) {
   const made = element("button", { type: "button", ...attributes }, ...children);
@@ -18,50 +19,70 @@ function button(attributes, onClick, ...children) {
   return made;
 }
 
-function verdictCell(op, column, entries, withCount) {
-  if (!entries) return element("td", {});
-  const ranks = entries.map(([, cell]) => verdictOf(cell));
+function passCount(ranks) {
+  const run = ranks.filter((rank) => rank !== NOT_RUN);
+  const passed = ranks.filter((rank) => rank === PASS);
+  return run.length > 0 ? element("small", {}, `${passed.length}/${run.length} pass`) : null;
+}
+
+// Shows the worst verdict of some cells. Each of `places` has a row and a cell.
+function verdictBox(op, column, places, withCount) {
+  if (places.length === 0) return element("td", {});
+  const ranks = places.map(({ cell }) => rankOf(cell));
   const { name, sign } = verdicts[ranks.reduce((worst, rank) => Math.min(worst, rank))];
-  const run = ranks.filter((rank) => rank !== NOT_RUN).length;
-  const count = withCount && run ? element("small", {}, `${ranks.filter((rank) => rank === PASS).length}/${run} pass`) : null;
-  return element("td", { class: name }, button({}, () => showDetails(op, column, entries), `${sign} ${name}`, count));
+  const count = withCount ? passCount(ranks) : null;
+  return element("td", { class: name }, button({}, () => showDetails(op, column, places), `${sign} ${name}`, count));
 }
 
-function verdictCells(op, rows, withCount) {
-  const byColumn = [];
-  for (const { row, cells } of rows) for (const cell of cells) (byColumn[targetOf(cell)] ??= []).push([row, cell]);
-  return view.columns.map((column) => verdictCell(op, column, byColumn[column], withCount));
+function verdictBoxes(op, rows, withCount) {
+  const placesByColumn = targets.map(() => []);
+  for (const { row, cells } of rows) {
+    for (const cell of cells) placesByColumn[columnOf(cell)].push({ row, cell });
+  }
+  return view.columns.map((column) => verdictBox(op, column, placesByColumn[column], withCount));
 }
 
-const isOpen = (op) => toggled.has(op) !== view.ops.length <= MOST_OPS_OPENED;
-
-function opLine({ op, rows }) {
-  const opener = button({ "aria-expanded": isOpen(op), title: op.title, id: `open-${op.number}` }, () => toggle(op), op.name);
-  return element("tr", { class: "op" }, element("th", { scope: "row" }, opener), ...verdictCells(op, rows, true));
+function isOpen(op) {
+  const startsOpen = view.ops.length <= MOST_OPS_OPENED;
+  return toggledOps.has(op) ? !startsOpen : startsOpen;
 }
 
-function rowLine(kept) {
-  const name = element("th", { scope: "row" }, rowName(kept.row));
-  return element("tr", { class: "row" }, name, ...verdictCells(kept.row.op, [kept], false));
+function opLine(op, rows) {
+  const attributes = { "aria-expanded": isOpen(op), title: op.title, id: `open-${op.number}` };
+  const name = element("th", { scope: "row" }, button(attributes, () => toggle(op), op.name));
+  return element("tr", { class: "op" }, name, ...verdictBoxes(op, rows, true));
 }
 
-function addLines(least = 0) {
+function rowLine(op, keptRow) {
+  const name = element("th", { scope: "row" }, rowName(keptRow.row));
+  return element("tr", { class: "row" }, name, ...verdictBoxes(op, [keptRow], false));
+}
+
+function addLines(atLeast = 0) {
   const body = grid.tBodies[0];
-  const count = Math.max(least, FEWEST_ROWS_AT_A_TIME, Math.floor(CELLS_AT_A_TIME / (view.columns.length + 1)));
-  body.append(...lines.slice(body.rows.length, body.rows.length + count).map((make) => make()));
-  // Observed anew, or a screen that is still not full would ask for nothing more.
+  const usualCount = Math.floor(CELLS_AT_A_TIME / (view.columns.length + 1));
+  const count = Math.max(atLeast, FEWEST_LINES_AT_A_TIME, usualCount);
+  const start = body.rows.length;
+  body.append(...lineMakers.slice(start, start + count).map((makeLine) => makeLine()));
+  // An observer reports only changes. It starts again here, since the marker may still be on a screen that is not full.
   nearEnd.disconnect();
-  if (body.rows.length < lines.length) nearEnd.observe(more);
+  if (body.rows.length < lineMakers.length) nearEnd.observe(endMarker);
 }
 
-function draw(least) {
-  lines = view.ops.flatMap((kept) => [() => opLine(kept), ...(isOpen(kept.op) ? kept.rows.map((row) => () => rowLine(row)) : [])]);
+function draw(atLeast = 0) {
+  lineMakers = [];
+  for (const { op, rows } of view.ops) {
+    lineMakers.push(() => opLine(op, rows));
+    if (!isOpen(op)) continue;
+    for (const keptRow of rows) lineMakers.push(() => rowLine(op, keptRow));
+  }
   grid.tBodies[0].replaceChildren();
-  addLines(least);
+  addLines(atLeast);
 }
 
 function toggle(op) {
-  if (!toggled.delete(op)) toggled.add(op);
+  if (toggledOps.has(op)) toggledOps.delete(op);
+  else toggledOps.add(op);
   const { scrollTop } = scroller;
   draw(grid.tBodies[0].rows.length);
   scroller.scrollTop = scrollTop;
@@ -69,66 +90,96 @@ function toggle(op) {
 }
 
 function heading(target) {
-  const severalMachines = targets.some((other) => other.machine !== target.machine);
-  const below = [target.version, target.device, ...(severalMachines ? [target.machine] : [])];
-  const odd = target.odd ? element("span", { class: "odd" }, "odd one out") : null;
-  return element("th", { scope: "col", title: target.name }, odd, target.framework, ...below.map((text) => element("span", {}, text)));
+  const details = [target.version, target.device];
+  if (targets.some((other) => other.machine !== target.machine)) details.push(target.machine);
+  const warning = target.odd ? element("span", { class: "odd" }, "odd one out") : null;
+  const lines = details.map((text) => element("span", {}, text));
+  return element("th", { scope: "col", title: target.name }, warning, target.framework, ...lines);
 }
 
-async function refresh() {
+function statusText(fields) {
+  let cellCount = 0;
+  for (const { rows } of view.ops) {
+    for (const { cells } of rows) cellCount += cells.length;
+  }
+  if (cellCount === 0) return "No cell matches.";
+  let text = `${view.ops.length} of ${ops.length} ops, ${cellCount.toLocaleString("en")} cells`;
+  if (fields.differences) {
+    text += " whose verdicts differ";
+    if (view.withinFrameworks) text += " between targets of one framework";
+  }
+  return `${text}. Click an op for its cells, or a verdict for its findings.`;
+}
+
+function filledFields() {
+  return Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+}
+
+async function applyFilters() {
   if (form.elements.search.value) await loadTexts();
-  const filters = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
-  view = select(filters);
-  toggled.clear();
+  const fields = filledFields();
+  view = select(fields);
+  toggledOps.clear();
   const headings = view.columns.map((column) => heading(targets[column]));
   grid.tHead.replaceChildren(element("tr", {}, element("th", { scope: "col" }, "Op"), ...headings));
   draw();
   scroller.scrollTop = 0;
-  const cells = view.ops.reduce((sum, { rows }) => rows.reduce((inOp, row) => inOp + row.cells.length, sum), 0);
-  const among = view.withinFrameworks ? " between targets of one framework" : "";
-  document.getElementById("status").textContent = cells
-    ? `${view.ops.length} of ${ops.length} ops, ${cells.toLocaleString("en")} cells` +
-      `${filters.differences ? ` whose verdicts differ${among}` : ""}. Click an op for its cells, or a verdict for its findings.`
-    : "No cell matches.";
-  return filters;
+  document.getElementById("status").textContent = statusText(fields);
 }
 
-function offer(name, values) {
-  form.elements[name].append(...[...new Set(values)].map((value) => element("option", { value }, value)));
+async function applyFiltersAndUpdateAddress() {
+  await applyFilters();
+  history.replaceState(null, "", `#${new URLSearchParams(filledFields())}`);
 }
 
-function followAddress() {
+function applyAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
   for (const field of form.elements) {
     if (field.type === "checkbox") field.checked = given.has(field.name);
     else field.value = given.get(field.name) ?? "";
   }
-  return refresh();
+  return applyFilters();
 }
 
-const nearEnd = new IntersectionObserver((entries) => entries.at(-1).isIntersecting && addLines(), {
-  root: scroller,
-  rootMargin: "600px 100000px",
-});
-const everyRow = ops.flatMap((op) => op.rows);
-for (const name of ["dtype", "mode", "phase"]) offer(name, [...new Set(everyRow.map((row) => row[name]))].sort());
-offer("verdict", [ANY_FINDING, ...verdicts.map((verdict) => verdict.name)]);
-offer("framework", targets.map((target) => target.framework));
-offer("device", targets.map((target) => target.kind));
-form.addEventListener("submit", (event) => event.preventDefault());
-for (const kind of ["input", "change"]) {
-  form.addEventListener(kind, async (event) => {
-    // A search box reports a change when it loses the focus, and redrawing then would swallow the click.
-    if ((kind === "input") !== (event.target.type === "search")) return;
-    history.replaceState(null, "", `#${new URLSearchParams(await refresh())}`);
-  });
+function addOptions(fieldName, values) {
+  for (const value of new Set(values)) form.elements[fieldName].append(element("option", { value }, value));
 }
+
+function nextPaint() {
+  return new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+}
+
+const nearEnd = new IntersectionObserver(
+  (reports) => {
+    if (reports.at(-1).isIntersecting) addLines();
+  },
+  // The wide margin at the sides keeps the marker in view while the grid is scrolled sideways.
+  { root: scroller, rootMargin: "600px 100000px" },
+);
+
+const everyRow = ops.flatMap((op) => op.rows);
+for (const name of ["dtype", "mode", "phase"]) {
+  const values = new Set(everyRow.map((row) => row[name]));
+  addOptions(name, [...values].sort());
+}
+addOptions("verdict", [ANY_FINDING, ...verdicts.map((verdict) => verdict.name)]);
+addOptions("framework", targets.map((target) => target.framework));
+addOptions("device", targets.map((target) => target.kind));
+
+form.addEventListener("submit", (event) => event.preventDefault());
+form.elements.search.addEventListener("input", applyFiltersAndUpdateAddress);
+form.addEventListener("change", (event) => {
+  // The search box reports a change when it loses the focus. Redrawing then would swallow the click that took the focus.
+  if (event.target !== form.elements.search) applyFiltersAndUpdateAddress();
+});
 addEventListener("hashchange", () => {
-  followAddress();
+  applyAddress();
   form.scrollIntoView();
 });
-await followAddress();
-await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+
+// The two times tell a test or a benchmark when the page became usable.
+await applyAddress();
+await nextPaint();
 document.body.dataset.ready = Math.round(performance.now());
 await loadTexts();
 document.body.dataset.searchable = Math.round(performance.now());

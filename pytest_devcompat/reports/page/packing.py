@@ -1,60 +1,108 @@
-"""The page's data. The index is unpacked first, then the texts to search, and an op's details on a click."""
+"""Packs a matrix into the data blocks of the page, which `data.js` and `details.js` read.
+
+A page can hold 200,000 cells, so the browser unpacks only what it needs:
+
+- `index` has what the grid shows. It is unpacked at once.
+- `texts` has what the search looks through. It is unpacked after the grid is drawn.
+- `op-0`, `op-1` and so on have each op's findings and scripts. One is unpacked on a click.
+
+In the index and in the details alike, cells are in the order of their rows, and rows in the order of their ops.
+"""
 
 from __future__ import annotations
 
 import base64
 import json
 import zlib
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from pytest_devcompat.matrix.naming import kind_of, machine_of
-from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding, Row
-from pytest_devcompat.reports.report import SIGNS, Report
-from pytest_devcompat.reports.summary import ON_CPU
+from pytest_devcompat.matrix.naming import device_of, kind_of, machine_of
+from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding, Row, scripts_of
+from pytest_devcompat.matrix.verdicts import rank
+from pytest_devcompat.reports.report import LEGEND, Report
+from pytest_devcompat.reports.wording import ON_CPU, on_other_card
 
 LONGEST_SEARCHED = 300
-"""Characters of a message. The details have all of it."""
+"""The search looks at this many characters of a message. The details have all of it."""
+
+_BETWEEN_SCRIPT_PARTS = b"\n\n\n"
+_RANGE_ENDS = {"min": "at least", "max": "at most"}
+
+Value = TypeVar("Value", bound=Hashable)
 
 
-class _Numbering(dict[Hashable, int]):
-    """Gives each value a number on first sight, so that it is stored once."""
+class _Table(Generic[Value]):
+    """Stores each distinct value once. Other data refers to a value by its place in the table."""
 
-    def __missing__(self, value: Hashable) -> int:
-        number = self[value] = len(self)
-        return number
+    def __init__(self) -> None:
+        self._places: dict[Value, int] = {}
+
+    def place_of(self, value: Value) -> int:
+        return self._places.setdefault(value, len(self._places))
+
+    def values(self) -> list[Value]:
+        return list(self._places)
+
+
+class _Index:
+    """The grid as flat lists of numbers, which are small and quick to parse."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._columns = {target_id: column for column, target_id in enumerate(report.names)}
+        self._ops: list[dict[str, Any]] = []
+        self._words: _Table[str] = _Table()
+        self._rows: list[int] = []
+        """Five numbers for each row: its variant, dtype, mode and phase in the table of words, and its cell count."""
+        self._cells: list[int] = []
+        """Three numbers for each cell: its column, the rank of its verdict, and its place in the table of texts."""
+        self.texts: _Table[str] = _Table()
+
+    def add_op(self, op: str, rows: Mapping[Row, Sequence[Cell]]) -> None:
+        self._ops.append({"name": op, "title": self._report.titles.get(op, ""), "rowCount": len(rows)})
+        for (_, *words), cells in rows.items():
+            self._rows += [self._words.place_of(word) for word in words]
+            self._rows.append(len(cells))
+            for cell in cells:
+                text = self.texts.place_of(_searched_text(cell))
+                self._cells += [self._columns[cell.target], rank(cell.verdict), text]
+
+    def content(self) -> dict[str, Any]:
+        report = self._report
+        return {
+            "targets": [_target(report, target_id) for target_id in report.names],
+            "verdicts": [{"name": verdict, "sign": LEGEND[verdict].sign} for verdict in VERDICTS],
+            "known": {name: _known_defect(report, name) for name in report.matrix.known_defects},
+            "ops": self._ops,
+            "words": self._words.values(),
+            "rows": self._rows,
+            "cells": self._cells,
+        }
 
 
 def pack(report: Report) -> dict[str, str]:
-    """By element ID. In the index and the details alike, cells follow their rows, and rows their ops."""
-    by_op: dict[str, dict[Row, list[Cell]]] = {}
-    for target in report.names:
-        for row, cell in report.rows[target].items():
-            by_op.setdefault(row[0], {}).setdefault(row, []).append(cell)
-    columns = {target: number for number, target in enumerate(report.names)}
-    ranks = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
-    words, texts = _Numbering(), _Numbering()
-    ops, rows, details = [], [], []
-    cells: list[int] = []
-    for op in sorted(by_op):
-        own = {row: by_op[op][row] for row in sorted(by_op[op], key=lambda row: (*row[:4], row[4] != "forward"))}
-        ops.append([op, report.titles.get(op, ""), len(own)])
-        rows += [number for row, in_row in own.items() for number in (*map(words.__getitem__, row[1:]), len(in_row))]
-        in_op = [cell for in_row in own.values() for cell in in_row]
-        for cell in in_op:
-            cells += columns[cell.target], ranks[cell.verdict], texts[_searched(cell)]
-        details.append(_packed(_details(report, in_op)))
-    index = {
-        "targets": [_target(report, target) for target in report.names],
-        "verdicts": [[verdict, SIGNS[verdict][0]] for verdict in VERDICTS],
-        "known": {name: [text, _condition(report, name)] for name, text in report.matrix.known_defects.items()},
-        "onCpu": ON_CPU,
-        **{"ops": ops, "words": list(words), "rows": rows, "cells": cells},
-    }
-    blocks = {f"op-{number}": block for number, block in enumerate(details)}
-    return {"index": _packed(index), "texts": _packed(list(texts)), **blocks}
+    """The content of each block, by the ID of its element."""
+    rows_by_op: dict[str, dict[Row, list[Cell]]] = {}
+    for target_id in report.names:
+        for row, cell in report.rows[target_id].items():
+            rows_by_op.setdefault(cell.op, {}).setdefault(row, []).append(cell)
+
+    index = _Index(report)
+    details = {}
+    for number, op in enumerate(sorted(rows_by_op)):
+        rows = {row: rows_by_op[op][row] for row in sorted(rows_by_op[op], key=_forward_first)}
+        index.add_op(op, rows)
+        cells = [cell for cells_of_row in rows.values() for cell in cells_of_row]
+        details[f"op-{number}"] = _packed(_op_details(report, cells))
+    return {"index": _packed(index.content()), "texts": _packed(index.texts.values()), **details}
+
+
+def _forward_first(row: Row) -> tuple[object, ...]:
+    _, variant, dtype, mode, phase = row
+    return variant, dtype, mode, phase != "forward"
 
 
 def _target(report: Report, target_id: str) -> dict[str, Any]:
@@ -63,64 +111,81 @@ def _target(report: Report, target_id: str) -> dict[str, Any]:
         "name": report.names[target_id],
         "framework": target.framework,
         "version": target.version,
-        "device": "emulated " * target.emulated + target.device,
+        "device": device_of(target),
         "kind": kind_of(target),
         "machine": machine_of(target_id, target),
         "odd": any(outlier.target == target_id for outlier in report.outliers),
     }
 
 
-def _condition(report: Report, known: str) -> str:
-    """No condition is worked out for a known defect, since its entry has one."""
-
-    def in_words(test: Any) -> str:
-        if isinstance(test, dict):
-            return " and ".join(f"at {'least' if end == 'min' else 'most'} {value}" for end, value in test.items())
-        return " or ".join(map(in_words, test)) if isinstance(test, list) else json.dumps(test).strip('"')
-
-    tests = report.defects[known].when if known in report.defects else {}
-    return "when " * bool(tests) + ", and ".join(f"{name} is {in_words(test)}" for name, test in tests.items())
+def _known_defect(report: Report, name: str) -> dict[str, str]:
+    """A run works out no condition for a known defect, so the page takes that from the defect's entry."""
+    tests = report.defects[name].when if name in report.defects else {}
+    clauses = [f"{choice} is {_test_in_words(test)}" for choice, test in tests.items()]
+    condition = f"when {', and '.join(clauses)}" if clauses else ""
+    return {"summary": report.matrix.known_defects[name], "condition": condition}
 
 
-def _searched(cell: Cell) -> str:
-    if not cell.findings:
-        return cell.api
-    said = (f"{f.known or ''} {f.condition or ''} {f.message[:LONGEST_SEARCHED]}" for f in cell.findings)
-    return " ".join((cell.api, *said))
+def _test_in_words(test: Any) -> str:
+    if isinstance(test, dict):
+        return " and ".join(f"{_RANGE_ENDS[end]} {value}" for end, value in test.items())
+    if isinstance(test, list):
+        return " or ".join(_test_in_words(value) for value in test)
+    return json.dumps(test).strip('"')
 
 
-def _details(report: Report, cells: Sequence[Cell]) -> dict[str, Any]:
-    """Scripts are mostly the same functions, so they are stored as lists of parts."""
-    parts = _Numbering()
-    scripts: dict[str, list[int] | None] = {}
-    for name in {finding.repro: None for cell in cells for finding in cell.findings}:
-        script = report.stored.read(name)
-        scripts[name] = None if script is None else list(map(parts.__getitem__, script.split(b"\n\n\n")))
+def _searched_text(cell: Cell) -> str:
+    parts = [cell.api]
+    for finding in cell.findings:
+        parts += [finding.known or "", finding.condition or "", finding.message[:LONGEST_SEARCHED]]
+    return " ".join(parts)
+
+
+def _op_details(report: Report, cells: Sequence[Cell]) -> dict[str, Any]:
+    # The scripts of an op mostly consist of the same functions, so each is stored as a list of shared parts.
+    parts: _Table[bytes] = _Table()
+    scripts = {}
+    for name in scripts_of(cells):
+        source = report.stored.read(name)
+        if source is not None:
+            scripts[name] = [parts.place_of(part) for part in source.split(_BETWEEN_SCRIPT_PARTS)]
     return {
-        "cells": [[c.api, c.cases, c.reason, c.notes, list(map(_finding, c.findings))] for c in cells],
+        "cells": [_cell_details(cell) for cell in cells],
         "scripts": scripts,
-        "parts": [part.decode(errors="replace") for part in parts if isinstance(part, bytes)],
+        "parts": [part.decode(errors="replace") for part in parts.values()],
     }
 
 
-def _finding(f: Finding) -> list[Any]:
-    return [
-        f.verdict,
-        f.message,
-        f.condition,
-        f.on_cpu,
-        f.known,
-        f.workarounds,
-        f.case,
-        f.cases,
-        f.repro,
-    ]
+def _cell_details(cell: Cell) -> dict[str, Any]:
+    return {
+        "api": cell.api,
+        "cases": cell.cases,
+        "reason": cell.reason,
+        "notes": cell.notes,
+        "ranOn": cell.ran_on,
+        "findings": [_finding_details(finding) for finding in cell.findings],
+    }
+
+
+def _finding_details(finding: Finding) -> dict[str, Any]:
+    return {
+        "verdict": finding.verdict,
+        "message": finding.message,
+        "condition": finding.condition,
+        "onCpu": ON_CPU.get(finding.on_cpu, finding.on_cpu) if finding.on_cpu else None,
+        "otherCard": on_other_card(finding.other_card) if finding.other_card else None,
+        "known": finding.known,
+        "workarounds": finding.workarounds,
+        "choices": finding.case,
+        "cases": finding.cases,
+        "script": finding.repro,
+    }
 
 
 def _packed(value: Any) -> str:
-    """Base64 has no character that could end its element."""
+    """Compressed JSON in Base64, which has no character that could end its HTML element."""
     try:
         content = msgspec.json.encode(value)
-    except UnicodeEncodeError:
+    except UnicodeEncodeError:  # A message holds a lone surrogate, which Python's own encoder can escape.
         content = json.dumps(value).encode()
-    return base64.b64encode(zlib.compress(content, 1)).decode()
+    return base64.b64encode(zlib.compress(content, zlib.Z_BEST_SPEED)).decode()

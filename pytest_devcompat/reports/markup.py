@@ -1,0 +1,48 @@
+"""Pieces of Markdown, in which text from a user or a framework stays text."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+
+from pytest_devcompat.reports.wording import cut, one_line
+
+LONGEST_TEXT = 300
+
+_MEANS_SOMETHING = re.compile(
+    r"""
+      [\\`*\[\]|~$]         # These mean something anywhere.
+    | (?<![^\W_])_          # An underscore means emphasis at the start of a word,
+    | _(?![^\W_])           # or at its end.
+    | :(?=//)               # GitHub makes a link of https://...
+    | (?<=www)\.            # and of www....
+    | ^[-+\#=]              # These start a list or a heading,
+    | (?<=^\d)[.)](?=\ )    # and this a numbered list.
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def text(words: str, longest: int = LONGEST_TEXT) -> str:
+    line = cut(one_line(words).strip(), longest)
+    escaped = html.escape(_MEANS_SOMETHING.sub(r"\\\g<0>", line), quote=False)
+    # The empty comment keeps GitHub from notifying the user who has that name.
+    without_mentions = escaped.replace("@", "@<!-- -->")
+    return without_mentions.replace(" -&gt; ", " \u2192 ")
+
+
+def code(words: str) -> str:
+    """GitHub makes no mention, link or emoji of what is inside this element."""
+    return f"<code>{text(words)}</code>"
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The entries are Markdown already."""
+    rule = ["---"] * len(head)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
+
+
+def bullet_list(items: Iterable[str]) -> str:
+    """The items are Markdown already."""
+    return "\n".join(f"- {item}" for item in items)

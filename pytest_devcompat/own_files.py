@@ -138,7 +138,7 @@ PAGE = FileKind(
 SPREADSHEET = FileKind(
     "CSV report",
     _starting_like(
-        rb"(\xef\xbb\xbf)?target,machine,framework,[a-z,]+,message,workarounds,repro(,on_cpu,other_card)?\r?\n"
+        rb"(\xef\xbb\xbf)?target,machine,framework,[a-z,]+,message,workarounds,repro(,on_cpu,other_card,ran_on)?\r?\n"
     ),
 )
 JUNIT = FileKind("JUnit report", _starting_like(rb'<\?xml [^>]+>\s*<testsuites name="pytest-devcompat">'))

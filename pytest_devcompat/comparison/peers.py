@@ -11,7 +11,7 @@ from pytest_devcompat.comparison.chance import Defects, defect_of, is_erratic
 from pytest_devcompat.comparison.pairing import Targets, family_of
 from pytest_devcompat.grouping import group_by, unique
 from pytest_devcompat.matrix.environment import differences
-from pytest_devcompat.matrix.naming import machine_of, names_of
+from pytest_devcompat.matrix.naming import computed_by, machine_of, names_of
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix, Row, Target
 from pytest_devcompat.matrix.verdicts import is_worse, rank
 
@@ -95,7 +95,7 @@ def _odd_cells_by_target(group: Targets, rows: Rows, defects: Defects) -> dict[s
         for result in _odd_results(results, usual):
             cell = result.cell
             phrase = f"{cell.op} {cell.phase}: {result.verdict}, peers {usual}"
-            odd.setdefault(_computed_by(cell, group), []).append(phrase)
+            odd.setdefault(computed_by(cell, group), []).append(phrase)
     return odd
 
 
@@ -127,16 +127,6 @@ def _is_fair_to_compare(one: _Result, other: _Result) -> bool:
     if fails_in_every_case:
         return True
     return any(better.cell.has_run_cases_of(worse.cell, case_set) for case_set in worse.cell.case_sets)
-
-
-def _computed_by(cell: Cell, group: Targets) -> str:
-    """The target whose card computed the cell. Identical cards share their work, so it may not be the cell's own."""
-    if cell.ran_on:
-        own_machine = machine_of(cell.target, group[cell.target])
-        for target_id, target in group.items():
-            if target.device == cell.ran_on and machine_of(target_id, target) == own_machine:
-                return target_id
-    return cell.target
 
 
 def _unlike_every_peer(target: Target, peers: Sequence[Target]) -> list[str]:

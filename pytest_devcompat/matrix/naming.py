@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from pytest_devcompat.matrix.known_defects import release_of
-from pytest_devcompat.matrix.records import Target
+from pytest_devcompat.matrix.records import Cell, Target
 
 
 def kind_of(target: Target) -> str:
@@ -21,9 +21,24 @@ def machine_of(target_id: str, target: Target) -> str:
     return target_id.partition(f"-{target.framework}-")[0]
 
 
+def installation_of(target_id: str, target: Target) -> tuple[str, str, str]:
+    """Its machine, framework and version. The targets of one installation differ only in their device."""
+    return machine_of(target_id, target), target.framework, target.version
+
+
 def device_of(target: Target) -> str:
     """An emulated device says nothing about real hardware, so it is always called emulated."""
     return f"emulated {target.device}" if target.emulated else target.device
+
+
+def computed_by(cell: Cell, targets: Mapping[str, Target]) -> str:
+    """The ID of the target whose card computed the cell, or the cell's own if that card is not among the targets."""
+    if cell.ran_on:
+        own_installation = installation_of(cell.target, targets[cell.target])
+        for target_id, target in targets.items():
+            if target.device == cell.ran_on and installation_of(target_id, target) == own_installation:
+                return target_id
+    return cell.target
 
 
 def plain_name(target: Target) -> str:

@@ -115,7 +115,9 @@ def distinct(sightings: Iterable[Sighting]) -> list[Sighting]:
     by_failure: dict[tuple[object, ...], Sighting] = {}
     for cell, finding in inherited_last(sightings):
         cause = finding.known if finding.known else (finding.symptom, finding.condition)
-        failure = (cell.api, cell.mode, failing_phase(cell, finding), finding.verdict, cause)
+        # The fault of one card must not hide behind a like fault of the kernel, or of another card.
+        suspect_card = (cell.target, cell.ran_on) if finding.passes_on_other_card else None
+        failure = (cell.api, cell.mode, failing_phase(cell, finding), finding.verdict, cause, suspect_card)
         by_failure.setdefault(failure, (cell, finding))
     return sorted(by_failure.values(), key=lambda sighting: rank(sighting[1].verdict))
 

@@ -132,6 +132,11 @@ class Finding(Record, kw_only=True):
     other_card: OtherCard | None = None
     """Only where the failing case was tried on an identical card."""
 
+    @property
+    def passes_on_other_card(self) -> bool:
+        """If so, the likely cause is the card that ran the case, and not the kernel."""
+        return self.other_card is not None and self.other_card.result == "passes"
+
     def for_backward(self) -> Finding:
         """The copy of this forward finding that the backward cell inherits."""
         return msgspec.structs.replace(self, inherited=True, message=f"forward fails first: {self.message}")

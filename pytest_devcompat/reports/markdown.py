@@ -11,7 +11,15 @@ from pytest_devcompat.matrix.records import Cell, ChangeGroup, Comparison, Findi
 from pytest_devcompat.matrix.verdicts import is_red, worst
 from pytest_devcompat.reports.markup import bullet_list, code, table, text
 from pytest_devcompat.reports.report import LEGEND, Report
-from pytest_devcompat.reports.wording import counted, label, on_other_devices, outlier_headline, statement, tally
+from pytest_devcompat.reports.wording import (
+    counted,
+    label,
+    on_other_devices,
+    outlier_headline,
+    statement,
+    suspicion,
+    tally,
+)
 
 LONGEST = 60_000
 """In characters. GitHub takes 65,536 in a comment."""
@@ -61,6 +69,8 @@ def _blocks(report: Report) -> Iterator[str]:
     yield "# Device compatibility"
     for warning in report.warnings[:MOST_ITEMS]:
         yield f"> **Problem:** {code(warning)}"
+    for card in report.suspect_cards[:MOST_ITEMS]:
+        yield f"> **Suspect card:** {text(suspicion(card))}"
     if report.matrix.baseline:
         yield f"## Against the baseline: {tally(report.matrix.baseline)}"
         yield from comparison_blocks(report.matrix.baseline)

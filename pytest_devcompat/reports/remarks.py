@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_devcompat.grouping import group_by, unique
-from pytest_devcompat.matrix.naming import kind_of, machine_of, names_of
+from pytest_devcompat.matrix.naming import installation_of, kind_of, names_of
 from pytest_devcompat.matrix.query import Sighting, sightings_in
 from pytest_devcompat.matrix.reasons import NoteKind, NotRun
 from pytest_devcompat.matrix.records import UNKNOWN_DETECTION, USE_FLOAT32, Finding, Matrix
@@ -115,7 +115,7 @@ def _verdict_counts(matrix: Matrix, names: Names) -> Iterator[str]:
     for target_id, target in matrix.targets.items():
         counts = count_verdicts(cells_by_target.get(target_id, []))
         in_words = ", ".join(f"{number} {verdict}" for verdict, number in counts.items()) if counts else "no cell"
-        installation = (machine_of(target_id, target), target.framework, target.version)
+        installation = installation_of(target_id, target)
         sharing_a_line.setdefault((installation, in_words), []).append(target_id)
     for (_, in_words), (first_id, *other_ids) in sharing_a_line.items():
         other_devices = [matrix.targets[target_id].device for target_id in other_ids]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pytest_devcompat.comparison.chance import Defects
 from pytest_devcompat.comparison.history import history
 from pytest_devcompat.comparison.peers import Outlier, outliers
+from pytest_devcompat.comparison.suspects import SuspectCard, suspect_cards
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.records import Cell, Comparison, Row, rows_by_target
 from pytest_devcompat.matrix.stored import Stored
@@ -66,6 +67,10 @@ class Report:
     @cached_property
     def outliers(self) -> list[Outlier]:
         return outliers(self.matrix, self.rows, self.defects)
+
+    @cached_property
+    def suspect_cards(self) -> list[SuspectCard]:
+        return suspect_cards(self.matrix)
 
     @property
     def warnings(self) -> list[str]:

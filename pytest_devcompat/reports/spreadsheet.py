@@ -13,6 +13,8 @@ from pytest_devcompat.reports.report import Report
 _TARGET_COLUMNS = ("target", "machine", "framework", "version", "device")
 _CELL_COLUMNS = ("op", "variant", "dtype", "mode", "phase", "verdict", "api", "reason", "cases")
 _FINDING_COLUMNS = ("known", "condition", "message", "workarounds", "repro", "on_cpu", "other_card")
+_COLUMNS = (*_TARGET_COLUMNS, *_CELL_COLUMNS, *_FINDING_COLUMNS, "ran_on")
+"""A new column goes at the end, since a user's script may take a column by its number."""
 
 # Excel also computes a field that starts with the full-width form of = + - or @.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -21,13 +23,14 @@ _BYTE_ORDER_MARK = "\ufeff"
 
 
 def spreadsheet(report: Report) -> str:
-    lines = [_line(_TARGET_COLUMNS + _CELL_COLUMNS + _FINDING_COLUMNS)]
+    lines = [_line(_COLUMNS)]
     for target_id in report.names:
         target = report.matrix.targets[target_id]
         target_fields = [target_id, machine_of(target_id, target), target.framework, target.version, target.device]
         for row, cell in report.rows[target_id].items():
             cell_fields = [*row, cell.verdict, cell.api, cell.reason or "", str(cell.cases)]
-            lines.append(_line(target_fields + cell_fields + _fields_of_findings(cell.findings)))
+            finding_fields = _fields_of_findings(cell.findings)
+            lines.append(_line([*target_fields, *cell_fields, *finding_fields, cell.ran_on or ""]))
     content = "".join(lines)
     # Without the mark, Excel reads UTF-8 as the local code page.
     return content if content.isascii() else _BYTE_ORDER_MARK + content

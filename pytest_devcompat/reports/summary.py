@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from pytest_devcompat.comparison.suspects import suspect_cards
 from pytest_devcompat.grouping import unique
 from pytest_devcompat.matrix.naming import names_of
 from pytest_devcompat.matrix.query import sightings_in
@@ -13,7 +14,7 @@ from pytest_devcompat.matrix.records import Cell, Finding, Matrix
 from pytest_devcompat.matrix.verdicts import rank
 from pytest_devcompat.reports.failures import Failure, group_failures
 from pytest_devcompat.reports.remarks import card_limits, remarks_on_run
-from pytest_devcompat.reports.wording import counted, cut, on_other_devices
+from pytest_devcompat.reports.wording import counted, cut, on_other_devices, suspicion
 
 MOST_FAILURES_IN_FULL = 4
 
@@ -56,6 +57,7 @@ def summarise(
     if not any(style == "red" for _, style in lines):
         lines.append(("No cell failed.", "green"))
 
+    lines += [(f"SUSPECT CARD: {suspicion(card)}", "yellow") for card in suspect_cards(matrix)]
     lines += [(cut(text, 3 * width), "yellow") for text in card_limits(matrix, not_red, ops_by_importance)]
     lines += [(text, "plain") for text in remarks_on_run(matrix, width)]
     lines += [(f"note: {note}", "plain") for note in matrix.notes]

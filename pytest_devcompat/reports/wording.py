@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 from pytest_devcompat.comparison.diff import count
 from pytest_devcompat.comparison.peers import Outlier
+from pytest_devcompat.comparison.suspects import SuspectCard
 from pytest_devcompat.matrix.records import VERDICTS, ChangeGroup, Comparison, Finding, OtherCard
 from pytest_devcompat.matrix.verdicts import is_worse
+from pytest_devcompat.words import listed
 
 ON_CPU = {
     "passes": "fine on CPU",
@@ -91,3 +93,9 @@ def statement(group: ChangeGroup) -> str:
 
 def outlier_headline(outlier: Outlier) -> str:
     return f"{outlier.name} differs from its {counted(outlier.peers, 'peer')} in {counted(outlier.cells, 'cell')}"
+
+
+def suspicion(card: SuspectCard) -> str:
+    """Such as "paddle 3.3.1 on npu:5 fails cases that are right on npu:1 (2 cells of sum, mean)"."""
+    extent = f"{counted(card.cells, 'cell')} of {listed(card.ops)}"
+    return f"{card.name} fails cases that are right on {listed(card.good_cards)} ({extent})"

@@ -126,3 +126,22 @@ def test_on_a_phone_only_the_grid_scrolls_sideways(page, path):
     page.find_element(By.CSS_SELECTOR, "tr.op td.wrong button").click()
     browser.until(page, lambda: texts(page, "dialog[open]"))
     assert page.execute_script("const d = document.querySelector('dialog'); return d.scrollWidth <= d.clientWidth")
+
+
+def test_the_page_tells_a_bad_card_from_a_bad_kernel(driver, tmp_path):
+    bad_kernel = finding(other_card={"device": "npu:1", "result": "same"})
+    bad_card = finding(other_card={"device": "npu:1", "result": "passes"})
+    cells = [cell(bad_kernel, ran_on="npu:2"), cell(bad_card, dtype="float64")]
+    assert devcompat("report", save(tmp_path, target(*cells, device="npu:0"))).status == 0
+    browser.visit(driver, tmp_path / "matrix.html")
+    assert texts(driver, "#suspects p") == [
+        "Suspect card: paddle 3.3.1 on npu:0 fails cases that are right on npu:1 (1 cell of softmax)"
+    ]
+    driver.find_element(By.CSS_SELECTOR, "tr.op td.wrong button").click()
+    browser.until(driver, lambda: texts(driver, "dialog[open]"))
+    facts = zip(texts(driver, "dialog dt"), texts(driver, "dialog dd"), strict=True)
+    assert [(name, value) for name, value in facts if name in ("Computed on", "Another card")] == [
+        ("Computed on", "npu:2"),
+        ("Another card", "npu:1 fails too"),
+        ("Another card", "fine on npu:1, so the card is the likely cause"),
+    ]

@@ -83,7 +83,9 @@ function manyCellsViews(op, entries, opDetails) {
   for (const { row, cell, details } of entries) {
     for (const finding of details.findings) {
       const cause = finding.known || finding.condition || finding.message;
-      const failure = JSON.stringify([details.api, finding.verdict, cause]);
+      // The fault of one card must not hide behind a like fault of the kernel, or of another card.
+      const suspectCard = finding.passesOnOtherCard ? (details.ranOn ?? "its own") : null;
+      const failure = JSON.stringify([details.api, finding.verdict, cause, suspectCard]);
       if (shownFailures.has(failure) || shownFailures.size === MOST_FINDINGS) continue;
       shownFailures.add(failure);
       shownCells.add(cell);

@@ -174,6 +174,7 @@ def _finding_details(finding: Finding) -> dict[str, Any]:
         "condition": finding.condition,
         "onCpu": ON_CPU.get(finding.on_cpu, finding.on_cpu) if finding.on_cpu else None,
         "otherCard": on_other_card(finding.other_card) if finding.other_card else None,
+        "passesOnOtherCard": finding.passes_on_other_card,
         "known": finding.known,
         "workarounds": finding.workarounds,
         "choices": finding.case,

@@ -148,6 +148,7 @@ def _ends_too_early(error: json.JSONDecodeError) -> bool:
 def _decode_cells(head: _MatrixWithRawCells) -> list[Cell]:
     default_case_set = head.cases_digest or f"seed {head.seed}"
     cells: dict[CellKey, Cell] = {}
+    seen_cases: dict[bytes, dict[str, Any]] = {}
     for number, raw in enumerate(head.cells, start=1):
         try:
             cell = _decode_cell(raw)
@@ -158,6 +159,7 @@ def _decode_cells(head: _MatrixWithRawCells) -> list[Cell]:
             cell.case_sets = {default_case_set: cell.cases}
         add_missing_kinds(cell)
         _share_strings(cell)
+        _share_cases(cell, seen_cases)
         key = key_of(cell)
         if key in cells:
             raise NotAMatrix(f"is damaged: it has the cell {' '.join(key)} twice")
@@ -211,6 +213,13 @@ def _share_strings(cell: Cell) -> None:
         finding.verdict = intern(finding.verdict)
         finding.symptom = intern(finding.symptom)
         finding.blame = intern(finding.blame)
+
+
+def _share_cases(cell: Cell, seen_cases: dict[bytes, dict[str, Any]]) -> None:
+    """Findings with equal cases get one dictionary, so a case that was read must not be changed in place."""
+    for finding in cell.findings:
+        # JSON tells true from 1 and 1 from 1.0, which Python's == does not.
+        finding.case = seen_cases.setdefault(msgspec.json.encode(finding.case), finding.case)
 
 
 def _hide_secrets(matrix: Matrix) -> None:

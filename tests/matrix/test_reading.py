@@ -129,3 +129,9 @@ def test_a_matrix_can_name_no_file_outside_its_scripts(tmp_path):
     for name in ("../private.py", "repro/../../private.py", str(tmp_path / "private.py"), "repro/link.py"):
         assert opened.read(name) is None
     assert opened.read("repro/paddle_0123456789.py") == b"# the script"
+
+
+def test_cases_that_only_python_takes_for_equal_stay_apart():
+    cells = [cell(finding(case={"value": value}), op=f"op{number}") for number, value in enumerate([1, True, 1.0, 1])]
+    values = [own.findings[0].case["value"] for own in records(target(*cells)).cells]
+    assert [type(value) for value in values] == [int, bool, float, int]

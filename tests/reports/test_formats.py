@@ -8,9 +8,12 @@ from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
-from matrices import FIRST_RELEASE, cell, devcompat, finding, not_run, save, target
+from matrices import FIRST_RELEASE, cell, devcompat, finding, not_run, records, save, target
 
+from pytest_devcompat.matrix.stored import Stored
+from pytest_devcompat.reports.knowledge import report_of
 from pytest_devcompat.reports.markdown import LONGEST
+from pytest_devcompat.reports.page import page
 
 HOSTILE = [
     "<img src=x onerror=alert(1)></code></details>",
@@ -122,3 +125,9 @@ def test_publishing(tmp_path):
 def test_only_whole_runs_on_real_devices_are_published(tmp_path, own, fields):
     result = devcompat("publish", save(tmp_path / "run", own, **fields), "-o", tmp_path / "reports")
     assert (result.status, (tmp_path / "reports").exists()) == (2, False)
+
+
+def test_the_page_takes_a_message_that_is_not_valid_unicode(tmp_path):
+    matrix = records(target(cell(finding())))
+    matrix.cells[0].findings[0].message = "no such file: \udc80"
+    assert 'id="op-0"' in page(report_of(Stored(matrix, tmp_path / "matrix.json")))

@@ -34,6 +34,33 @@ _RANGE_ENDS = {"min": "at least", "max": "at most"}
 Value = TypeVar("Value", bound=Hashable)
 
 
+class _FindingDetails(msgspec.Struct, rename="camel", omit_defaults=True):
+    """What `details.js` shows of a finding. A field with its default is left out, which keeps the page small."""
+
+    verdict: str
+    message: str
+    workarounds: list[str]
+    choices: dict[str, Any]
+    cases: int
+    script: str
+    condition: str | None = None
+    known: str | None = None
+    on_cpu: str | None = None
+    other_card: str | None = None
+    passes_on_other_card: bool = False
+
+
+class _CellDetails(msgspec.Struct, rename="camel", omit_defaults=True):
+    """What `details.js` shows of a cell."""
+
+    api: str
+    cases: int
+    notes: list[str]
+    findings: list[_FindingDetails]
+    reason: str | None = None
+    ran_on: str | None = None
+
+
 class _Table(Generic[Value]):
     """Stores each distinct value once. Other data refers to a value by its place in the table."""
 
@@ -156,31 +183,31 @@ def _op_details(report: Report, cells: Sequence[Cell]) -> dict[str, Any]:
     }
 
 
-def _cell_details(cell: Cell) -> dict[str, Any]:
-    return {
-        "api": cell.api,
-        "cases": cell.cases,
-        "reason": cell.reason,
-        "notes": cell.notes,
-        "ranOn": cell.ran_on,
-        "findings": [_finding_details(finding) for finding in cell.findings],
-    }
+def _cell_details(cell: Cell) -> _CellDetails:
+    return _CellDetails(
+        api=cell.api,
+        cases=cell.cases,
+        notes=cell.notes,
+        findings=[_finding_details(finding) for finding in cell.findings],
+        reason=cell.reason,
+        ran_on=cell.ran_on,
+    )
 
 
-def _finding_details(finding: Finding) -> dict[str, Any]:
-    return {
-        "verdict": finding.verdict,
-        "message": finding.message,
-        "condition": finding.condition,
-        "onCpu": ON_CPU.get(finding.on_cpu, finding.on_cpu) if finding.on_cpu else None,
-        "otherCard": on_other_card(finding.other_card) if finding.other_card else None,
-        "passesOnOtherCard": finding.passes_on_other_card,
-        "known": finding.known,
-        "workarounds": finding.workarounds,
-        "choices": finding.case,
-        "cases": finding.cases,
-        "script": finding.repro,
-    }
+def _finding_details(finding: Finding) -> _FindingDetails:
+    return _FindingDetails(
+        verdict=finding.verdict,
+        message=finding.message,
+        workarounds=finding.workarounds,
+        choices=finding.case,
+        cases=finding.cases,
+        script=finding.repro,
+        condition=finding.condition,
+        known=finding.known,
+        on_cpu=ON_CPU.get(finding.on_cpu, finding.on_cpu) if finding.on_cpu else None,
+        other_card=on_other_card(finding.other_card) if finding.other_card else None,
+        passes_on_other_card=finding.passes_on_other_card,
+    )
 
 
 def _packed(value: Any) -> str:
@@ -188,5 +215,5 @@ def _packed(value: Any) -> str:
     try:
         content = msgspec.json.encode(value)
     except UnicodeEncodeError:  # A message holds a lone surrogate, which Python's own encoder can escape.
-        content = json.dumps(value).encode()
+        content = json.dumps(msgspec.to_builtins(value)).encode()
     return base64.b64encode(zlib.compress(content, zlib.Z_BEST_SPEED)).decode()

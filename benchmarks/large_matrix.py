@@ -5,7 +5,6 @@ own, and a fault in one passing cell of 500. Hosts that meet the same finding wr
 """
 
 import argparse
-import itertools
 import os
 import random
 import subprocess
@@ -23,48 +22,89 @@ from matrices import FIRST_RELEASE, finding
 from pytest_devcompat.matrix.folder import write_script
 from pytest_devcompat.matrix.stored import open_matrix
 
-HOSTS, CELLS_PER_HOST, CELLS_PER_OP = 10, 20_000, 80
+HOSTS = 10
+CELLS_PER_HOST = 20_000
+CELLS_PER_OP = 80
 FAULT_RATE = 0.002
-FILTER = """
-const [name, value, done] = arguments, field = document.querySelector(`[name=${name}]`), start = performance.now();
-field[field.type === "checkbox" ? "checked" : "value"] = value;
+
+# These two run in the browser. Each passes the milliseconds that it took to Selenium's callback, its last argument.
+SET_FILTER = """
+const [name, value, done] = arguments;
+const field = document.querySelector(`[name=${name}]`);
+const start = performance.now();
+if (field.type === "checkbox") field.checked = value;
+else field.value = value;
 field.dispatchEvent(new Event(field.type === "search" ? "input" : "change", { bubbles: true }));
 requestAnimationFrame(() => setTimeout(() => done(performance.now() - start)));
 """
 OPEN_DETAILS = """
-const done = arguments[0], start = performance.now();
+const [done] = arguments;
+const start = performance.now();
+function waitForDialog() {
+  if (document.querySelector("dialog").open) done(performance.now() - start);
+  else setTimeout(waitForDialog);
+}
 document.querySelector("td.wrong button").click();
-const wait = () => (document.querySelector("dialog").open ? done(performance.now() - start) : setTimeout(wait));
-wait();
+waitForDialog();
 """
+FILTERS = [
+    ("search", "gradient of x", ""),
+    ("dtype", "float16", ""),
+    ("verdict", "wrong", ""),
+    ("differences", True, False),
+]
+"""The name of each field, a value that filters, and the value that undoes it."""
 
 
-def write_hosts(folder, own_scripts):
-    real, chance = open_matrix(FIRST_RELEASE), random.Random(0)
-    plain = msgspec.to_builtins(real.matrix)
-    record = next(iter(plain["targets"].values()))
-    for host in range(HOSTS):
-        own, target, scripts = folder / f"host{host}", f"{host:08}-paddle-3.3.1-cpu", {}
-        (own / "repro").mkdir(parents=True)
-        cells = []
-        for number, cell in zip(range(CELLS_PER_HOST), itertools.cycle(plain["cells"])):
-            findings, lap = [], number // len(plain["cells"])
-            for old in cell["findings"]:
-                if (key := (old["repro"], lap)) not in scripts:
-                    text = (
-                        real.read(old["repro"])
-                        .decode()
-                        .replace("def case():", f"def case():  # {host * own_scripts} {lap}")
-                    )
-                    scripts[key] = write_script(own, "paddle", text)
-                findings.append({**old, "message": f"{old['message']} {chance.random():.6}", "repro": scripts[key]})
-            names = {"op": f"op_{number // CELLS_PER_OP}", "variant": f"{cell['variant']}_{number % CELLS_PER_OP}"}
-            cells.append({**cell, **names, "target": target, "findings": findings, "case_sets": {"a": cell["cases"]}})
-        matrix = {**plain, "targets": {target: record}, "timings": []}
+class HostWriter:
+    """Writes the report folders of made-up hosts."""
+
+    def __init__(self, own_scripts):
+        self.own_scripts = own_scripts
+        self.real = open_matrix(FIRST_RELEASE)
+        self.template = msgspec.to_builtins(self.real.matrix)
+        self.chance = random.Random(0)
+        self.scripts = {}
+
+    def write(self, folder, host):
+        """The folder gets two matrices, which differ in their planted faults."""
+        (folder / "repro").mkdir(parents=True)
+        self.scripts = {}
+        target_id = f"{host:08}-paddle-3.3.1-cpu"
+        cells = [self.make_cell(folder, host, number) | {"target": target_id} for number in range(CELLS_PER_HOST)]
+        target = next(iter(self.template["targets"].values()))
         for name in ("before.json", "matrix.json"):
-            faulty = {"verdict": "wrong", "findings": [finding(repro="")]}
-            planted = [c | faulty if c["verdict"] == "pass" and chance.random() < FAULT_RATE else c for c in cells]
-            (own / name).write_bytes(msgspec.json.encode({**matrix, "cells": planted}))
+            planted = [self.sometimes_faulty(cell) for cell in cells]
+            matrix = self.template | {"targets": {target_id: target}, "timings": [], "cells": planted}
+            (folder / name).write_bytes(msgspec.json.encode(matrix))
+
+    def make_cell(self, folder, host, number):
+        repetition, place = divmod(number, len(self.template["cells"]))
+        cell = self.template["cells"][place]
+        # A script's name follows its content, so scripts with different marks are different files.
+        mark = f"{host if self.own_scripts else 0} {repetition}"
+        findings = []
+        for original in cell["findings"]:
+            message = f"{original['message']} {self.chance.random():.6}"
+            script = self.marked_script(folder, original["repro"], mark)
+            findings.append(original | {"message": message, "repro": script})
+        return cell | {
+            "op": f"op_{number // CELLS_PER_OP}",
+            "variant": f"{cell['variant']}_{number % CELLS_PER_OP}",
+            "findings": findings,
+            "case_sets": {"a": cell["cases"]},
+        }
+
+    def marked_script(self, folder, name, mark):
+        if (name, mark) not in self.scripts:
+            text = self.real.read(name).decode().replace("def case():", f"def case():  # {mark}")
+            self.scripts[name, mark] = write_script(folder, "paddle", text)
+        return self.scripts[name, mark]
+
+    def sometimes_faulty(self, cell):
+        if cell["verdict"] == "pass" and self.chance.random() < FAULT_RATE:
+            return cell | {"verdict": "wrong", "findings": [finding(repro="")]}
+        return cell
 
 
 def measure(folder, title, *arguments):
@@ -72,33 +112,40 @@ def measure(folder, title, *arguments):
     command = [sys.executable, "-m", "pytest_devcompat", *arguments]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
         _, status, used = os.wait4(process.pid, 0)
+    wall = time.monotonic() - started
     if os.waitstatus_to_exitcode(status) not in (0, 1):
         sys.exit(f"{title} failed")
-    cpu, wall = used.ru_utime + used.ru_stime, time.monotonic() - started
+    cpu = used.ru_utime + used.ru_stime
     print(f"{title}: {wall:.1f} s, {cpu:.1f} s of CPU, {used.ru_maxrss / 1024:.0f} MB", flush=True)
 
 
+def page_cpu_milliseconds(driver):
+    """The CPU time of the page's main thread. Unlike the wall time, it does not grow with the machine's load."""
+    metrics = driver.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+    seconds = next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+    return 1000 * seconds
+
+
+def time_script(driver, script, *arguments):
+    cpu_before = page_cpu_milliseconds(driver)
+    wall = driver.execute_async_script(script, *arguments)
+    cpu = page_cpu_milliseconds(driver) - cpu_before
+    return f"{wall:.0f} ms, {cpu:.0f} ms of CPU"
+
+
 def measure_page(path):
-    """The CPU time is that of the page's main thread, which the machine's load does not stretch as it does the wait."""
     with browser.start() as driver:
         driver.execute_cdp_cmd("Performance.enable", {"timeDomain": "threadTicks"})
-
-        def cpu():
-            metrics = driver.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
-            return 1000 * next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
-
-        def timed(script, *arguments):
-            before, waited = cpu(), driver.execute_async_script(script, *arguments)
-            return f"{waited:.0f} ms, {cpu() - before:.0f} ms of CPU"
-
-        opened, searchable = browser.visit(driver, path)
+        painted, searchable = browser.visit(driver, path)
+        cpu = page_cpu_milliseconds(driver)
         print(f"the page has {path.stat().st_size / 1e6:.0f} MB")
-        print(f"painted after {opened} ms, searchable after {searchable} ms, {cpu():.0f} ms of CPU")
-        print("a cell's details:", timed(OPEN_DETAILS))
+        print(f"painted after {painted} ms, searchable after {searchable} ms, {cpu:.0f} ms of CPU")
+        print("a cell's details:", time_script(driver, OPEN_DETAILS))
         driver.execute_script("document.querySelector('dialog').close()")
-        filters = [("search", "gradient of x", ""), ("dtype", "float16", ""), ("verdict", "wrong", "")]
-        for name, on, off in [*filters, ("differences", True, False)]:
-            print(f"{name}: {timed(FILTER, name, on)}; undone in {timed(FILTER, name, off)}")
+        for name, value, empty in FILTERS:
+            filtering = time_script(driver, SET_FILTER, name, value)
+            undoing = time_script(driver, SET_FILTER, name, empty)
+            print(f"{name}: {filtering}; undone in {undoing}")
 
 
 def main():
@@ -110,12 +157,15 @@ def main():
         folder = (arguments.keep or Path(scratch)).absolute()
         hosts = [f"host{host}" for host in range(HOSTS)]
         if not (folder / "before").exists():
-            write_hosts(folder, arguments.own_scripts)
+            writer = HostWriter(arguments.own_scripts)
+            for number, host in enumerate(hosts):
+                writer.write(folder / host, number)
             measure(folder, "set-up", "merge", *(f"{host}/before.json" for host in hosts), "-o", "before")
         merged = Path(scratch) / "merged"
         measure(folder, "merge", "merge", *hosts, "-o", merged)
-        size, scripts = (merged / "matrix.json").stat().st_size, len(os.listdir(merged / "repro"))
-        print(f"the matrix has {size / 1e6:.0f} MB, and {scripts} scripts")
+        size = (merged / "matrix.json").stat().st_size
+        scripts = os.listdir(merged / "repro")
+        print(f"the matrix has {size / 1e6:.0f} MB, and {len(scripts)} scripts")
         measure(folder, "diff", "diff", "before", merged)
         measure(folder, "report", "report", merged)
         for name in ("csv", "junit"):

@@ -6,17 +6,25 @@ import shutil
 from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
-_QUIET = (
-    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+_SWITCHES = (
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
 )
 
 
 def start():
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
+    for switch in _SWITCHES:
+        options.add_argument(switch)
     is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for switch in [*_QUIET.split(), *["no-sandbox"] * is_root]:
-        options.add_argument(f"--{switch}")
+    if is_root:
+        options.add_argument("--no-sandbox")  # Chromium does not start as root otherwise.
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 

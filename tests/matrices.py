@@ -18,20 +18,41 @@ PUBLISHED = Path(__file__).parents[1] / "reports" / "cpu.tar.xz"
 
 
 def finding(verdict="wrong", **fields):
-    return {
-        **{"verdict": verdict, "symptom": "value", "message": "output is 1, expected 2", "case": {"seed": 1}},
-        **{"cases": 2, "repro": "repro/paddle_0123456789.py", "known": None, "blame": "alone", "history": []},
-        **{"condition": None, "on_cpu": None, "workarounds": [], **fields},
+    usual = {
+        "verdict": verdict,
+        "symptom": "value",
+        "message": "output is 1, expected 2",
+        "case": {"seed": 1},
+        "cases": 2,
+        "repro": "repro/paddle_0123456789.py",
+        "known": None,
+        "blame": "alone",
+        "history": [],
+        "condition": None,
+        "on_cpu": None,
+        "workarounds": [],
     }
+    return usual | fields
 
 
 def cell(*findings, op="softmax", cases=20, case_set="stored-cases", **fields):
-    return {
-        **{"op": op, "variant": "any_axis", "dtype": "float32", "mode": "eager", "phase": "forward"},
-        **{"verdict": worst(f["verdict"] for f in findings), "cases": cases, "api": f"paddle.nn.functional.{op}"},
-        **{"computed_on_device": cases - sum(f["cases"] for f in findings), "error_over_bound": None, "reason": None},
-        **{"notes": [], "findings": list(findings), "case_sets": {case_set: cases}, **fields},
+    usual = {
+        "op": op,
+        "variant": "any_axis",
+        "dtype": "float32",
+        "mode": "eager",
+        "phase": "forward",
+        "verdict": worst(own["verdict"] for own in findings),
+        "cases": cases,
+        "api": f"paddle.nn.functional.{op}",
+        "computed_on_device": cases - sum(own["cases"] for own in findings),
+        "error_over_bound": None,
+        "reason": None,
+        "notes": [],
+        "findings": list(findings),
+        "case_sets": {case_set: cases},
     }
+    return usual | fields
 
 
 def not_run(reason="the time budget was spent", **fields):
@@ -39,22 +60,42 @@ def not_run(reason="the time budget was spent", **fields):
 
 
 def target(*cells, framework="paddle", version="3.3.1", device="cpu", host="aaaaaaaa", **fields):
-    record = {
-        **{"framework": framework, "version": version, "device": device, "device_name": None, "emulated": False},
-        **{"level": "default", "python": "3.11.7", "numpy": "2.0.0", "toolkit": {}, "flags": {}},
-        **{"host": {"os": "Linux", "architecture": "x86_64", "cpu": "any", "cpu_flags": []}},
-        **{"fallback_detection": {}, **fields},
+    """Returns the target's ID, its record and its cells, for `matrix`, `records` or `save`."""
+    usual = {
+        "framework": framework,
+        "version": version,
+        "device": device,
+        "device_name": None,
+        "emulated": False,
+        "level": "default",
+        "python": "3.11.7",
+        "numpy": "2.0.0",
+        "toolkit": {},
+        "flags": {},
+        "host": {"os": "Linux", "architecture": "x86_64", "cpu": "any", "cpu_flags": []},
+        "fallback_detection": {},
     }
-    return f"{host}-{framework}-{version}-{device}", record, cells
+    return f"{host}-{framework}-{version}-{device}", usual | fields, cells
 
 
 def matrix(*targets, **fields):
-    return {
-        **{"format": 1, "complete": True, "devcompat": "0.1.0", "created": "2026-01-01T00:00:00+00:00", "seed": 0},
-        **{"cases_digest": "0" * 16, "selection": {}, "problems": [], "notes": [], "known_defects": {}},
-        **{"stale_known_defects": {}, "timings": [], "targets": {name: record for name, record, _ in targets}},
-        **{"cells": [{"target": name, **own} for name, _, cells in targets for own in cells], **fields},
+    usual = {
+        "format": 1,
+        "complete": True,
+        "devcompat": "0.1.0",
+        "created": "2026-01-01T00:00:00+00:00",
+        "seed": 0,
+        "cases_digest": "0" * 16,
+        "selection": {},
+        "problems": [],
+        "notes": [],
+        "known_defects": {},
+        "stale_known_defects": {},
+        "timings": [],
+        "targets": {target_id: record for target_id, record, _ in targets},
+        "cells": [{"target": target_id, **own} for target_id, _, cells in targets for own in cells],
     }
+    return usual | fields
 
 
 def read(content):
@@ -86,7 +127,9 @@ class Result:
 
 
 def devcompat(*words):
-    out, err, handler = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO(), signal.getsignal(signal.SIGTERM)
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8")
+    err = io.StringIO()
+    handler = signal.getsignal(signal.SIGTERM)
     try:
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             status = main([str(word) for word in words])

@@ -11,21 +11,30 @@ from pytest_devcompat.matrix.records import Finding
 
 HELPER_FAILS = not_run("stack fails", reason_kind="helper-fails")
 NOT_REACHED = not_run("no case came through", reason_kind="not-reached")
+
+
+def defect(name, verdicts=("wrong",), **fields):
+    return KnownDefect(id=name, summary="", evidence="", apis=["*"], verdicts=verdicts, symptom="", **fields)
+
+
 DEFECTS = {
-    name: KnownDefect(name, "", "", ["*"], fields.pop("verdicts", ["wrong"]), "", **fields)
-    for name, fields in {
-        "steady": {},
-        "recent": {"since": "3.1"},
-        "mended": {"fixed_in": "3.1"},
-        "garbage": {"intermittent": True},
-        "recent-garbage": {"intermittent": True, "since": "3.1"},
-        "overrun": {"verdicts": ["unchecked", "crash"]},
-    }.items()
+    "steady": defect("steady"),
+    "recent": defect("recent", since="3.1"),
+    "mended": defect("mended", fixed_in="3.1"),
+    "garbage": defect("garbage", intermittent=True),
+    "recent-garbage": defect("recent-garbage", intermittent=True, since="3.1"),
+    "overrun": defect("overrun", verdicts=["unchecked", "crash"]),
 }
-WRONG, SHAPE, FLAKY = finding(), finding(symptom="shape"), finding(blame="intermittent")
-REFUSED, CRASH = finding("unsupported", symptom="unsupported-dtype", cases=3), finding("crash", symptom="death")
-KNOWN, GARBAGE, ONCE = finding(known="steady"), finding(known="garbage"), finding(blame="seen-once")
-NO_AXIS, NULL = finding("error", message="no axis 2"), finding("error", message="null")
+WRONG = finding()
+SHAPE = finding(symptom="shape")
+FLAKY = finding(blame="intermittent")
+ONCE = finding(blame="seen-once")
+REFUSED = finding("unsupported", symptom="unsupported-dtype", cases=3)
+CRASH = finding("crash", symptom="death")
+NO_AXIS = finding("error", message="no axis 2")
+NULL = finding("error", message="null")
+KNOWN = finding(known="steady")
+GARBAGE = finding(known="garbage")
 OVERRUN = finding("unchecked", symptom="accepted", known="overrun")
 
 
@@ -90,12 +99,14 @@ ROWS = {
 
 
 def said(old, new):
-    return [f"{c.kind}{'!' * c.worse}" for target_diff in diff(old, new, DEFECTS) for c in target_diff.changes]
+    changes = [change for target_diff in diff(old, new, DEFECTS) for change in target_diff.changes]
+    return [f"{change.kind}!" if change.worse else change.kind for change in changes]
 
 
 @pytest.mark.parametrize(("before", "after", "expected"), ROWS.values(), ids=ROWS)
 def test_a_cell(before, after, expected):
-    old, new = target(*filter(None, [before]), version="3.0.0"), target(*filter(None, [after]))
+    old = target(before, version="3.0.0") if before else target(version="3.0.0")
+    new = target(after) if after else target()
     assert said(records(old), records(new)) == expected.split()
 
 

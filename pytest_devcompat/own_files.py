@@ -150,4 +150,6 @@ DEFECTS_PAGE = FileKind(
     "page of defects", _markdown_like(rb"# Confirmed defects\n\nEach was traced to its framework, .*(\.py\)|\||\.)\n")
 )
 DOCTOR_SUMMARY = FileKind("summary", _markdown_like(rb"`devcompat doctor` \S+:\n\n`+text\n.*\n`+\n"))
-NIGHTLY_LOG = FileKind("log", re.compile(rb"(?m)^(ERROR: |Exit: )?devcompat( nightly)?: ").search)
+RUN_LOG = FileKind(
+    "log", _starting_like(rb"devcompat(: log of version | nightly: )|=+ test session starts.*?\ndevcompat: ")
+)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pytest_devcompat.model_check.full_size import LIMITS
+from pytest_devcompat.model_check.cpu_reference import LIMITS
 from pytest_devcompat.ops.dtypes import Array
 
 TF32_DISTANCE = LIMITS["float32"][1]

@@ -24,9 +24,9 @@ from pytest_devcompat.cli.arguments import (
     subject_of,
 )
 from pytest_devcompat.cli.output import place_of, show, show_json
-from pytest_devcompat.engine.replaying import NOT_RUN, Replayed, replay_findings
+from pytest_devcompat.cli.verbosity import add_verbose, echo_of
+from pytest_devcompat.engine.events import FindingReplayed
 from pytest_devcompat.engine.settings import Settings
-from pytest_devcompat.engine.triage.replay import DIFFERS, PASSES, SHOWS
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.matrix.naming import kind_of
 from pytest_devcompat.matrix.query import distinct, findings_named
@@ -34,19 +34,21 @@ from pytest_devcompat.matrix.records import Cell, Finding
 from pytest_devcompat.matrix.stored import Stored
 from pytest_devcompat.reports.summary import Line
 from pytest_devcompat.reports.wording import counted
+from pytest_devcompat.runs.log import RunLog
+from pytest_devcompat.runs.replaying import replay_findings
 from pytest_devcompat.words import words_in
 
 _FILTERS = (*CELL_FILTERS, "version", "machine")
 _WORDS = {
-    SHOWS: ("still there", "red"),
-    DIFFERS: ("fails otherwise", "red"),
-    PASSES: ("passes", "green"),
-    NOT_RUN: ("cannot be replayed", "yellow"),
+    "shows": ("still there", "red"),
+    "differs": ("fails otherwise", "red"),
+    "passes": ("passes", "green"),
+    "not-run": ("cannot be replayed", "yellow"),
 }
 
 
 def add_finding(parser: argparse.ArgumentParser) -> None:
-    """Also for `bisect`."""
+    """Adds the arguments that `replay` and `bisect` share."""
     add_subject(parser, "FINDING", "its script's name, the ID of a known defect, or an op")
     add_filters(parser, _FILTERS)
     parser.add_argument(
@@ -54,23 +56,25 @@ def add_finding(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--extension", action="append", default=[], metavar="FILE|MODULE", help="add its ops")
     add_timeout(parser)
+    add_verbose(parser)
     add_json(parser)
 
 
 def findings_of(arguments: argparse.Namespace) -> tuple[Stored, list[tuple[Cell, Finding]]]:
-    for source in (*extension.installed(), *arguments.extension):
+    for source in _extensions(arguments):
         extension.load(source)
     stored, name = subject_of(arguments)
-    found = findings_named(stored.matrix, name or "*", selection_of(arguments, _FILTERS, stored.matrix))
-    if not found:
-        raise SetupError(f"{stored.path} has no {'such ' * bool(name)}finding{f': {name}' * bool(name)}.")
-    return stored, found
+    findings = findings_named(stored.matrix, name or "*", selection_of(arguments, _FILTERS, stored.matrix))
+    if not findings:
+        what = f"no such finding: {name}" if name else "no finding"
+        raise SetupError(f"{stored.path} has {what}.")
+    return stored, findings
 
 
-def settings_for(arguments: argparse.Namespace, stored: Stored, found: list[tuple[Cell, Finding]]) -> Settings:
-    kinds = sorted({kind_of(stored.matrix.targets[cell.target]) for cell, _ in found})
-    devices = devices_named(words_in(arguments.device) or kinds, stored.matrix)
-    return Settings(Path(), devices, timeout=arguments.timeout)
+def settings_for(arguments: argparse.Namespace, stored: Stored, findings: list[tuple[Cell, Finding]]) -> Settings:
+    own_kinds = sorted({kind_of(stored.matrix.targets[cell.target]) for cell, _ in findings})
+    devices = devices_named(words_in(arguments.device) or own_kinds, stored.matrix)
+    return Settings(Path(), devices, timeout=arguments.timeout, extensions=_extensions(arguments))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -81,34 +85,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    stored, found = findings_of(arguments)
-    frameworks = list(map(registry.named, words_in(arguments.framework)))
-    settings = replace(settings_for(arguments, stored, found), frameworks=frameworks, pythons=arguments.python)
-    results = []
-    for replayed in replay_findings(settings, stored.matrix, found if arguments.all else distinct(found)):
-        results.append(replayed)
-        show(() if arguments.json else _lines(replayed))
+    stored, findings = findings_of(arguments)
+    frameworks = [registry.named(word) for word in words_in(arguments.framework)]
+    settings = replace(settings_for(arguments, stored, findings), frameworks=frameworks, pythons=arguments.python)
+    if not arguments.all:
+        findings = distinct(findings)
+
+    replays = []
+    for replayed in replay_findings(settings, stored.matrix, findings, RunLog(echo_of(arguments)).write):
+        replays.append(replayed)
+        if not arguments.json:
+            show(_lines(replayed))
     if arguments.json:
-        show_json({"findings": list(map(_plain, results))})
-    seen = {replayed.result for replayed in results}
-    return FINDINGS if seen & {SHOWS, DIFFERS} else COULD_NOT_RUN if NOT_RUN in seen else FINE
+        # The targets run side by side, and the output should not depend on which was quicker.
+        replays.sort(key=lambda replayed: replayed.target)
+        show_json({"findings": [_as_json(replayed) for replayed in replays]})
+
+    results = {replayed.result for replayed in replays}
+    if results & {"shows", "differs"}:
+        return FINDINGS
+    return COULD_NOT_RUN if "not-run" in results else FINE
 
 
-def _lines(replayed: Replayed) -> Iterator[Line]:
-    cell, finding, (words, style) = replayed.cell, replayed.finding, _WORDS[replayed.result]
-    what = " ".join((cell.op, cell.variant, cell.dtype, cell.mode, cell.phase))
-    stored = ", ".join(filter(None, (finding.verdict, finding.known)))
-    runs = f" in {counted(replayed.runs, 'run')}" * (replayed.result == PASSES)
-    yield f"{what} ({stored}), with {replayed.target}: {words}{runs}", style
+def _extensions(arguments: argparse.Namespace) -> list[str]:
+    return [*extension.installed(), *arguments.extension]
+
+
+def _lines(replayed: FindingReplayed) -> Iterator[Line]:
+    cell = replayed.cell
+    finding = replayed.finding
+    words, style = _WORDS[replayed.result]
+    if replayed.result == "passes":
+        words += f" in {counted(replayed.runs, 'run')}"
+    place = " ".join((cell.op, cell.variant, cell.dtype, cell.mode, cell.phase))
+    stored = f"{finding.verdict}, {finding.known}" if finding.known else finding.verdict
+    yield f"{place} ({stored}), with {replayed.target}: {words}", style
     if replayed.message:
-        yield f"  {f'{replayed.verdict}: ' * (replayed.result == DIFFERS)}{replayed.message}", "plain"
+        new_verdict = f"{replayed.verdict}: " if replayed.result == "differs" else ""
+        yield f"  {new_verdict}{replayed.message}", "plain"
 
 
-def _plain(replayed: Replayed) -> dict[str, Any]:
-    about = {name: value for name, value in vars(replayed).items() if name not in ("cell", "finding", "target")}
+def _as_json(replayed: FindingReplayed) -> dict[str, Any]:
     return {
         **place_of(replayed.cell),
         "replayed_with": replayed.target,
-        **about,
+        "result": replayed.result,
+        "verdict": replayed.verdict,
+        "message": replayed.message,
+        "runs": replayed.runs,
         "stored": msgspec.to_builtins(replayed.finding),
     }

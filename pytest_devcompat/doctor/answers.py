@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pytest_devcompat.device import Device
 from pytest_devcompat.doctor.installation import Installation
 from pytest_devcompat.doctor.links import WRONG_RESULT, BrokenLink, Chain, Step
-from pytest_devcompat.engine.checking.judge import fallback_kernels
+from pytest_devcompat.engine.checking.placement import fallback_kernels
 from pytest_devcompat.logs.error_kinds import UNSUPPORTED_OP
 
 TOLERANCE = 2**-8

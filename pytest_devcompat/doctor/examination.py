@@ -71,7 +71,7 @@ def _has_workloads(install: Install) -> bool:
 def _kinds_seen_by(installs: Sequence[Install]) -> list[str]:
     kinds = []
     for install in installs:
-        kinds += [card["kind"] for card in install.cards]
+        kinds += [card.kind for card in install.cards]
     return unique(kinds)
 
 

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from pytest_devcompat.backends.record import Backend
 from pytest_devcompat.device import Device
 from pytest_devcompat.doctor.links import TIMEOUT, BrokenLink, Step, broken_numpy
-from pytest_devcompat.engine.execution.launcher import THREAD_LIMITS
+from pytest_devcompat.engine.execution.launcher import THREAD_LIMITS, Description
 from pytest_devcompat.engine.execution.process import RequestFailed, Worker, WorkerLost
 from pytest_devcompat.engine.execution.supervisor import Supervisor
 from pytest_devcompat.logs.error_kinds import MACHINE_KINDS, MISSING_LIBRARY, OTHER, telling_line
@@ -53,9 +55,9 @@ class Installation:
         """Returns the module's version."""
         return self.perform(step, "import_module", name=name)["version"]
 
-    def import_framework(self) -> dict[str, Any]:
-        """Returns the framework's description of itself."""
-        return self.ask(Step.IMPORT, "load", backend=self.backend.package, folder=str(self.backend.folder))
+    def import_framework(self) -> Description:
+        reply = self.ask(Step.IMPORT, "load", backend=self.backend.package, folder=str(self.backend.folder))
+        return msgspec.convert(reply, Description)
 
     def open_device(self, device: Device) -> None:
         """No op runs yet, so that the next one is the first of the process."""

@@ -14,6 +14,7 @@ from pytest_devcompat.doctor.answers import check_answers
 from pytest_devcompat.doctor.installation import Installation
 from pytest_devcompat.doctor.links import NO_DEVICE, BrokenLink, Chain, Link, State, Step
 from pytest_devcompat.engine.discovery.installs import Install
+from pytest_devcompat.engine.execution.launcher import Description
 from pytest_devcompat.engine.execution.supervisor import Supervisor
 from pytest_devcompat.logs.error_kinds import ABI_MISMATCH, DEVICE_FAULT, DRIVER_MISMATCH
 from pytest_devcompat.system import version_pairs
@@ -85,7 +86,12 @@ class FrameworkChecker:
 
     @property
     def _version(self) -> str:
-        return self.install.description["version"]
+        return self._description.version
+
+    @property
+    def _description(self) -> Description:
+        assert self.install.description
+        return self.install.description
 
     def _start(self, variables: Mapping[str, str] | None = None) -> contextlib.closing[Installation]:
         python = self.install.python
@@ -118,8 +124,7 @@ class FrameworkChecker:
 
     def _look_for_cards(self, installation: Installation, kinds: Sequence[str]) -> None:
         reply = installation.ask(Step.CARDS, "discover", kinds=list(kinds))
-        self.install.cards = reply["cards"]
-        self.install.why_absent = reply["absent"]
+        self.install.take_cards(reply)
 
     def _check_import_order(self, installation: Installation, neighbours: Sequence[str]) -> None:
         """Imports each neighbour after this framework. After a failure the rest are tried in a new process."""
@@ -146,7 +151,7 @@ class FrameworkChecker:
         self.chain.add_warning(Step.IMPORT_ORDER, text, fix, ABI_MISMATCH, error)
 
     def _check_versions(self, survey: Survey, chain: Chain) -> None:
-        versions = {**self.install.description["toolkit"], **survey.versions}
+        versions = {**self._description.toolkit, **survey.versions}
         mismatches = list(version_pairs.mismatches(self._backend.name, self._version, versions))
         for mismatch in mismatches:
             chain.add_warning(Step.VERSIONS, mismatch.cause, mismatch.fix, DRIVER_MISMATCH)
@@ -175,7 +180,7 @@ class FrameworkChecker:
         return wanted
 
     def _card_indices(self, kind: str) -> list[int]:
-        return [card["index"] for card in self.install.cards_of(kind)]
+        return self.install.indices_of(kind)
 
     def _free_indices(self, kind: str, survey: Survey) -> list[int]:
         return [index for index in self._card_indices(kind) if not survey.card(index).busy]

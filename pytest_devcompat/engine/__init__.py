@@ -1,1 +1,4 @@
-"""Runs cases in workers, judges them and works out each finding. Knows no pytest."""
+"""Runs cases in workers, judges the results and works out each finding. It knows neither pytest nor a framework.
+
+Start reading at `entry.py`. `docs/architecture.md` follows one cell through the files.
+"""

@@ -2,31 +2,53 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from pytest_devcompat.device import Device
 
-CASES = {
-    "smoke": {"eager": 5, "graph": 1},
-    "default": {"eager": 20, "graph": 2},
-    "deep": {"eager": 200, "graph": 20},
+
+@dataclass(frozen=True)
+class CaseCounts:
+    """How many cases a cell runs."""
+
+    eager: int
+    compiled: int
+
+
+LEVELS = {
+    "smoke": CaseCounts(eager=5, compiled=1),
+    "default": CaseCounts(eager=20, compiled=2),
+    "deep": CaseCounts(eager=200, compiled=20),
 }
-"""In a cell, by level and mode."""
-CPU_TIMEOUT, COMPILING_TIMEOUT = 60.0, 300.0
-"""A card compiles its kernels in any mode. On a slow CPU, a first `torch.compile` takes over a minute."""
+
+CPU_TIMEOUT = 60.0
+COMPILING_TIMEOUT = 300.0
+"""A card compiles its kernels in any mode. On a slow CPU, the first `torch.compile` takes over a minute."""
 ACCELERATOR_BUDGET = 15 * 60.0
 
 
 @dataclass(frozen=True)
+class PytestSelection:
+    """How pytest narrowed the cells down. The engine does not apply this, but the matrix records it."""
+
+    keyword: str = ""
+    markers: str = ""
+    paths: Sequence[str] = ()
+    leaves_out_tests: bool = False
+    """True if a path, `--deselect`, `--ignore` or `--lf` may have left cells out."""
+
+
+@dataclass(frozen=True)
 class Settings:
-    """An empty sequence selects everything, and None takes the device's default."""
+    """The options of a run. An empty sequence selects everything, and None stands for the device's default."""
 
     report: Path
     devices: Sequence[Device] = ()
     every_device: bool = False
-    """Every card that is found, beside those named."""
+    """True if every card that is found is probed, besides the devices that are named."""
     frameworks: Sequence[str] = ()
     pythons: Sequence[str] = ()
     ops: Sequence[str] = ()
@@ -36,6 +58,8 @@ class Settings:
     seed: int = 0
     timeout: float | None = None
     budget: float | None = None
+    jobs: int | None = None
+    """How many processes probe the CPU at once. By default there are as many as the cores and the memory allow."""
     fail_on: Sequence[str] = ()
     known_defects: bool = True
     share_card: bool = False
@@ -44,10 +68,33 @@ class Settings:
     resume: bool = False
     accept: bool = False
     needs: str = ""
-    """The text of a needs file, so that it reaches a fleet's hosts."""
+    """The text of a needs file. It is not a path, because the hosts of a fleet cannot read the controller's files."""
+    pytest_selection: PytestSelection = PytestSelection()
 
     def timeout_on(self, device: Device, compiled: bool = False) -> float:
-        return self.timeout or (COMPILING_TIMEOUT if compiled or device.is_accelerator else CPU_TIMEOUT)
+        """The seconds that one phase of one case may take."""
+        if self.timeout:
+            return self.timeout
+        if compiled or device.is_accelerator:
+            return COMPILING_TIMEOUT
+        return CPU_TIMEOUT
 
     def budget_on(self, device: Device) -> float:
-        return self.budget or (ACCELERATOR_BUDGET if device.is_accelerator else float("inf"))
+        """The seconds that the whole run may take on this device."""
+        if self.budget:
+            return self.budget
+        return ACCELERATOR_BUDGET if device.is_accelerator else math.inf
+
+    def in_words(self) -> str:
+        """The settings that differ from their defaults, for the log."""
+        parts = []
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if value in (setting.default, [], PytestSelection()):
+                continue
+            if setting.name == "needs":
+                value = f"a file of {len(value)} characters"
+            elif isinstance(value, list):
+                value = ",".join(map(str, value))
+            parts.append(f"{setting.name}={value}")
+        return "; ".join(parts)

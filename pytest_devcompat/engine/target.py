@@ -1,9 +1,10 @@
-"""A framework in an interpreter, on a device."""
+"""A target is a framework, in one interpreter, on one device."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
+
+import msgspec
 
 from pytest_devcompat.backends import registry
 from pytest_devcompat.backends.record import Backend
@@ -11,31 +12,44 @@ from pytest_devcompat.device import Device
 from pytest_devcompat.matrix import records
 from pytest_devcompat.matrix.reasons import NotRun, Reason
 
+_parse_device = cache(Device.parse)
 
-@dataclass(eq=False)
-class Target:
-    """Its fields are plain values, so that it can be sent to xdist's workers."""
+
+class Target(msgspec.Struct, eq=False):
+    """Its fields are plain values, so that it can be sent to other processes."""
 
     id: str
     label: str
-    """The framework's name in test ids, with its version where a run has several. It holds no dash."""
+    """The framework's name in test IDs, with its version if the run has several. It has no dash."""
     python: str
     record: records.Target
 
-    @cached_property
+    @property
     def backend(self) -> Backend:
         return registry.load(self.record.framework)
 
-    @cached_property
+    @property
     def device(self) -> Device:
-        return Device.parse(self.record.device)
+        return _parse_device(self.record.device)
 
     def why_no(self, mode: str) -> Reason | None:
-        """None if it has the mode."""
+        """Returns why the target lacks the mode, or None if it has it."""
         if mode not in self.backend.modes:
             return Reason(NotRun.NO_SUCH_MODE, f"this backend has no {mode} mode")
         why = self.backend.mode_details.why_missing(self.device, mode, self.record.version)
-        return Reason(NotRun.NO_SUCH_MODE, why) if why else None
+        if why:
+            return Reason(NotRun.NO_SUCH_MODE, why)
+        return None
+
+    def is_identical_card(self, other: Target) -> bool:
+        """Whether the other target is the same installation on another card of the same model."""
+        return (
+            self.device.is_accelerator
+            and self.device != other.device
+            and self.device.kind == other.device.kind
+            and self.record.device_name == other.record.device_name
+            and self.label == other.label
+        )
 
     def __str__(self) -> str:
         return f"{self.record.framework} {self.record.version} on {self.device}"

@@ -19,8 +19,9 @@ from pytest_devcompat.matrix.query import Sighting, sightings_in
 from pytest_devcompat.matrix.reasons import NoteKind, NotRun
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix, Row, Target, rows_by_target
 from pytest_devcompat.model_check.attributes import facts_of
+from pytest_devcompat.model_check.full_size import full_size_key
 from pytest_devcompat.model_check.needs import Need, Needs
-from pytest_devcompat.model_check.plan import Reduced, full_size_key, reduced
+from pytest_devcompat.model_check.plan import Reduced, reduced
 from pytest_devcompat.ops import catalogue
 
 BLOCKER = "blocker"

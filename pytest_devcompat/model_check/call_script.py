@@ -1,17 +1,21 @@
-"""Writes a call that fails at full size as a script. It makes up the same values, and asks the CPU as it runs."""
+"""Writes a call that fails at full size as a script. It makes up the same values, and asks the CPU while it runs."""
 
 from __future__ import annotations
 
 import pprint
-from collections.abc import Sequence
-from typing import Any
 
-from pytest_devcompat.engine.checking.outcome import Outcome
-from pytest_devcompat.engine.planning.probe import Probe
-from pytest_devcompat.engine.triage import script
-from pytest_devcompat.model_check.call_source import CallSource
-from pytest_devcompat.privacy import scrub
-from pytest_devcompat.worker import script_parts, stand_ins
+from pytest_devcompat.device import Device
+from pytest_devcompat.engine.triage.failure import Failure
+from pytest_devcompat.engine.triage.script_frame import (
+    heading,
+    joined,
+    module_code,
+    runs_needed,
+    source_of,
+    supervision,
+)
+from pytest_devcompat.model_check.traced_sample import TracedSample
+from pytest_devcompat.worker import stand_ins
 
 SECONDS = 600
 _MAIN = """\
@@ -28,18 +32,7 @@ def results(make, dtypes, graph):
     return [(to_numpy(value), dtype_of(value), device_of(value)) for value in found]
 
 
-def main():
-    os.chdir(sys.argv[2])
-    if "--cpu" in sys.argv:  # in a process of its own, since a framework may keep one device for good
-        open_device("cpu", None)
-        warm_up()
-        np.savez("cpu.npz", *(array for array, _, _ in results(make_op_for_cpu, {wide_dtypes}, False)))
-        return False
-    subprocess.run([sys.executable, SCRIPT, *sys.argv[1:], "--cpu"], check=True, stderr=subprocess.DEVNULL)
-    log_fallbacks()
-    open_device({kind!r}, {index})
-    warm_up()
-    open("started", "w").close()
+def shows_defect():
     try:
         found = results(make_op, {dtypes}, {graph})
     except Exception as error:
@@ -52,32 +45,60 @@ def main():
     return False
 
 
+def main():
+    os.chdir(sys.argv[2])
+    if "--cpu" in sys.argv:  # in a process of its own, since a framework may keep one device for good
+        open_device("cpu", None)
+        warm_up()
+        np.savez("cpu.npz", *(array for array, _, _ in results(make_op_for_cpu, {cpu_dtypes}, False)))
+        return False
+    subprocess.run([sys.executable, SCRIPT, *sys.argv[1:], "--cpu"], check=True, stderr=subprocess.DEVNULL)
+    log_fallbacks()
+    open_device({device.kind!r}, {device.index})
+    warm_up()
+    open("started", "w").close()
+    return any(shows_defect() for _ in range({runs}))
+
+
 SCRIPT = os.path.abspath(__file__)
 os._exit(10 if main() else 0)
 """
 
 
-def script_text(
-    probe: Probe, phase: str, outcome: Outcome, sources: Sequence[CallSource], specs: list[Any], limit: float
-) -> str:
-    (own, wide), device = sources, probe.target.device
-    checks = {"placement": f"place not in (None, {str(device)!r})", "kernel": "False"}
+def script_text(failure: Failure, device: Device) -> str:
+    sample = failure.sample
+    assert isinstance(sample, TracedSample)
+    target = sample.probe.target
+    on_cpu = sample.for_cpu().source
     main = _MAIN.format(
-        **{"trainable": own.trainable, "backward": phase == "backward", "graph": probe.mode == "graph"},
-        **{"dtypes": own.dtypes, "wide_dtypes": wide.dtypes, "kind": device.kind, "index": device.index},
+        trainable=sample.source.trainable,
+        backward=failure.phase == "backward",
+        graph=sample.compiles,
+        dtypes=sample.source.dtypes,
+        cpu_dtypes=on_cpu.dtypes,
         device=device,
-        check=checks.get(outcome.symptom, f"distance(array, expected, dtype) > {limit}"),
+        check=_check(sample, failure.outcome.symptom, device),
+        # The history of such a call can only be the same call again.
+        runs=len(failure.history) + runs_needed(failure),
     )
-    about = {"api": probe.binding.api, "dtype": probe.dtype, "mode": probe.mode, "phase": phase, "device": device}
     parts = [
-        script.HEAD.format(**about, verdict=outcome.verdict, message=scrub(outcome.message)),
-        f"TENSORS = {pprint.pformat(specs, width=116, sort_dicts=False)}",
-        script.source_of(script_parts.supervise),
-        script.supervising(probe.target, outcome, device, SECONDS),
-        script.calls_code(probe.target.backend.folder / "calls.py"),
-        own.text,
-        wide.text.replace("def make_op(", "def make_op_for_cpu("),
-        *map(script.source_of, (stand_ins.made_up, stand_ins.distance, stand_ins.lacks_a_row)),
+        heading(failure, device),
+        f"TENSORS = {pprint.pformat(sample.reference.specs, width=116, sort_dicts=False)}",
+        supervision(target, failure.outcome, device, SECONDS),
+        module_code(target.backend.folder / "calls.py"),
+        sample.source.text,
+        on_cpu.text.replace("def make_op(", "def make_op_for_cpu("),
+        *map(source_of, stand_ins.SCRIPT_FUNCTIONS),
         main,
     ]
-    return "\n\n\n".join(part.strip() for part in parts) + "\n"
+    return joined(parts)
+
+
+def _check(sample: TracedSample, symptom: str, device: Device) -> str:
+    """The expression that is true for a result that shows the defect."""
+    if symptom == "placement":
+        return f"place not in (None, {str(device)!r})"
+    if symptom == "kernel":
+        return "False"  # A fallback shows in the log, which the supervising process reads.
+    right, _ = sample.reference.limits(widened=False)
+    return f"distance(array, expected, dtype) > {right}"

@@ -13,7 +13,8 @@ _PICKING_WORDS = ("max", "min", "sort", "topk", "median", "mode", "kthvalue", "u
 
 
 def picks_elements(need: Need) -> bool:
-    name = (need.op or need.api.rpartition(".")[2]).lower().replace("softmax", "").replace("softmin", "")
+    name = (need.op or need.api.rpartition(".")[2]).lower()
+    name = name.replace("softmax", "").replace("softmin", "")
     return any(word in name for word in _PICKING_WORDS)
 
 
@@ -30,7 +31,8 @@ def pick_equal_values(indices: Array, expected: Array, also_right: Array, x: Arr
     """
     agreements = []
     for rows, axis in _readings(x):
-        wanted, other = _picked(rows, expected, axis), _picked(rows, also_right, axis)
+        wanted = _picked(rows, expected, axis)
+        other = _picked(rows, also_right, axis)
         if wanted is not None and other is not None and np.array_equal(wanted, other):
             found = _picked(rows, indices, axis)
             agreements.append(found is not None and np.array_equal(found, wanted))

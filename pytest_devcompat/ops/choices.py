@@ -73,6 +73,7 @@ class Choices:
         self._draw = draw
         self._beyond = beyond or {}
         self.chosen: Case = {}
+        self.conventions_used: dict[str, Any] = {}
         self.domains: dict[str, Sequence[Any]] = {}
 
     def pick(self, name: str, options: Sequence[T]) -> T:
@@ -98,7 +99,8 @@ class Choices:
 
     def convention(self, name: str, default: T) -> T:
         """What the framework documents, on a point where frameworks differ. The default is what PyTorch does."""
-        return self._conventions.get(name, default)
+        self.conventions_used[name] = self._conventions.get(name, default)
+        return self.conventions_used[name]
 
     def _choose(self, name: str, domain: Sequence[Any], likely: Sequence[Any]) -> Any:
         if name in self._beyond:

@@ -14,10 +14,11 @@ import pytest
 from xdist.scheduler import EachScheduling
 
 from pytest_devcompat import __version__
+from pytest_devcompat.engine.events import Problem
+from pytest_devcompat.engine.planning.plan import Plan
 from pytest_devcompat.errors import SetupError
 from pytest_devcompat.plugin.handover import hand_over
 from pytest_devcompat.plugin.reporting import Reporting
-from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.privacy import hide_secrets, scrub
 
 GREETING_SECONDS = 60
@@ -49,13 +50,14 @@ def is_fleet(config: pytest.Config) -> bool:
 
 
 class Fleet:
-    def __init__(self, config: pytest.Config, plan: Plan, reporting: Reporting) -> None:
-        self._config, self._plan, self._reporting = config, plan, reporting
+    def __init__(self, plan: Plan, reporting: Reporting) -> None:
+        self._plan = plan
+        self._reporting = reporting
         self._hosts = 0
 
     @cached_property
     def _handed_over(self) -> dict[str, Any]:
-        return hand_over(self._config, self._plan)
+        return hand_over(self._plan)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
@@ -69,7 +71,8 @@ class Fleet:
         if len(troubles) == len(specs):
             causes = "; ".join(f"{_name(spec)} ({_address(spec)}) {troubles[_name(spec)]}" for spec in specs)
             raise pytest.UsageError(hide_secrets(f"devcompat: no host can be probed: {causes}"))
-        self._reporting.take([("problem", f"{name} {trouble}") for name, trouble in troubles.items()])
+        for name, trouble in troubles.items():
+            self._reporting.take(Problem(f"{name} {trouble}"))
         specs[:] = [spec for spec in specs if _name(spec) not in troubles]
         self._hosts = len(specs)
 
@@ -81,17 +84,18 @@ class Fleet:
         return _FleetScheduling(config, log, self._hosts, self._session)
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        self._reporting.take(getattr(node, "workeroutput", {}).get("devcompat_news", []))
+        self._reporting.take_last_mail(node)
         if error:
             cause = scrub(str(error).strip().rpartition("\n")[2])
-            self._reporting.take([("problem", f"{_name(node.gateway.spec)} was lost before its end: {cause}")])
-            self._reporting.has_gaps = True
+            self._reporting.take(Problem(f"{_name(node.gateway.spec)} was lost before its end: {cause}"))
+            self._reporting.has_lost_host = True
 
 
 class _FleetScheduling(EachScheduling):  # type: ignore[misc]
     def __init__(self, config: pytest.Config, log: Any, hosts: int, session: pytest.Session) -> None:
         super().__init__(config, log)
-        self.numnodes, self._session = hosts, session
+        self.numnodes = hosts
+        self._session = session
 
     def add_node_collection(self, *arguments: Any) -> None:
         """xdist counts the tests of the last host to report, and that one may have none."""
@@ -109,7 +113,7 @@ def _address(spec: execnet.XSpec) -> str:
 
 
 def _troubles(specs: Sequence[execnet.XSpec]) -> dict[str, str]:
-    """One behind a proxy can be reached only through xdist's own group, and is taken on trust."""
+    """Says why each unusable host is so. Only xdist can reach a host behind a proxy, so that one is not tried."""
     direct = [spec for spec in specs if not (spec.via or spec.installvia)]
     troubles = {_name(spec): f"gave no answer within {GREETING_SECONDS} s" for spec in direct}
 
@@ -136,4 +140,5 @@ def _trouble(spec: execnet.XSpec) -> str:
         group.terminate(5)
     if version == __version__:
         return ""
-    return f"has {f'version {version} of' if version else 'no'} pytest-devcompat. Install version {__version__} there"
+    installed = f"version {version} of" if version else "no"
+    return f"has {installed} pytest-devcompat. Install version {__version__} there"

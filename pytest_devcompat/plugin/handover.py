@@ -2,79 +2,87 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import pytest
 
 from pytest_devcompat.device import Device
 from pytest_devcompat.engine.execution.supervisor import Supervisor
-from pytest_devcompat.engine.settings import Settings
+from pytest_devcompat.engine.planning.plan import Plan
+from pytest_devcompat.engine.settings import PytestSelection, Settings
 from pytest_devcompat.engine.target import Target
-from pytest_devcompat.matrix import records
 from pytest_devcompat.matrix.decoding import decode
 from pytest_devcompat.matrix.encoding import as_json
 from pytest_devcompat.matrix.query import matches
 from pytest_devcompat.matrix.records import Matrix
 from pytest_devcompat.ops import case_files
-from pytest_devcompat.plugin.run_plan import Plan
+from pytest_devcompat.runs.run import probe_source
 
 
-def hand_over(config: pytest.Config, plan: Plan) -> dict[str, Any]:
-    settings = plan.settings
-    paths = {"report": str(settings.report), "baseline": None, "devices": list(map(str, settings.devices))}
+def hand_over(plan: Plan) -> dict[str, Any]:
     return {
-        "settings": asdict(settings) | paths,
-        "shown_folder": str(plan.shown_folder),
-        "keyword": config.getoption("keyword"),
-        "markers": config.getoption("markexpr"),
+        "settings": _plain_settings(plan.settings),
+        # Only the wall clock is the same in two processes.
         "started": time.time() - (time.monotonic() - plan.started),
-        "targets": [
-            (target.id, target.label, target.python, msgspec.to_builtins(target.record)) for target in plan.targets
-        ],
+        "targets": msgspec.to_builtins(plan.targets),
         "cases": _files_in(plan.cases),
-        "baseline": _selected(plan.baseline, settings),
+        "baseline": _selected_part(plan.baseline, plan.settings),
         "baseline_cases": _files_in(plan.baseline_cases),
-        "interrupted": _selected(plan.interrupted, settings),
+        "interrupted": _selected_part(plan.interrupted, plan.settings),
     }
 
 
-def take_over(config: pytest.Config, handed: dict[str, Any], supervisor: Supervisor) -> Plan:
-    plain = Settings(**handed["settings"])
-    # A run that is resumed inherits these, and they are not on the command line.
-    config.option.keyword, config.option.markexpr = handed["keyword"], handed["markers"]
+def take_over(handed: dict[str, Any], supervisor: Supervisor) -> Plan:
+    settings = _settings_from(handed["settings"])
     return Plan(
-        settings=replace(plain, report=Path(plain.report), devices=[Device.parse(str(d)) for d in plain.devices]),
-        shown_folder=Path(handed["shown_folder"]),
+        settings=settings,
+        source=probe_source(settings),
         started=time.monotonic() - (time.time() - handed["started"]),
-        targets=[
-            Target(name, label, python, msgspec.convert(record, records.Target))
-            for name, label, python, record in handed["targets"]
-        ],
+        targets=msgspec.convert(handed["targets"], list[Target]),
         cases=_folder_of(handed["cases"], supervisor),
-        baseline=handed["baseline"] and decode(handed["baseline"]),
+        baseline=decode(handed["baseline"]) if handed["baseline"] else None,
         baseline_cases=_folder_of(handed["baseline_cases"], supervisor),
-        interrupted=handed["interrupted"] and decode(handed["interrupted"]),
+        interrupted=decode(handed["interrupted"]) if handed["interrupted"] else None,
     )
 
 
-def _selected(matrix: Matrix | None, settings: Settings) -> bytes | None:
-    return (
-        as_json(msgspec.structs.replace(matrix, cells=[c for c in matrix.cells if matches(c.op, settings.ops)]))
-        if matrix
-        else None
-    )
+def _plain_settings(settings: Settings) -> dict[str, Any]:
+    plain = dataclasses.asdict(settings)
+    plain["report"] = str(settings.report)
+    plain["devices"] = [str(device) for device in settings.devices]
+    plain["baseline"] = None
+    return plain
+
+
+def _settings_from(plain: dict[str, Any]) -> Settings:
+    typed: dict[str, Any] = {
+        "report": Path(plain["report"]),
+        "devices": [Device.parse(device) for device in plain["devices"]],
+        "pytest_selection": PytestSelection(**plain["pytest_selection"]),
+    }
+    return Settings(**(plain | typed))
+
+
+def _selected_part(matrix: Matrix | None, settings: Settings) -> bytes | None:
+    if not matrix:
+        return None
+    cells = [cell for cell in matrix.cells if matches(cell.op, settings.ops)]
+    return as_json(msgspec.structs.replace(matrix, cells=cells))
 
 
 def _files_in(folder: Path) -> dict[str, bytes]:
-    return {} if folder == case_files.STORED else {path.name: path.read_bytes() for path in folder.glob("*.json")}
+    if folder == case_files.STORED:
+        return {}
+    return {path.name: path.read_bytes() for path in folder.glob("*.json")}
 
 
 def _folder_of(files: dict[str, bytes], supervisor: Supervisor) -> Path:
-    folder = supervisor.new_folder() if files else case_files.STORED
+    if not files:
+        return case_files.STORED
+    folder = supervisor.new_folder()
     for name, content in files.items():
         (folder / name).write_bytes(content)
     return folder

@@ -11,13 +11,14 @@ import msgspec
 import pytest
 
 from pytest_devcompat.device import Device
+from pytest_devcompat.engine.planning.plan import Plan
 from pytest_devcompat.errors import Refusal
 from pytest_devcompat.grouping import unique
 from pytest_devcompat.machine_checks.result import Verdict
 from pytest_devcompat.own_files import MACHINE_RESULTS
-from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.privacy import scrubber
 from pytest_devcompat.reports.wording import one_line
+from pytest_devcompat.runs.closing_lines import shown
 
 FILE = "machine.json"
 FORMAT = 1
@@ -81,7 +82,7 @@ class MachineReport:
             for record in self._records:
                 if record["subject"] == subject:
                     _show_record(terminalreporter, record)
-        terminalreporter.write_line(f"results: {self._plan.shown_folder / FILE}", bold=True)
+        terminalreporter.write_line(f"results: {shown(self._plan.settings.report) / FILE}", bold=True)
 
     def _write(self, is_complete: bool) -> None:
         content = {

@@ -10,12 +10,12 @@ from typing import Any
 import pytest
 
 from pytest_devcompat.engine.execution.launcher import Launchers
+from pytest_devcompat.engine.planning.plan import Plan
 from pytest_devcompat.engine.target import Target
 from pytest_devcompat.machine_checks.context import CheckContext
 from pytest_devcompat.machine_checks.result import Result, Verdict
 from pytest_devcompat.plugin.machine_options import EVERY_SUITE, MEMORY_SUITE, SUITES, machine_options
 from pytest_devcompat.plugin.machine_report import CheckRecord
-from pytest_devcompat.plugin.run_plan import Plan
 from pytest_devcompat.privacy import scrub
 
 FIXTURE = "devcompat_machine"

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import pytest
 
-ANY = "*"
-"""For op, dtype and mode: the usual selection, whatever a baseline or the ini file has."""
+PREFIX = "--devcompat-"
 OPTIONS = {
     "device": ("DEVICES", "cpu, gpu, npu or npu:N, as a comma list, or all. Also written --device. Default: all"),
     "framework": ("NAMES", "by their import names, such as paddle or torch. Default: every one installed"),
@@ -18,6 +17,7 @@ OPTIONS = {
     "seed": ("N", "a number, or random. Default: 0, the stored cases"),
     "timeout": ("SECONDS", "for one case. Default: 60 on the CPU, 300 if compiled or on an accelerator"),
     "budget": ("TIME", "for one device, as in 90s, 15m, 2h or none. Default: 15m on an accelerator"),
+    "jobs": ("N", "how many processes probe the CPU at once. Default: as many as the cores and the memory allow"),
     "report": ("DIR", "where matrix.json and the scripts go. Default: devcompat-report"),
     "baseline": ("FILE", "an earlier matrix: its cases are run, and the failures that it holds are forgiven"),
     "fail_on": ("VERDICTS", "the verdicts that turn the run red; add known to include known defects"),
@@ -33,7 +33,7 @@ SWITCHES = {
     "resume": "go on with the run in the report folder",
     "accept": "let this run's matrix become the report folder's baseline, whatever it shows",
 }
-"""They take no value, and have no ini key."""
+"""These take no value, and have no ini key."""
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -48,7 +48,7 @@ def add_options(parser: pytest.Parser) -> None:
 
 
 def flag(name: str) -> str:
-    return f"--devcompat-{name.replace('_', '-')}"
+    return PREFIX + name.replace("_", "-")
 
 
 def any_given(config: pytest.Config) -> bool:
@@ -60,7 +60,14 @@ def any_given(config: pytest.Config) -> bool:
 def claim_short_device_option(parser: pytest.Parser, args: list[str]) -> None:
     """Registering `--device` would crash pytest wherever a conftest or another plugin has its own."""
     options_end = args.index("--") if "--" in args else len(args)
-    places = [place for place in range(options_end) if args[place].partition("=")[0] == "--device"]
-    if places and any(arg.partition("=")[0] == "--device" for arg in parser.parse_known_and_unknown_args(args)[1]):
+    places = [place for place in range(options_end) if _is_device_option(args[place])]
+    if not places:
+        return
+    _, unknown = parser.parse_known_and_unknown_args(args)
+    if any(map(_is_device_option, unknown)):
         for place in places:
             args[place] = flag("device") + args[place].removeprefix("--device")
+
+
+def _is_device_option(argument: str) -> bool:
+    return argument.partition("=")[0] == "--device"

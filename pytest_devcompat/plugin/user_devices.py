@@ -107,7 +107,7 @@ def _find_devices(config: pytest.Config) -> UserDevices:
             if takes_first_accelerator_only:
                 break
     for install in inventory.installs:
-        devices.kinds_by_framework[install.framework] = [card["kind"] for card in install.cards]
+        devices.kinds_by_framework[install.framework] = [card.kind for card in install.cards]
     return devices
 
 

@@ -1,4 +1,4 @@
-"""The one comparison of a result with its reference. Copied into every script."""
+"""The one comparison of a result with its reference. It is copied into every script."""
 
 from __future__ import annotations
 
@@ -10,20 +10,27 @@ import numpy as np
 def mismatches(observed: Any, expected: Any, tolerance: Any, largest: float, may_be_nan: bool) -> Any:
     """Where the result is off. An infinite tolerance admits anything, and `largest` is where the dtype overflows."""
     with np.errstate(all="ignore"):
-        right = (np.abs(observed - expected) <= tolerance) | np.isinf(tolerance)
-        right |= (observed == expected) | (np.isnan(observed) & (np.isnan(expected) | may_be_nan))
-        right |= np.isinf(observed) & np.isfinite(expected) & (np.sign(observed) * expected + tolerance > largest)
-    return ~right
+        is_close = (np.abs(observed - expected) <= tolerance) | np.isinf(tolerance)
+        # In the common case every element is close, and the rules for NaN and infinity need not be applied.
+        if is_close.all():
+            return ~is_close
+        is_same_infinity = observed == expected
+        is_due_nan = np.isnan(observed) & (np.isnan(expected) | may_be_nan)
+        may_overflow = np.isfinite(expected) & (np.sign(observed) * expected + tolerance > largest)
+    return ~(is_close | is_same_infinity | is_due_nan | (np.isinf(observed) & may_overflow))
 
 
 def statistics(sample: Any) -> Any:
-    """Of the results of two calls of a random op: 65 quantiles, the mean, and two correlations."""
-    flat = sample.astype("float64").ravel()
-    quantiles = np.sort(flat)[np.linspace(0, flat.size - 1, 65).round().astype(int)]
+    """Describes the results of two calls of a random op by 65 quantiles, the mean and two correlations."""
+    values = sample.astype("float64").ravel()
+    places = np.linspace(0, values.size - 1, 65).round().astype(int)
+    quantiles = np.sort(values)[places]
     with np.errstate(all="ignore"):
-        scores = (flat - flat.mean()) / flat.std()
-    first, second = np.split(scores, 2)
-    return np.append(quantiles, [flat.mean(), (scores[1:] * scores[:-1]).mean(), (first * second).mean()])
+        scores = (values - values.mean()) / values.std()
+    first_call, second_call = np.split(scores, 2)
+    between_neighbours = (scores[1:] * scores[:-1]).mean()
+    between_calls = (first_call * second_call).mean()
+    return np.append(quantiles, [values.mean(), between_neighbours, between_calls])
 
 
 def has_dtype(observed: str, allowed: Any) -> bool:

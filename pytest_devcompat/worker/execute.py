@@ -1,125 +1,147 @@
-"""Runs one case, forward and then backward."""
+"""Runs one case, forward and then backward. `engine/execution/messages.py` describes the request and the replies."""
 
 from __future__ import annotations
 
-import functools
-import importlib
-import itertools
 import os
-import sys
 import time
-import traceback
-import types
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence
+
+from pytest_devcompat.worker.loading import is_fault_of_source, load_from_file, load_in_memory
 
 if TYPE_CHECKING:
     from pytest_devcompat.worker.protocol import Calls
 
-_numbers = itertools.count()
-_PREFIX = "devcompat_case_"
+LONGEST_ERROR = 20000
 
 
-def describe_error(error: BaseException) -> dict[str, Any]:
-    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
-    in_binding = bool(files) and os.path.basename(files[-1]).startswith(_PREFIX)
-    ours = (in_binding and isinstance(error, NameError)) or (
-        isinstance(error, SyntaxError) and _PREFIX in str(error.filename)
-    )
-    return {"error": f"{type(error).__name__}: {error}"[:20000], "ours": ours}
+@dataclass
+class Case:
+    source: str
+    dtypes: list[str]
+    result_shapes: list[list[int]]
+    mode: str
+    trainable: list[int]
+    compile: bool
+    with_modes: bool
+    casts: bool
+    inputs: list[Any]
+    earlier_inputs: list[Any]
+    upstream: list[Any]
+
+    @classmethod
+    def from_request(cls, header: dict[str, Any], arrays: Iterator[Any]) -> Case:
+        """Takes the case's own arrays from those of the batch."""
+        fields = dict(header)
+        inputs = [next(arrays) for _ in fields["dtypes"]]
+        earlier_inputs = [next(arrays) for _ in range(fields.pop("earlier_count"))]
+        upstream = [next(arrays) for _ in range(fields.pop("upstream_count"))]
+        return cls(**fields, inputs=inputs, earlier_inputs=earlier_inputs, upstream=upstream)
 
 
-@functools.lru_cache(maxsize=None)
-def _names(calls: Calls, with_modes: bool) -> dict[str, Any]:
-    modules = [calls, importlib.import_module(".modes", calls.__package__)] if with_modes else [calls]
-    return {key: value for module in modules for key, value in vars(module).items() if not key.startswith("__")}
+@dataclass
+class Reply:
+    header: dict[str, Any]
+    arrays: list[Any] = field(default_factory=list)
+
+    @property
+    def is_error(self) -> bool:
+        return "error" in self.header
 
 
-def _load(calls: Calls, source: str, with_modes: bool, on_disk: bool = False) -> Callable[..., Any]:
-    """Graph compilers read a function's file and module, and cache by both, so each case gets its own."""
-    name = f"{_PREFIX}{os.getpid()}_{next(_numbers)}"
-    module = types.ModuleType(name)
-    vars(module).update(_names(calls, with_modes))
-    module.__file__ = os.path.abspath(name + ".py")
-    if on_disk:
-        # MindSpore's mixed precision rewrites the source, and finds names by the file's import statements.
-        modules = ((key, value) for key, value in vars(module).items() if isinstance(value, types.ModuleType))
-        imports = [f"import {value.__name__} as {key}\n" for key, value in modules]
-        with open(module.__file__, "w", encoding="utf-8") as file:
-            file.write("".join(imports) + source)
-        source = "\n" * len(imports) + source  # not every module can be imported by the name that it bears
-        sys.modules[name] = module
-    exec(compile(source, module.__file__, "exec"), vars(module))
-    return module.make_op
+@dataclass
+class _Forward:
+    op: Callable[..., Any]
+    inputs: list[Any]
+    outputs: list[Any]
+    log_start: int
+    backward_error: Exception | None = None
+    """What the compiler raised while it built the backward graph along with the forward one."""
 
 
-_load_for_eager = functools.lru_cache(maxsize=256)(_load)
+def run_case(calls: Calls, case: Case) -> Iterator[Reply]:
+    """Yields the reply of each phase as that ends, so that a crash is blamed on the right phase."""
+    started = time.perf_counter()
+    try:
+        forward = _forward(calls, case)
+        reply = _read_back(calls, forward.outputs, forward.log_start, started)
+    except Exception as error:
+        yield _failure(error)
+        return
+    # An upstream gradient of the wrong shape could make backward fail through no fault of its own.
+    has_right_shapes = [list(array.shape) for array in reply.arrays] == case.result_shapes
+    runs_backward = bool(case.trainable) and has_right_shapes
+    reply.header["last"] = not runs_backward
+    yield reply
+    if not runs_backward:
+        return
+    if forward.backward_error:
+        yield _failure(forward.backward_error)
+        return
+    try:
+        reply = _backward(calls, case, forward, reply.header["dtypes"])
+    except Exception as error:
+        reply = _failure(error)
+    yield reply
 
 
-def _read_back(calls: Calls, values: Sequence[Any]) -> tuple[dict[str, Any], list[Any]]:
-    calls.synchronize()
-    header = {"dtypes": [calls.dtype_of(v) for v in values], "devices": [calls.device_of(v) for v in values]}
-    return header, [calls.to_numpy(value) for value in values]
+def describe_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:LONGEST_ERROR]
 
 
 def log_size() -> int:
+    """How much this process has printed."""
     return os.lseek(2, 0, os.SEEK_END)
 
 
-def run_case(calls: Calls, request: dict[str, Any], arrays: list[Any]) -> Iterator[tuple[dict[str, Any], list[Any]]]:
-    """Yields a reply for each phase as it ends, so that a crash is blamed on the right one. `last` marks the end.
-
-    The arrays are the inputs, those of an earlier call if the request has one, and the upstream gradients.
-    """
-    dtypes, trainable = request["dtypes"], request["trainable"]
-    count = len(dtypes)
-
-    def tensors(start: int, trainable: Sequence[int]) -> list[Any]:
-        return [calls.tensor(arrays[start + i], dtype, i in trainable) for i, dtype in enumerate(dtypes)]
-
-    def forward(trainable: Sequence[int]) -> tuple[Callable[..., Any], list[Any], list[Any], int]:
-        inputs = tensors(0, trainable)
-        log_start = log_size()
-        if request["mode"] == "eager":
-            op = _load_for_eager(calls, request["source"], request["with_modes"])(*inputs)
-        else:
-            op = _load(calls, request["source"], request["with_modes"], on_disk=True)(*inputs)
-        run = calls.compiled(op) if request["compile"] else op
-        if request["earlier_call"]:
-            run(*tensors(count, trainable))
-        result = run(*inputs)
-        return op, inputs, list(result) if isinstance(result, (list, tuple)) else [result], log_start
-
-    started, backward_error = time.perf_counter(), None
+def _forward(calls: Calls, case: Case) -> _Forward:
     try:
-        try:
-            op, inputs, outputs, log_start = forward(trainable)
-        except Exception as error:
-            if not (request["compile"] and trainable):
-                raise
-            # A compiler may build the backward graph along with the forward one.
-            op, inputs, outputs, log_start = forward(())
-            backward_error = describe_error(error)
-        header, results = _read_back(calls, outputs)
+        return _call(calls, case, case.trainable)
     except Exception as error:
-        yield {**describe_error(error), "last": True}, []
-        return
-    # An upstream gradient of the wrong shape could make backward fail through no fault of its own.
-    last = not trainable or [list(result.shape) for result in results] != request["shapes"]
-    yield {**header, "log_start": log_start, "seconds": time.perf_counter() - started, "last": last}, results
-    if last:
-        return
-    if backward_error:
-        yield {**backward_error, "last": True}, []
-        return
+        if not (case.compile and case.trainable):
+            raise
+        # A compiler may build the backward graph along with the forward one. If forward works alone, it is innocent.
+        forward = _call(calls, case, trainable=())
+        forward.backward_error = error
+        return forward
+
+
+def _call(calls: Calls, case: Case, trainable: Sequence[int]) -> _Forward:
+    inputs = _tensors(calls, case.inputs, case.dtypes, trainable)
+    log_start = log_size()
+    load = load_in_memory if case.mode == "eager" else load_from_file
+    make_op = load(calls, case.source, case.with_modes)
+    op = make_op(*inputs)
+    run = calls.compiled(op) if case.compile else op
+    if case.earlier_inputs:
+        run(*_tensors(calls, case.earlier_inputs, case.dtypes, trainable))
+    result = run(*inputs)
+    outputs = list(result) if isinstance(result, (list, tuple)) else [result]
+    return _Forward(op, inputs, outputs, log_start)
+
+
+def _backward(calls: Calls, case: Case, forward: _Forward, result_dtypes: Sequence[str]) -> Reply:
     started = time.perf_counter()
-    try:
-        seeds = arrays[count * (1 + request["earlier_call"]) :]
-        upstream = [calls.tensor(array, header["dtypes"][i]) for i, array in enumerate(seeds)]
-        log_start = log_size()
-        header, results = _read_back(
-            calls, calls.backward(op, inputs, outputs, trainable, upstream, request["compile"])
-        )
-    except Exception as error:
-        yield {**describe_error(error), "last": True}, []
-        return
-    yield {**header, "log_start": log_start, "seconds": time.perf_counter() - started, "last": True}, results
+    upstream = _tensors(calls, case.upstream, result_dtypes, trainable=())
+    log_start = log_size()
+    gradients = calls.backward(forward.op, forward.inputs, forward.outputs, case.trainable, upstream, case.compile)
+    return _read_back(calls, gradients, log_start, started)
+
+
+def _tensors(calls: Calls, arrays: Sequence[Any], dtypes: Sequence[str], trainable: Sequence[int]) -> list[Any]:
+    return [calls.tensor(array, dtypes[position], position in trainable) for position, array in enumerate(arrays)]
+
+
+def _read_back(calls: Calls, values: Sequence[Any], log_start: int, started: float) -> Reply:
+    calls.synchronize()
+    dtypes = [calls.dtype_of(value) for value in values]
+    devices = [calls.device_of(value) for value in values]
+    arrays = [calls.to_numpy(value) for value in values]
+    seconds = time.perf_counter() - started
+    return Reply(
+        {"dtypes": dtypes, "devices": devices, "log_start": log_start, "seconds": seconds, "last": True}, arrays
+    )
+
+
+def _failure(error: Exception) -> Reply:
+    return Reply({"error": describe_error(error), "is_own_fault": is_fault_of_source(error), "last": True})

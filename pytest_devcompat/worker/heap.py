@@ -1,4 +1,4 @@
-"""Brings heap corruption to light while it is still known who caused it. Copied into scripts for crashes."""
+"""Brings heap corruption to light while it is still known who caused it. It is copied into the scripts of crashes."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ import sys
 
 def stir_heap() -> None:
     """Allocates and frees blocks of many sizes, so that the allocator reads its own bookkeeping."""
-    blocks = [bytearray(size) for size in range(520, 4000, 16)]
-    del blocks
+    large_blocks = [bytearray(size) for size in range(520, 4000, 16)]
+    del large_blocks
     if sys.platform == "linux":
+        # Python serves small blocks from its own pools, so these have to be asked of the C library.
         libc = ctypes.CDLL(None)
-        libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
-        for block in [libc.malloc(size) for size in range(16, 520, 16) for _ in range(10)]:
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free.argtypes = [ctypes.c_void_p]
+        small_blocks = [libc.malloc(size) for size in range(16, 520, 16) for _ in range(10)]
+        for block in small_blocks:
             libc.free(block)

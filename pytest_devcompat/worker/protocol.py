@@ -53,7 +53,10 @@ class Modes(Protocol):
 
 
 class Runtime(Protocol):
-    """`runtime.py`: what the worker needs beyond running a case."""
+    """`runtime.py`: what the worker needs beyond running a case.
+
+    It may also have `tune_cpu`, which a CPU worker calls once after its warm-up, to make tiny cases quicker.
+    """
 
     def describe(self) -> dict[str, Any]:
         """`version`, `toolkit` and `flags`. Must not open a device or run an op."""

@@ -12,59 +12,70 @@ import os
 import signal
 import sys
 import time
-import types
-from typing import Any
+from typing import IO, Any
+
+from pytest_devcompat.worker.execute import describe_error
+from pytest_devcompat.worker.loading import register_backend
 
 ELEMENTS = 1 << 16
 LINGER_SECONDS = 10
-"""After an error: the launcher would end the other ranks before they could be asked where they are."""
+"""A rank waits this long after an error. Otherwise the launcher would end the others before they can be examined."""
 
 
 def main() -> None:
     folder, backend, backend_folder, kind = sys.argv[2:]
-    sys.modules[backend] = package = types.ModuleType(backend)
-    package.__path__ = [backend_folder]
-    # MindSpore's scheduler runs the same command, and is no rank.
-    stem = os.path.join(
-        folder, ("scheduler-" if os.environ.get("MS_ROLE") == "MS_SCHED" else "rank-") + str(os.getpid())
-    )
+    register_backend(backend, backend_folder)
+    # MindSpore's scheduler runs the same command, but is no rank.
+    role = "scheduler" if os.environ.get("MS_ROLE") == "MS_SCHED" else "rank"
+    stem = os.path.join(folder, f"{role}-{os.getpid()}")
+    rank_variable = os.environ.get("DEVCOMPAT_RANK_IS_IN", "RANK")
     with open(stem + ".jsonl", "w") as journal, open(stem + ".stack", "w") as stack:
-
-        def tell(**news: Any) -> None:
-            print(json.dumps(news), file=journal, flush=True)
-
         faulthandler.register(signal.SIGUSR1, stack, all_threads=True)
-        tell(pid=os.getpid(), rank=os.environ.get(os.environ.get("DEVCOMPAT_RANK_IS_IN", "RANK")), stage="import")
+        _tell(journal, pid=os.getpid(), rank=os.environ.get(rank_variable), stage="import")
         try:
-            _exchange(importlib.import_module(backend + ".calls"), backend, kind, tell)
+            _exchange(backend, kind, journal)
         except Exception as error:
-            tell(error=f"{type(error).__name__}: {error}"[:20000])
+            _tell(journal, error=describe_error(error))
             time.sleep(LINGER_SECONDS)
             raise
 
 
-def _exchange(calls: Any, backend: str, kind: str, tell: Any) -> None:
-    import numpy as np
+def _tell(journal: IO[str], **fields: Any) -> None:
+    print(json.dumps(fields), file=journal, flush=True)
 
+
+def _exchange(backend: str, kind: str, journal: IO[str]) -> None:
+    calls = importlib.import_module(backend + ".calls")
     workloads = importlib.import_module(backend + ".workloads")
-    tell(stage="join")
+    import numpy as np  # This is late, so that a missing NumPy is reported like any other error.
+
+    _tell(journal, stage="join")
     rank, size = workloads.join_ranks(kind)
-    tell(rank=rank, size=size)
-    parts = [(np.arange(ELEMENTS) % 101 + 1) * (other + 1.0) for other in range(size)]
-    for stage, expected, arguments in (
-        ("all_reduce", sum(parts), ()),
-        ("broadcast", parts[-1], (size - 1,)),
-        ("all_gather", np.concatenate(parts), ()),
-    ):
-        tell(stage=stage)
-        result = getattr(workloads, stage)(calls.tensor(parts[rank], "float32"), *arguments)
+    _tell(journal, rank=rank, size=size)
+    pattern = np.arange(ELEMENTS) % 101 + 1.0
+    parts = [pattern * (other + 1) for other in range(size)]
+    last_rank = size - 1
+    collectives = (
+        ("all_reduce", (), np.sum(parts, axis=0)),
+        ("broadcast", (last_rank,), parts[last_rank]),
+        ("all_gather", (), np.concatenate(parts)),
+    )
+    for name, arguments, expected in collectives:
+        _tell(journal, stage=name)
+        result = getattr(workloads, name)(calls.tensor(parts[rank], "float32"), *arguments)
         calls.synchronize()
-        place, values = calls.device_of(result), calls.to_numpy(result)
-        if values.shape != np.shape(expected):
-            tell(wrong=f"{stage} gives shape {values.shape}, expected {np.shape(expected)}")
-        elif (values != expected).any():
-            off = values != expected
-            tell(wrong=f"{stage} gives {values[off][0]:g} where {np.asarray(expected)[off][0]:g} is right")
-        elif place and not place.startswith(kind):
-            tell(wrong=f"{stage} leaves its result on {place}")
-    tell(stage="done")
+        fault = _fault_of(calls.to_numpy(result), expected, calls.device_of(result), kind)
+        if fault:
+            _tell(journal, wrong=f"{name} {fault}")
+    _tell(journal, stage="done")
+
+
+def _fault_of(values: Any, expected: Any, place: str | None, kind: str) -> str:
+    if values.shape != expected.shape:
+        return f"gives shape {values.shape}, expected {expected.shape}"
+    is_off = values != expected
+    if is_off.any():
+        return f"gives {values[is_off][0]:g} where {expected[is_off][0]:g} is right"
+    if place and not place.startswith(kind):
+        return f"leaves its result on {place}"
+    return ""

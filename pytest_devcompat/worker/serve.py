@@ -1,8 +1,7 @@
-"""A worker's main loop: answers requests until pytest closes the channel."""
+"""A worker's main loop. It answers requests until the other side closes the pipe."""
 
 from __future__ import annotations
 
-import array
 import contextlib
 import faulthandler
 import gc
@@ -10,24 +9,24 @@ import importlib
 import importlib.util
 import os
 import platform
-import socket
 import sys
 import time
 import traceback
-import types
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from pytest_devcompat.worker import wire
 from pytest_devcompat.worker.affinity import on_one_core
-from pytest_devcompat.worker.execute import describe_error, log_size, run_case
+from pytest_devcompat.worker.execute import Case, describe_error, log_size, run_case
+from pytest_devcompat.worker.fork_server import fork_on_request
 from pytest_devcompat.worker.heap import stir_heap
+from pytest_devcompat.worker.loading import register_backend
 
 if TYPE_CHECKING:
     from pytest_devcompat.worker.protocol import Calls, Runtime
 
 
 class Server:
-    """Each public method is a request, and returns the reply."""
+    """A request names one of the public methods, and the reply is what that returns."""
 
     calls: Calls
     runtime: Runtime
@@ -36,65 +35,17 @@ class Server:
     def __init__(self, requests: int, replies: int) -> None:
         self._connect(requests, replies)
 
-    def _connect(self, requests: int, replies: int) -> None:
-        self.requests: IO[bytes] = os.fdopen(requests, "rb")
-        self.replies: IO[bytes] = os.fdopen(replies, "wb")
-        self.replies.write(wire.GREETING)
-        self.replies.flush()
-
-    def _disconnect(self) -> None:
-        """For forked children: one that held the channel open would make our death look like a hang."""
-        with contextlib.suppress(ValueError, OSError):
-            os.close(self.requests.fileno())
-            os.close(self.replies.fileno())
-
-    def _serve(self) -> None:
-        while True:
-            try:
-                request, arrays = wire.receive(self.requests)
-            except EOFError:
-                os._exit(0)  # a framework's own shutdown can take seconds, or hang
-            action = request.pop("do")
-            if action == "run":
-                with on_one_core() if self.on_cpu else contextlib.nullcontext():
-                    self._run(arrays=arrays, **request)
-                wire.send(self.replies, {})
-                continue
-            try:
-                reply = getattr(self, action)(**request)
-            except Exception as error:
-                traceback.print_exc()
-                reply = describe_error(error)
-                if error.__cause__:  # a framework that loads a plugin wraps the error that names what is missing
-                    reply["error"] += f" Caused by {describe_error(error.__cause__)['error']}"
-            wire.send(self.replies, reply)
-
-    def _run(self, cases: list[dict[str, Any]], arrays: list[Any], journal: str, seconds: float) -> None:
-        """Replies go to a file: it outlives a crash, and writing to it does not wake pytest for each one."""
-        end = time.monotonic() + seconds
-        with open(journal, "ab") as file:
-            for case in cases:
-                own, arrays = arrays[: case["arrays"]], arrays[case["arrays"] :]
-                for header, results in run_case(self.calls, case, own):
-                    if "error" in header and (case["mode"] == "amp" or case.get("casts")):
-                        getattr(self.calls, "end_mixed_precision", lambda: None)()
-                    wire.send(file, {**header, "log_end": log_size()}, results)
-                # An error can leave a card unusable, which pytest checks before it sends more.
-                if time.monotonic() > end or ("error" in header and not self.on_cpu):
-                    return
-
     def installed(self, modules: list[str]) -> dict[str, Any]:
         return {"modules": [name for name in modules if importlib.util.find_spec(name)]}
 
     def load(self, backend: str, folder: str) -> dict[str, Any]:
-        # By its folder, since a backend from outside this package is no more installed here than the package is.
-        sys.modules[backend] = package = types.ModuleType(backend)
-        package.__path__ = [folder]
+        """Imports the framework."""
+        register_backend(backend, folder)
         self.calls = cast("Calls", importlib.import_module(backend + ".calls"))
         self.runtime = cast("Runtime", importlib.import_module(backend + ".runtime"))
-        # Only now, so that relative paths in the environment mean what they meant to the user.
+        # This comes after the import, so that relative paths in the environment mean what they meant to the user.
         os.chdir(sys.argv[1])
-        # The framework's objects live for good; scanning them slows every case and dirties forked pages.
+        # The framework's objects live for good. Scanning them would slow every case, and copy the pages of each fork.
         gc.freeze()
         return {
             "python": platform.python_version(),
@@ -109,8 +60,8 @@ class Server:
 
     def discover(self, kinds: list[str]) -> dict[str, Any]:
         cards = self.runtime.accelerators()
-        absent = {kind: self.runtime.why_absent(kind) for kind in set(kinds) - {card["kind"] for card in cards}}
-        return {"cards": cards, "absent": absent}
+        absent_kinds = set(kinds) - {card["kind"] for card in cards}
+        return {"cards": cards, "absent": {kind: self.runtime.why_absent(kind) for kind in absent_kinds}}
 
     def open(self, kind: str, index: int | None, cold: bool) -> dict[str, Any]:
         self.on_cpu = kind == "cpu"
@@ -119,49 +70,95 @@ class Server:
         self.calls.open_device(kind, index)
         if not cold:
             self.calls.warm_up()
+            if self.on_cpu and hasattr(self.runtime, "tune_cpu"):
+                self.runtime.tune_cpu()
         return {}
 
     def check(self, megabytes: int) -> dict[str, Any]:
+        """Dies or raises if the heap or the card is damaged."""
         stir_heap()
         if megabytes:
             self.runtime.touch_device(megabytes)
         return {}
 
     def perform(self, task: str, **arguments: Any) -> dict[str, Any]:
-        """`task` is `MODULE.FUNCTION`, in `tasks/`."""
-        module, _, function = task.partition(".")
-        return getattr(importlib.import_module("pytest_devcompat.worker.tasks." + module), function)(self, **arguments)
+        """`task` has the form `MODULE.FUNCTION`, and names a function in `tasks/`."""
+        module_name, _, function_name = task.partition(".")
+        module = importlib.import_module("pytest_devcompat.worker.tasks." + module_name)
+        return getattr(module, function_name)(self, **arguments)
 
-    def fork(self, mailbox: int, folder: str) -> dict[str, Any]:
-        """Forks a worker on the channel and log that wait in the mailbox. Only before a device is opened."""
-        descriptors = array.array("i")
-        with socket.socket(fileno=os.dup(mailbox)) as box:
-            descriptors.frombytes(box.recvmsg(1, socket.CMSG_SPACE(3 * descriptors.itemsize))[1][0][2])
-        requests, replies, log = descriptors
-        pid = os.fork()
-        if pid:
-            for descriptor in descriptors:
-                os.close(descriptor)
-            return {"pid": pid}
-        os.setsid()
-        os.chdir(folder)
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        # Kept, because collecting them would close descriptors whose numbers are in use again.
-        self._parent_channel = self.requests, self.replies
-        self._connect(requests, replies)
-        self._serve()
-        raise AssertionError("a worker ends inside its loop")
+    def _connect(self, requests: int, replies: int) -> None:
+        self.requests: IO[bytes] = os.fdopen(requests, "rb")
+        self.replies: IO[bytes] = os.fdopen(replies, "wb")
+        self.replies.write(wire.GREETING)
+        self.replies.flush()
 
-    def reap(self, pid: int) -> dict[str, Any]:
-        status = os.waitpid(pid, 0)[1]
-        return {"status": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)}
+    def _disconnect(self) -> None:
+        """This runs in every forked child. One that kept the pipes open would make our death look like a hang."""
+        with contextlib.suppress(ValueError, OSError):
+            os.close(self.requests.fileno())
+            os.close(self.replies.fileno())
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                request, arrays = wire.receive(self.requests)
+            except EOFError:
+                os._exit(0)  # A framework's own shutdown can take seconds, or hang.
+            action = request.pop("do")
+            if action == "run":
+                with on_one_core() if self.on_cpu else contextlib.nullcontext():
+                    self._run_batch(arrays=arrays, **request)
+                wire.send(self.replies, {})
+            elif action == "serve_forks":
+                wire.send(self.replies, {})
+                self._serve_forks(**request)
+            else:
+                wire.send(self.replies, self._answer(action, request))
+
+    def _answer(self, action: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return getattr(self, action)(**arguments)
+        except Exception as error:
+            traceback.print_exc()
+            description = describe_error(error)
+            # A framework that loads a plugin wraps the error that names what is missing.
+            if error.__cause__:
+                description += f" Caused by {describe_error(error.__cause__)}"
+            return {"error": description}
+
+    def _serve_forks(self, mailbox: int) -> None:
+        """Returns only in a forked worker, which then goes on with the main loop on its own pipes."""
+        descriptors = fork_on_request(mailbox)
+        # The old streams are kept, because collecting them would close descriptors whose numbers are in use again.
+        self._streams_of_parent = (self.requests, self.replies)
+        self._connect(descriptors.requests, descriptors.replies)
+
+    def _run_batch(self, cases: list[dict[str, Any]], arrays: list[Any], journal: str, seconds: float) -> None:
+        """Writes the replies to the journal. No case starts after `seconds`, apart from the first."""
+        end = time.monotonic() + seconds
+        remaining_arrays = iter(arrays)
+        with open(journal, "ab") as file:
+            for header in cases:
+                has_raised = self._run_case(Case.from_request(header, remaining_arrays), file)
+                # An exception can leave a card unusable, and the host checks that before it sends more.
+                if time.monotonic() > end or (has_raised and not self.on_cpu):
+                    return
+
+    def _run_case(self, case: Case, journal: IO[bytes]) -> bool:
+        """Returns whether the case raised an exception."""
+        has_raised = False
+        for reply in run_case(self.calls, case):
+            has_raised = reply.is_error
+            if has_raised and case.casts and hasattr(self.calls, "end_mixed_precision"):
+                self.calls.end_mixed_precision()
+            reply.header["log_end"] = log_size()
+            wire.send(journal, reply.header, reply.arrays)
+        return has_raised
 
 
 def main() -> None:
-    # Native code writes to stdout, so the channel moves to private descriptors and stdout joins the log.
+    # Native code writes to stdout. So the pipes move to private descriptors, and stdout joins stderr in the log.
     server = Server(os.dup(0), os.dup(1))
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -169,6 +166,6 @@ def main() -> None:
     if sys.platform != "win32":
         import resource
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here, and a core takes gigabytes
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Crashes are routine here, and a core takes gigabytes.
         os.register_at_fork(after_in_child=server._disconnect)
     server._serve()

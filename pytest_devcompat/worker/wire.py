@@ -1,4 +1,7 @@
-"""Messages between pytest and a worker: a line of JSON, then arrays as raw bytes, which any NumPy can read."""
+"""The format of the messages to and from a worker: a line of JSON, and then the arrays as raw bytes.
+
+Raw bytes can be read by any release of NumPy, and the two sides need not have the same one.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,9 @@ GREETING = b"pytest-devcompat worker\n"
 
 def send(stream: IO[bytes], header: dict[str, Any], arrays: Sequence[Any] = ()) -> None:
     layouts = [(array.dtype.str, array.shape, array.nbytes) for array in arrays]
-    line = json.dumps([header, layouts]).encode() + b"\n"
-    stream.write(b"".join([line, *(array.tobytes() for array in arrays)]))
+    parts = [json.dumps([header, layouts]).encode(), b"\n"]
+    parts += [array.tobytes() for array in arrays]
+    stream.write(b"".join(parts))
     stream.flush()
 
 
@@ -21,12 +25,12 @@ def receive(stream: IO[bytes]) -> tuple[dict[str, Any], list[Any]]:
     line = stream.readline()
     if not line.endswith(b"\n"):
         raise EOFError
-    header, layouts = json.loads(line)
+    header, layouts = json.loads(line.decode())
     return header, [_read_array(stream, *layout) for layout in layouts]
 
 
 def _read_array(stream: IO[bytes], dtype: str, shape: list[int], size: int) -> Any:
-    import numpy as np  # late, so that a worker without NumPy can still say so
+    import numpy as np  # This is late, so that a worker without NumPy can still say so.
 
     content = stream.read(size)
     if len(content) < size:

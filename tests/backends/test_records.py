@@ -39,7 +39,8 @@ def test_a_search_for_an_ops_name_finds_its_binding(backend):
 
 def test_what_runs_beside_a_framework_is_python_3_7():
     patterns = ["worker/**/*.py", "backends/*/programs/*.py", "backends/common_programs.py"]
-    patterns += [f"backends/*/{name}.py" for name in ("calls", "layers", "modes", "runtime", "tracing", "workloads")]
+    modules = ("calls", "layers", "modes", "runtime", "thread_pool", "tracing", "workloads")
+    patterns += [f"backends/*/{name}.py" for name in modules]
     for pattern in patterns:
         files = list(PACKAGE.glob(pattern))
         assert files, pattern

@@ -16,7 +16,7 @@ from pytest_devcompat.assertions.passes import Edge, Pass, Side
 from pytest_devcompat.engine.checking.accuracy import judge_values
 from pytest_devcompat.engine.checking.outcome import OwnFault
 from pytest_devcompat.model_check import ties
-from pytest_devcompat.model_check.full_size import LIMITS
+from pytest_devcompat.model_check.cpu_reference import LIMITS
 from pytest_devcompat.model_check.needs import Need
 from pytest_devcompat.ops.bounded import ANY_FINITE, Bounded, gradients
 from pytest_devcompat.ops.catalogue import OPS

@@ -18,8 +18,10 @@ MEMORY_CAPS = {"gpu": "1GB", "npu": "2GB"}
 def select_device(kind: str, index: int | None) -> None:
     if hasattr(ms, "set_device"):
         ms.set_device(TARGETS[kind], index)
+    elif index is None:
+        ms.set_context(device_target=TARGETS[kind])
     else:
-        ms.set_context(device_target=TARGETS[kind], **({} if index is None else {"device_id": index}))
+        ms.set_context(device_target=TARGETS[kind], device_id=index)
 
 
 def open_device(kind: str, index: int | None) -> None:
@@ -28,7 +30,8 @@ def open_device(kind: str, index: int | None) -> None:
     if hasattr(ms, "set_device"):
         ms.runtime.launch_blocking()
         if kind == "cpu":
-            ms.device_context.cpu.op_tuning.threads_num(1)  # its pool spins, and makes tiny ops ten times slower
+            # A pool of several threads spins, and makes tiny ops ten times slower.
+            ms.device_context.cpu.op_tuning.threads_num(1)
         else:
             ms.runtime.set_memory(init_size="0.5GB", increase_size="0.5GB", max_size=MEMORY_CAPS[kind])
     else:
@@ -41,7 +44,7 @@ def log_fallbacks() -> None:
 
 
 def warm_up() -> None:
-    with contextlib.suppress(Exception):  # the cold_start cell reports it
+    with contextlib.suppress(Exception):  # The cold_start cell reports a failure here.
         (ms.Tensor([1.0]) + 1).asnumpy()
 
 
@@ -61,16 +64,20 @@ def compiled(function: Any) -> Any:
 
 
 def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
-    upstream = [*upstream, *(tensor(np.zeros(rest.shape), dtype_of(rest)) for rest in outputs[len(upstream) :])]
-    seed, function = upstream[0] if len(upstream) == 1 else tuple(upstream), compiled(op) if graph else op
+    # MindSpore wants an upstream gradient for every output, also for one such as an index.
+    zeros = [tensor(np.zeros(output.shape), dtype_of(output)) for output in outputs[len(upstream) :]]
+    seeds = (*upstream, *zeros)
+    seed = seeds[0] if len(seeds) == 1 else seeds
+    function = compiled(op) if graph else op
     parameters = getattr(op, "parameters", {})
     if not parameters:
-        found = ops.GradOperation(get_all=True, sens_param=True)(function)(*inputs, seed)
-        return [found[position] for position in trainable]
-    gradient = ops.GradOperation(get_all=True, get_by_list=True, sens_param=True)
-    of_inputs, of_parameters = gradient(function, ms.ParameterTuple(parameters.values()))(*inputs, seed)
-    found = {**dict(enumerate(of_inputs)), **dict(zip(parameters, of_parameters))}
-    return [found[position] for position in trainable]
+        gradients = ops.GradOperation(get_all=True, sens_param=True)(function)(*inputs, seed)
+        return [gradients[position] for position in trainable]
+    differentiate = ops.GradOperation(get_all=True, get_by_list=True, sens_param=True)
+    of_inputs, of_parameters = differentiate(function, ms.ParameterTuple(parameters.values()))(*inputs, seed)
+    by_position = dict(enumerate(of_inputs))
+    by_position.update(zip(parameters, of_parameters))
+    return [by_position[position] for position in trainable]
 
 
 def synchronize() -> None:
@@ -80,7 +87,9 @@ def synchronize() -> None:
 
 
 def to_numpy(value: Any) -> Any:
-    return np.array((value.float() if dtype_of(value) == "bfloat16" else value).asnumpy())
+    if dtype_of(value) == "bfloat16":
+        value = value.float()
+    return np.array(value.asnumpy())
 
 
 def dtype_of(value: Any) -> str:

@@ -6,10 +6,11 @@ import contextlib
 from typing import Any, Iterator
 
 import mindspore as ms
-import numpy as np
 from mindspore._c_expression import MSContext
 
 from pytest_devcompat.backends.mindspore.calls import TARGETS, select_device, synchronize
+from pytest_devcompat.backends.mindspore.thread_pool import stop_spinning
+from pytest_devcompat.worker.round_trip import check_round_trip
 
 
 def describe() -> dict[str, Any]:
@@ -17,7 +18,7 @@ def describe() -> dict[str, Any]:
 
 
 def _count(kind: str) -> int | None:
-    """None where the release can use the kind but cannot count its cards."""
+    """Returns None if the release can use the kind but cannot count its cards."""
     if hasattr(ms, "device_context"):
         context = getattr(ms.device_context, TARGETS[kind].lower())
         return int(context.device_count()) if context.is_available() else 0
@@ -33,9 +34,13 @@ def _count(kind: str) -> int | None:
 def accelerators() -> list[dict[str, Any]]:
     cards: list[dict[str, Any]] = []
     for kind in ("gpu", "npu"):
-        with contextlib.suppress(RuntimeError):  # the library loaded but the driver did not answer; why_absent tells
+        try:
             count = _count(kind)
-            cards += [{"kind": kind, "index": index} for index in range(1 if count is None else count)]
+        except RuntimeError:  # The library has loaded, but the driver does not answer. `why_absent` says so.
+            continue
+        if count is None:
+            count = 1
+        cards += [{"kind": kind, "index": index} for index in range(count)]
     return cards
 
 
@@ -46,10 +51,28 @@ def why_absent(kind: str) -> str:
         _count(kind)
     except RuntimeError as error:
         return f"MindSpore cannot count the cards: {str(error).strip().splitlines()[0]}. Check the driver"
-    step = "Install CANN and source its set_env.sh" if kind == "npu" else "Its wheels need CUDA 11.1 or 11.6, and cuDNN"
-    load_errors = getattr(MSContext.get_instance(), "load_plugin_error", str)().splitlines()
-    causes = [line.rpartition("Error: ")[2] for line in load_errors if TARGETS[kind].lower() in line.lower()]
-    return f"MindSpore's {TARGETS[kind]} backend found no card" + (f" ({causes[0]})" if causes else "") + f". {step}"
+    reason = f"MindSpore's {TARGETS[kind]} backend found no card"
+    load_error = _load_error(kind)
+    if load_error:
+        reason += f" ({load_error})"
+    if kind == "npu":
+        return f"{reason}. Install CANN and source its set_env.sh"
+    return f"{reason}. Its wheels need CUDA 11.1 or 11.6, and cuDNN"
+
+
+def _load_error(kind: str) -> str:
+    """Why MindSpore could not load its plugin for the kind, in the releases that keep that."""
+    context = MSContext.get_instance()
+    if not hasattr(context, "load_plugin_error"):
+        return ""
+    for line in context.load_plugin_error().splitlines():
+        if TARGETS[kind].lower() in line.lower():
+            return line.rpartition("Error: ")[2]
+    return ""
+
+
+def tune_cpu() -> None:
+    stop_spinning()
 
 
 @contextlib.contextmanager
@@ -59,10 +82,10 @@ def using(kind: str, index: int | None) -> Iterator[None]:
 
 
 def touch_device(megabytes: int) -> None:
-    sent = np.zeros(megabytes << 18, "float32")
-    sent[::1024] = 1
-    # A tensor reaches the device only when a kernel needs it.
-    negated = ms.ops.neg(ms.Tensor(sent))
-    synchronize()
-    if not np.array_equal(negated.asnumpy(), -sent):
-        raise RuntimeError("data copied to the device and back has changed")
+    def there_and_back(array: Any) -> Any:
+        # A tensor reaches the device only when a kernel needs it.
+        negated = ms.ops.neg(ms.Tensor(array))
+        synchronize()
+        return -negated.asnumpy()
+
+    check_round_trip(megabytes, there_and_back)

@@ -15,22 +15,22 @@ from paddle import nn  # noqa: F401
 def open_device(kind: str, index: int | None) -> None:
     # Paddle's handler allocates, so after heap corruption it hangs where the process should die.
     paddle.disable_signal_handler()
-    # By name: building a Place for an absent device ends the process on 2.6.
+    # The device is chosen by its name, because in 2.6 a Place for an absent device ends the process.
     paddle.set_device(kind if index is None else f"{kind}:{index}")
 
 
 def log_fallbacks() -> None:
-    if hasattr(paddle.base.core, "set_vlog_level"):  # older releases need GLOG_v=3 in the environment
+    if hasattr(paddle.base.core, "set_vlog_level"):  # Older releases need GLOG_v=3 in the environment.
         paddle.base.core.set_vlog_level({"kernel_factory": 3, "pd_op_to_kernel_pass": 8})
 
 
 def warm_up() -> None:
-    with contextlib.suppress(Exception):  # the cold_start cell reports it
+    with contextlib.suppress(Exception):  # The cold_start cell reports a failure here.
         (paddle.to_tensor([1.0]) + 1).numpy()
 
 
 def tensor(array: Any, dtype: str, trainable: bool = False) -> Any:
-    # Straight from NumPy, so that no cast or fill kernel is involved. Paddle reads uint16 as bfloat16.
+    # NumPy makes the dtype, so that no cast or fill kernel is involved. Paddle reads uint16 as bfloat16.
     if dtype == "bfloat16":
         array = np.asarray(np.asarray(array, "float32").view("uint32") >> 16, "uint16")
     else:
@@ -57,7 +57,9 @@ def synchronize() -> None:
 
 def to_numpy(value: Any) -> Any:
     array = np.array(value.numpy())
-    return np.asarray(array.astype("uint32") << 16, "uint32").view("float32") if array.dtype == "uint16" else array
+    if array.dtype == "uint16":  # These are the bits of a bfloat16, which are the upper half of a float32.
+        return np.asarray(array.astype("uint32") << 16, "uint32").view("float32")
+    return array
 
 
 def dtype_of(value: Any) -> str:

@@ -6,9 +6,10 @@ import contextlib
 import os
 from typing import Any, Iterator
 
-import numpy as np
 import paddle
 from paddle.framework import core
+
+from pytest_devcompat.worker.round_trip import check_round_trip
 
 FLAGS = (
     "FLAGS_allocator_strategy",
@@ -25,9 +26,10 @@ PLUGINS = [name for name in os.listdir(_ROOT) if name.endswith(".so")] if os.pat
 
 
 def describe() -> dict[str, Any]:
-    flags, toolkit = {}, {}
+    flags = {}
+    toolkit = {}
     for name in FLAGS:
-        with contextlib.suppress(ValueError):  # each build has its own set
+        with contextlib.suppress(ValueError):  # Each build has its own set of flags.
             flags[name] = str(paddle.get_flags(name)[name])
     if paddle.is_compiled_with_cuda():
         toolkit = {"cuda": str(paddle.version.cuda()), "cudnn": str(paddle.version.cudnn())}
@@ -44,7 +46,7 @@ def accelerators() -> list[dict[str, Any]]:
     if paddle.device.get_all_custom_device_type():
         emulated = any("emulated" in name for name in PLUGINS)
         for name in paddle.device.get_available_custom_device() or []:
-            kind, _, index = name.partition(":")  # a lone card is listed without its index
+            kind, _, index = name.partition(":")  # A lone card is listed without its index.
             cards.append({"kind": kind, "index": int(index or 0), "emulated": emulated})
     return cards
 
@@ -70,11 +72,11 @@ def using(kind: str, index: int | None) -> Iterator[None]:
 
 
 def touch_device(megabytes: int) -> None:
-    sent = np.zeros(megabytes << 18, "float32")
-    sent[::1024] = 1
-    copy = paddle.to_tensor(sent)
-    paddle.device.synchronize()
-    if copy.place.is_cpu_place():
-        raise RuntimeError("a new tensor was placed on the CPU")
-    if not np.array_equal(copy.numpy(), sent):
-        raise RuntimeError("data copied to the device and back has changed")
+    def there_and_back(array: Any) -> Any:
+        copy = paddle.to_tensor(array)
+        paddle.device.synchronize()
+        if copy.place.is_cpu_place():
+            raise RuntimeError("a new tensor was placed on the CPU")
+        return copy.numpy()
+
+    check_round_trip(megabytes, there_and_back)

@@ -22,7 +22,7 @@ def scope_name(kind: str, index: int | None) -> str:
 
 def open_device(kind: str, index: int | None) -> None:
     STATE.update(kind=kind, place=scope_name(kind, index))
-    if HAS_SESSIONS:  # only to hold the values between sessions
+    if HAS_SESSIONS:  # Eager tensors only hold the values between sessions.
         tf.compat.v1.enable_eager_execution()
         tf.compat.v1.enable_v2_tensorshape()
     # With soft placement an op that has no kernel would run on the CPU and pass.
@@ -41,12 +41,12 @@ def log_fallbacks() -> None:
 
 
 def warm_up() -> None:
-    with contextlib.suppress(Exception):  # the cold_start cell reports it
+    with contextlib.suppress(Exception):  # The cold_start cell reports a failure here.
         to_numpy(tensor([1.0], "float32") + 1)
 
 
 def tensor(array: Any, dtype: str, trainable: bool = False) -> Any:
-    # On the host, so that no cast kernel of the device is involved.
+    # The dtype is made on the host, so that no cast kernel of the device is involved.
     return tf.constant(np.array(array).astype(tf.as_dtype(dtype).as_numpy_dtype))
 
 
@@ -61,7 +61,7 @@ def in_session(function: Any, inputs: Any) -> Any:
     if STATE["kind"] == "npu":
         rewriting = config.graph_options.rewrite_options
         rewriting.custom_optimizers.add(name="NpuOptimizer").parameter_map["use_off_line"].b = True
-        rewriting.remapping = rewriting.OFF  # the adapter has none of the fused ops
+        rewriting.remapping = rewriting.OFF  # The adapter has none of the fused ops.
     values = [value.numpy() for value in inputs]
     with tf.Graph().as_default(), tf.device(STATE["place"]):
         places = [tf.compat.v1.placeholder(value.dtype, value.shape) for value in inputs]
@@ -82,7 +82,8 @@ def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, 
             raise LookupError("No gradient defined for an input: GradientTape gives None")
         return [tf.convert_to_tensor(gradient) for gradient in found]
 
-    return list((compiled(gradients) if graph else gradients)(*inputs, *upstream))
+    function = compiled(gradients) if graph else gradients
+    return list(function(*inputs, *upstream))
 
 
 def synchronize() -> None:

@@ -8,7 +8,6 @@ import importlib.util
 import os
 from typing import Any, Iterator
 
-import numpy as np
 import tensorflow
 import tensorflow.compat.v2 as tf
 
@@ -21,12 +20,13 @@ from pytest_devcompat.backends.tensorflow.calls import (
     tensor,
     to_numpy,
 )
+from pytest_devcompat.worker.round_trip import check_round_trip
 
 ADAPTER = "npu_bridge" if HAS_SESSIONS else "npu_device"
 
 
 def describe() -> dict[str, Any]:
-    build: dict[str, Any] = getattr(tf.sysconfig, "get_build_info", dict)()
+    build = tf.sysconfig.get_build_info() if hasattr(tf.sysconfig, "get_build_info") else {}
     toolkit = {name: str(build[f"{name}_version"]) for name in ("cuda", "cudnn") if build.get(f"{name}_version")}
     return {"version": tensorflow.__version__, "toolkit": toolkit, "flags": {}}
 
@@ -40,8 +40,11 @@ def _ascend_cards() -> int:
     """The adapters cannot count them."""
     if not importlib.util.find_spec(ADAPTER):
         return 0
-    nodes, visible = len(glob.glob("/dev/davinci[0-9]*")), os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
-    return nodes if visible is None else min(nodes, len(visible.replace(",", " ").split()))
+    nodes = len(glob.glob("/dev/davinci[0-9]*"))
+    visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+    if visible is None:
+        return nodes
+    return min(nodes, len(visible.replace(",", " ").split()))
 
 
 def why_absent(kind: str) -> str:
@@ -59,14 +62,15 @@ def why_absent(kind: str) -> str:
 @contextlib.contextmanager
 def using(kind: str, index: int | None) -> Iterator[None]:
     if kind == "npu" and STATE["kind"] != "npu":
-        open_device(kind, index)  # an adapter takes one card, for good
+        open_device(kind, index)  # An adapter takes one card, and keeps it for the life of the process.
     with contextlib.nullcontext() if kind == "npu" else tf.device(scope_name(kind, index)):
         yield
 
 
 def touch_device(megabytes: int) -> None:
-    sent = np.zeros(megabytes << 18, "float32")
-    sent[::1024] = 1
-    # Only a graph reaches an Ascend card.
-    if not np.array_equal(to_numpy(compiled(lambda x: -x)(tensor(sent, "float32"))), -sent):
-        raise RuntimeError("data copied to the device and back has changed")
+    def there_and_back(array: Any) -> Any:
+        # Only a graph reaches an Ascend card.
+        negate = compiled(lambda x: -x)
+        return -to_numpy(negate(tensor(array, "float32")))
+
+    check_round_trip(megabytes, there_and_back)

@@ -23,12 +23,13 @@ def place() -> Any:
 
 def device_named(kind: str, index: int | None) -> Any:
     if kind == "npu" and not hasattr(torch, "npu"):
-        importlib.import_module("torch_npu")  # newer releases load it by themselves
+        importlib.import_module("torch_npu")  # Newer releases load it by themselves.
     return torch.device("cuda" if kind == "gpu" else kind, index)
 
 
 def open_device(kind: str, index: int | None) -> None:
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # a pool of compilers costs more than one tiny graph
+    # Starting a pool of compilers takes longer than compiling one tiny graph.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     STATE["place"] = device_named(kind, index)
     if index is not None:
         getattr(torch, place().type).set_device(index)
@@ -51,15 +52,15 @@ def tell_fallbacks() -> None:
 
 
 def warm_up() -> None:
-    with contextlib.suppress(Exception):  # the cold_start cell reports it
+    with contextlib.suppress(Exception):  # The cold_start cell reports a failure here.
         (tensor([1.0], "float32") + 1).cpu()
 
 
 def tensor(array: Any, dtype: str, trainable: bool = False) -> Any:
-    # On the host, so that no cast kernel of the device is involved.
+    # The dtype is made on the host, so that no cast kernel of the device is involved.
     on_host = torch.from_numpy(np.array(array, "float32" if dtype == "bfloat16" else dtype, order="C"))
     made = on_host.to(getattr(torch, dtype)).to(place()).requires_grad_(trainable)
-    tell_fallbacks()  # those of a case that raised must not count for the next
+    tell_fallbacks()  # The fallbacks of a case that raised must not count for the next case.
     return made
 
 
@@ -81,7 +82,9 @@ def synchronize() -> None:
 
 def to_numpy(value: Any) -> Any:
     on_host = value.detach().cpu()
-    return (on_host.float() if value.dtype == torch.bfloat16 else on_host).resolve_conj().resolve_neg().numpy().copy()
+    if value.dtype == torch.bfloat16:
+        on_host = on_host.float()
+    return on_host.resolve_conj().resolve_neg().numpy().copy()
 
 
 def dtype_of(value: Any) -> str:

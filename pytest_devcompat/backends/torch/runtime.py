@@ -8,10 +8,10 @@ import importlib.util
 import sys
 from typing import Any, Iterator
 
-import numpy as np
 import torch
 
 from pytest_devcompat.backends.torch.calls import STATE, device_named, place, synchronize, tensor, to_numpy
+from pytest_devcompat.worker.round_trip import check_round_trip
 
 FLAGS = (
     "backends.cuda.matmul.allow_tf32",
@@ -22,9 +22,10 @@ FLAGS = (
 
 
 def describe() -> dict[str, Any]:
-    flags, toolkit = {}, {}
+    flags = {}
+    toolkit = {}
     for name in FLAGS:
-        with contextlib.suppress(AttributeError, RuntimeError):  # each release has its own set
+        with contextlib.suppress(AttributeError, RuntimeError):  # Each release has its own set of flags.
             flags[name] = str(functools.reduce(getattr, name.split("."), torch))
     if torch.version.cuda:
         toolkit["cuda"] = str(torch.version.cuda)
@@ -36,9 +37,12 @@ def describe() -> dict[str, Any]:
 
 def accelerators() -> list[dict[str, Any]]:
     cards = []
-    for kind in ("gpu", "npu") if _has_npu_plugin() else ("gpu",):
+    kinds = ["gpu", "npu"] if _has_npu_plugin() else ["gpu"]
+    for kind in kinds:
         module = getattr(torch, device_named(kind, None).type)
-        for index in range(module.device_count() if module.is_available() else 0):
+        if not module.is_available():
+            continue
+        for index in range(module.device_count()):
             name = module.get_device_name(index)
             cards.append({"kind": kind, "index": index, "name": name, "emulated": "emulated" in name})
     return cards
@@ -63,7 +67,8 @@ def why_absent(kind: str) -> str:
 @contextlib.contextmanager
 def using(kind: str, index: int | None) -> Iterator[None]:
     """New tensors and layers are made there, as in the other frameworks."""
-    before, device = place(), device_named(kind, index)
+    before = place()
+    device = device_named(kind, index)
     with contextlib.ExitStack() as stack:
         if index is not None:
             module = getattr(torch, device.type)
@@ -75,9 +80,9 @@ def using(kind: str, index: int | None) -> Iterator[None]:
 
 
 def touch_device(megabytes: int) -> None:
-    sent = np.zeros(megabytes << 18, "float32")
-    sent[::1024] = 1
-    copy = tensor(sent, "float32")
-    synchronize()
-    if not np.array_equal(to_numpy(copy), sent):
-        raise RuntimeError("data copied to the device and back has changed")
+    def there_and_back(array: Any) -> Any:
+        copy = tensor(array, "float32")
+        synchronize()
+        return to_numpy(copy)
+
+    check_round_trip(megabytes, there_and_back)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from pytest_devcompat.matrix.reasons import Note
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -12,10 +14,12 @@ class Outcome:
     """A word for what was seen: value, shape, dtype, nonfinite, or the kind of an error."""
     message: str = ""
     detail: str = ""
-    """Tells apart two failures with one symptom, and is the same for every case of one failure."""
+    """Tells apart two failures with one symptom. It is the same for every case of one failure."""
     error_over_bound: float = 0.0
     relative_errors: tuple[float, ...] = ()
-    """A sample of them, where the result is imprecise."""
+    """A few of them, if the result is imprecise. They tell a steady bias from lost precision."""
+    like_half_precision: bool = False
+    """An imprecise result has about the error that computing in half precision would give."""
     raised: bool = False
     poisoned: bool = False
     """The device was unusable afterwards, until a new process opened it."""
@@ -24,10 +28,13 @@ class Outcome:
     ends_case: bool = False
     """No later phase could be run."""
     lowered: bool = False
-    """Mixed precision left its mark on the result."""
+    """The result shows that mixed precision took effect."""
+    notes: tuple[Note, ...] = ()
+    """Remarks for the cell."""
 
     @property
     def signature(self) -> tuple[str, str, str]:
+        """Two outcomes with the same signature are taken for the same failure."""
         return self.verdict, self.symptom, self.detail
 
     @property
@@ -38,14 +45,28 @@ class Outcome:
     def costs_worker(self) -> bool:
         return self.verdict in ("crash", "timeout") or self.poisoned
 
+    @property
+    def refuses_dtype_or_op(self) -> bool:
+        return self.symptom in ("unsupported-dtype", "unsupported-op")
+
 
 Outcomes = dict[str, Outcome]
-"""By phase. A phase that was never reached is missing."""
+"""The outcomes of one case, by phase. A phase that was never reached is missing."""
+
+
+def last_phase(outcomes: Outcomes) -> str:
+    return next(reversed(outcomes))
+
+
+def last_outcome(outcomes: Outcomes) -> Outcome:
+    return outcomes[last_phase(outcomes)]
 
 
 def outcome_in(outcomes: Outcomes, phase: str) -> Outcome:
-    """That of the phase, or of the earlier one that kept it from running."""
-    return outcomes.get(phase) or next(reversed(outcomes.values()))
+    """The outcome of the phase. If the phase did not run, the outcome of the last one that did."""
+    if phase in outcomes:
+        return outcomes[phase]
+    return last_outcome(outcomes)
 
 
 class OwnFault(Exception):

@@ -1,229 +1,273 @@
-"""Runs a probe's cases, and keeps count of what they show."""
+"""Runs a probe's cases, and groups their failures.
+
+The first case of each failure is blamed at once, while the worker's history is still known. The rest of the triage
+waits until every case has run.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, outcome_in
+from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, last_outcome, last_phase, outcome_in
+from pytest_devcompat.engine.checking.tally import Tally
 from pytest_devcompat.engine.context import ProbeContext
-from pytest_devcompat.engine.execution.session import Step
+from pytest_devcompat.engine.execution.lifecycle import Step
 from pytest_devcompat.engine.planning.budget import OutOfTime
 from pytest_devcompat.engine.planning.probe import SECOND_ORDER, Probe
-from pytest_devcompat.engine.planning.sample import SHAPE_CHANGES, Sample
-from pytest_devcompat.engine.triage.blame import assign_blame
-from pytest_devcompat.engine.triage.failure import Failure
+from pytest_devcompat.engine.planning.sample import Sample
+from pytest_devcompat.engine.triage.blame import assign_blame, needs_history_too
+from pytest_devcompat.engine.triage.failure import Blame, Failure, FailureGroup
 from pytest_devcompat.logs.error_kinds import MACHINE_KINDS
-from pytest_devcompat.matrix.reasons import Note, NoteKind
-from pytest_devcompat.ops.choices import Case, Inapplicable
+from pytest_devcompat.matrix.reasons import NoteKind
 
 FEWEST_CASES = 2
-"""One with each kind of data, however short time is."""
+"""However short time is, a cell runs one case with each kind of data."""
 REFUSALS_OF_A_DTYPE = 3
-LARGEST_BATCH, BATCH_SECONDS = 50, 0.5
-"""Cases go to the worker together, since waking a process takes longer than a tiny kernel."""
-
-
-@dataclass
-class Tally:
-    seen: list[tuple[Sample, Outcomes]] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-    notes: dict[Note, None] = field(default_factory=dict)
-    cases: Counter[str] = field(default_factory=Counter)
-    computed_on_device: Counter[str] = field(default_factory=Counter)
-    error_over_bound: dict[str, float] = field(default_factory=dict)
+"""A cell ends after this many cases if each was refused for its dtype or op. The API's later cells need only one."""
+LARGEST_BATCH = 50
+BATCH_SECONDS = 0.5
+"""Cases go to the worker in batches, because waking a process takes longer than a tiny kernel."""
 
 
 class Search:
-    def __init__(self, context: ProbeContext, probe: Probe) -> None:
-        self._context, self._probe, self._session = context, probe, context.session
+    def __init__(self, context: ProbeContext, probe: Probe, seconds: float) -> None:
+        """No batch starts after `seconds`. That time leaves out the first batch and the work on failures."""
+        self._context = context
+        self._session = context.session
+        self._probe = probe
+        self._seconds_left = seconds
         self._tally = Tally()
-        self._by_key: dict[tuple[Any, ...], Failure] = {}
-        self._finished = self._stale = False
+        self._groups: dict[Hashable, FailureGroup] = {}
         self._phases = probe.phases
-        self._control: Outcomes | None = None
+        """The phases that are still tried. One that has cost the process is dropped."""
+        self._is_finished = False
+        self._is_batch_spoilt = False
+        """The rest of the batch ran in a process that was in a bad state, so it has to run again."""
+        self._has_working_control = False
+        self._refusal_key = (probe.binding.api, probe.mode, probe.dtype)
+        self._refusals_needed = REFUSALS_OF_A_DTYPE
+        was_ever_accepted = context.accepted_dtypes.has_cell_dtype(probe.binding.api, probe.dtype)
+        if self._refusal_key in context.refused_dtypes and not was_ever_accepted:
+            self._refusals_needed = 1
+        self._needs_fresh_worker = self._starts_in_fresh_worker()
 
-    def run(self, cases: Sequence[Case], seconds: float) -> Tally:
-        """Runs as many as the level asks for, but none after `seconds`, which leave out the work on failures."""
-        if self._probe.op.needs_cold_process:
-            self._session.restart(cold=True)
-        elif self._probe.mode == "deploy" and self._session.restarts_cheaply:
-            self._session.stop()  # a server loads few models, and after dozens a predictor can die in any op
-        self._seconds = seconds
-        samples = self._samples(cases)
+    def run(self, samples: Iterable[Sample]) -> Tally:
+        """Raises OutOfTime only if no case has run."""
         hazardous: list[Sample] = []
         try:
-            waiting: list[Sample] = []
-            while not self._finished:
-                for sample in samples:
-                    # Those that may damage the process come last, so that they cannot colour the others.
-                    (hazardous if self._context.is_hazardous(sample) else waiting).append(sample)
-                    if len(waiting) >= self._batch_size():
-                        break
-                if not waiting:
-                    break
-                is_last = len(self._tally.seen) + len(waiting) == self._probe.case_count
-                del waiting[: self._run_batch(waiting, check=is_last)]
-            if hazardous and not (self._finished or hazardous[0].call.invalid) and self._session.restarts_cheaply:
-                self._session.stop()  # what they damage is then all their own
-            for sample in hazardous:
-                if not self._finished:
-                    self._run_batch([sample], check=True)
+            self._run_in_batches(self._without_hazards(samples, hazardous))
+            self._run_one_by_one(hazardous)
         except OutOfTime:
             if not self._tally.seen:
                 raise
-            self._note(
-                f"the time budget allowed {len(self._tally.seen)} of {self._probe.case_count} cases",
-                NoteKind.OUT_OF_TIME,
-            )
+            text = f"the time budget allowed {len(self._tally.seen)} of {self._probe.case_count} cases"
+            self._tally.note(text, NoteKind.OUT_OF_TIME)
         return self._tally
 
-    def _samples(self, cases: Sequence[Case]) -> Iterator[Sample]:
-        count = 0
-        for case in cases:
-            with contextlib.suppress(Inapplicable):
-                changing = self._probe.mode == "graph" and count % 2 == 0
-                yield Sample(self._probe, {**case, SHAPE_CHANGES: True} if changing else case)
-                count += 1
-            if count == self._probe.case_count:
+    def _starts_in_fresh_worker(self) -> bool:
+        if self._probe.op.needs_cold_process:
+            return True
+        # A real server loads few models. After dozens of them, a predictor can die in any op.
+        return self._probe.mode == "deploy" and self._session.life.restarts_cheaply
+
+    def _without_hazards(self, samples: Iterable[Sample], hazardous: list[Sample]) -> Iterator[Sample]:
+        """Puts the cases that may damage the process aside. They run last, so that they cannot affect the others."""
+        for sample in samples:
+            if self._context.defects.is_hazardous(sample):
+                hazardous.append(sample)
+            else:
+                yield sample
+
+    def _run_in_batches(self, samples: Iterator[Sample]) -> None:
+        waiting: list[Sample] = []
+        while not self._is_finished:
+            size = self._batch_size()
+            while len(waiting) < size:
+                sample = next(samples, None)
+                if sample is None:
+                    break
+                waiting.append(sample)
+            if not waiting:
                 return
+            is_last = len(self._tally.seen) + len(waiting) == self._probe.case_count
+            done = self._run_batch(waiting, check=is_last)
+            waiting = waiting[done:]
+
+    def _run_one_by_one(self, hazardous: Sequence[Sample]) -> None:
+        # In a new process, whatever these cases damage is their own.
+        if hazardous and not hazardous[0].invalid and self._session.life.restarts_cheaply:
+            self._needs_fresh_worker = True
+        for sample in hazardous:
+            if self._is_finished:
+                return
+            self._run_batch([sample], check=True)
 
     def _batch_size(self) -> int:
-        """Until the dtype is seen to be taken, references for more cases may be wasted."""
-        untried = REFUSALS_OF_A_DTYPE - len(self._tally.seen)
-        taken = (self._probe.binding.api, self._probe.dtype) in self._context.accepted_dtypes
-        return untried if untried > 0 and not taken else LARGEST_BATCH
+        """The first batch is small while the dtype may still be refused, so that no references are wasted."""
+        if self._context.accepted_dtypes.has_cell_dtype(self._probe.binding.api, self._probe.dtype):
+            return LARGEST_BATCH
+        untried = self._refusals_needed - len(self._tally.seen)
+        return untried if untried > 0 else LARGEST_BATCH
 
     def _run_batch(self, samples: Sequence[Sample], check: bool) -> int:
-        """Returns how many of them have been dealt with."""
-        seen, session = self._tally.seen, self._session
-        if len(seen) >= FEWEST_CASES and self._seconds < 0:
-            raise OutOfTime
-        started, span = time.monotonic(), max(0, min(BATCH_SECONDS, self._seconds))
-        results = session.run_batch(samples, check, self._phases == self._probe.phases, span)
-        self._seconds -= (time.monotonic() - started) * bool(seen)  # the first case pays for loading kernels
-        history = list(session.history) if any(o.verdict != "pass" for r in results for o in r.values()) else []
-        for place, (sample, outcomes) in enumerate(zip(samples, results, strict=False), 1):
-            self._stale = False
-            if sample.call.invalid:
-                sample, outcomes = self._with_control(sample, outcomes)
-                history = list(session.history)
-            self._count(sample, outcomes, history[: place - len(results) - 1])
-            self._finished |= self._dtype_is_refused()
-            if self._finished or self._stale:
-                return place
+        """Returns how many of the samples have been dealt with."""
+        results = self._run_within_time(samples, check)
+        # Triage replaces the worker, so its history is copied first. The batch is at the end of it.
+        has_failure = any(outcome.verdict != "pass" for outcomes in results for outcome in outcomes.values())
+        history = self._history() if has_failure else []
+        before_batch = max(0, len(history) - len(results))
+
+        for number, (sample, outcomes) in enumerate(zip(samples, results, strict=False)):
+            earlier = history[: before_batch + number]
+            self._is_batch_spoilt = False
+            if sample.invalid and last_outcome(outcomes).raised:
+                sample, outcomes = self._judge_refusal(sample, outcomes)
+                earlier = self._history()[:-1]
+            self._count(sample, outcomes, earlier)
+            if self._is_dtype_refused():
+                self._context.refused_dtypes.add(self._refusal_key)
+                self._is_finished = True
+            if self._is_finished or self._is_batch_spoilt:
+                return number + 1
         return len(results)
 
-    def _with_control(self, sample: Sample, outcomes: Outcomes) -> tuple[Sample, Outcomes]:
-        backward = self._phases == self._probe.phases
-        phase, refusal = next(reversed(outcomes.items()))
-        if not refusal.raised:
-            return sample, outcomes
-        # An error refuses the invalid part only if the call works without that part.
-        if self._control is None or refusal.verdict == "unsupported":
+    def _run_within_time(self, samples: Sequence[Sample], check: bool) -> list[Outcomes]:
+        if len(self._tally.seen) >= FEWEST_CASES and self._seconds_left < 0:
+            raise OutOfTime
+        started = time.monotonic()
+        results = self._session.run_batch(
+            samples,
+            backward=self._runs_backward,
+            check=check,
+            fresh=self._needs_fresh_worker,
+            span=max(0, min(BATCH_SECONDS, self._seconds_left)),
+        )
+        self._needs_fresh_worker = False
+        if self._tally.seen:  # The first batch is free, because it pays for loading the kernels.
+            self._seconds_left -= time.monotonic() - started
+        return results
+
+    @property
+    def _runs_backward(self) -> bool:
+        return self._phases == self._probe.phases
+
+    def _history(self) -> list[Step]:
+        """Only the catalogue's cases can be replayed after one another."""
+        if self._probe.own_cases:
+            return []
+        return list(self._session.life.history)
+
+    def _judge_refusal(self, sample: Sample, outcomes: Outcomes) -> tuple[Sample, Outcomes]:
+        """An exception is a due refusal only if the same call works without its invalid part.
+
+        If that control fails too, the control is returned in the place of the sample.
+        """
+        phase = last_phase(outcomes)
+        refusal = outcomes[phase]
+        if not self._has_working_control or refusal.verdict == "unsupported":
             control = sample.repaired()
-            self._control = self._session.run(control, backward=backward)
-            if outcome_in(self._control, phase).raised or outcome_in(self._control, phase).verdict == "fallback":
-                failed, self._control = self._control, None
-                return control, failed
-        self._note(f"refused: {refusal.message}", NoteKind.REFUSED)
+            control_outcomes = self._session.run(control, backward=self._runs_backward)
+            control_outcome = outcome_in(control_outcomes, phase)
+            self._has_working_control = not control_outcome.raised and control_outcome.verdict != "fallback"
+            if not self._has_working_control:
+                return control, control_outcomes
+        if not self._tally.has_note(NoteKind.REFUSED):
+            self._tally.note(f"refused: {refusal.message}", NoteKind.REFUSED)
         if refusal.poisoned:
-            self._note("after the refusal the device needed a new process, so no further case was tried")
-            self._finished = True
+            self._tally.note("after the refusal the device needed a new process, so no further case was tried")
+            self._is_finished = True
         return sample, {**outcomes, phase: Outcome(raised=True)}
 
-    def _count(self, sample: Sample, outcomes: Outcomes, earlier: list[Step]) -> None:
-        tally = self._tally
+    def _count(self, sample: Sample, outcomes: Outcomes, earlier: Sequence[Step]) -> None:
         if self._probe.form == SECOND_ORDER and self._fails_at_first_order(sample, outcomes):
+            self._tally.note("cases that already fail at the first order were left out")
+            self._is_batch_spoilt = True
             return
-        tally.seen.append((sample, outcomes))
-        tally.cases.update(self._phases)
+        self._tally.add(sample, outcomes, self._phases)
         if not outcome_in(outcomes, "forward").raised:
-            api = self._probe.binding.api
-            self._context.accepted_dtypes.update(((api, sample.dtypes), (api, self._probe.dtype)))
-        failures = []
-        for phase, outcome in outcomes.items():
-            if outcome.error_over_bound:
-                tally.error_over_bound[phase] = max(outcome.error_over_bound, tally.error_over_bound.get(phase, 0))
-            computes = self._probe.op.runs_kernels and not (sample.is_empty or sample.call.invalid)
-            tally.computed_on_device[phase] += computes and outcome.verdict in ("pass", "imprecise")
-            if outcome.verdict != "pass":
-                failures.append(Failure(sample, phase, outcome, self._context.known_defect(sample, phase, outcome)))
-        if not failures:
-            self._count_unmet_defects(sample)
-        for failure in failures:
-            self._follow_up(failure, earlier)
+            self._context.accepted_dtypes.add(sample)
+        failing = {phase: outcome for phase, outcome in outcomes.items() if outcome.verdict != "pass"}
+        for phase, outcome in failing.items():
+            listed = self._context.defects.matching(sample, phase, outcome)
+            self._add_failure(Failure.first_seen(sample, phase, outcome, listed), earlier)
+        if not failing:
+            for defect in self._context.defects.expected_in(sample):
+                self._tally.known_but_passed[defect.id] += 1
 
     def _fails_at_first_order(self, sample: Sample, outcomes: Outcomes) -> bool:
-        """Such a failure has its own cell, and says nothing of the second gradient."""
-        outcome = outcome_in(outcomes, "backward")
+        """Such a failure has its own cell, and says nothing about the second gradient."""
+        outcome = last_outcome(outcomes)
         if outcome.is_right or outcome.symptom.startswith("unsupported"):
             return False
-        if all(first.is_right for first in self._session.run(sample.moved(form="")).values()):
+        first_order = self._session.run(sample.moved(form=""))
+        return not all(outcome.is_right for outcome in first_order.values())
+
+    def _add_failure(self, seen: Failure, earlier: Sequence[Step]) -> None:
+        group = self._groups.get(seen.key)
+        if group and group.failure.blame is not Blame.HISTORY:
+            group.add(seen)
+            return
+        # A failure that needs a history must not hide one with the same symptom that needs none.
+        if group and self._needs_history_too(seen):
+            group.cases += 1
+            return
+
+        # If time runs out during blame, the failure is reported as unconfirmed.
+        new_group = FailureGroup(seen)
+        self._tally.groups.append(new_group)
+        failure = assign_blame(self._context, seen, earlier)
+        new_group.failure = failure
+        if failure.outcome.costs_worker or not (failure.stands_alone or failure.blame is Blame.INTERMITTENT):
+            self._is_batch_spoilt = True
+
+        excuse = _why_no_finding(failure)
+        if excuse:
+            self._tally.groups.remove(new_group)
+            self._tally.note(excuse)
+        elif group and failure.blame is Blame.HISTORY:
+            self._tally.groups.remove(new_group)
+            group.cases += 1
+        elif failure.guilty_sample.probe is self._probe:
+            self._groups[seen.key] = new_group
+            if failure.outcome.costs_worker or failure.blame is Blame.VICTIM:
+                self._give_up_on(failure.phase)
+
+    def _needs_history_too(self, seen: Failure) -> bool:
+        self._is_batch_spoilt = True
+        return needs_history_too(self._context, seen)
+
+    def _give_up_on(self, phase: str) -> None:
+        """After a crash in backward, forward still gets its cases."""
+        self._tally.note(f"{phase} was not tried again after a case had cost the process")
+        earlier_phases = self._phases.index(phase) if phase in self._phases else 0
+        self._phases = self._phases[:earlier_phases]
+        if not self._phases:
+            self._is_finished = True
+
+    def _is_dtype_refused(self) -> bool:
+        if len(self._tally.seen) not in (self._refusals_needed, REFUSALS_OF_A_DTYPE):
             return False
-        self._note("cases that already fail at the first order were left out")
-        self._stale = True
+        for sample, outcomes in self._tally.seen:
+            if not outcome_in(outcomes, "forward").refuses_dtype_or_op:
+                return False
+            if self._context.accepted_dtypes.has_inputs_of(sample):
+                return False
         return True
 
-    def _follow_up(self, failure: Failure, earlier: list[Step]) -> None:
-        same = self._by_key.get(key := failure.key)
-        if same and same.blame != "history":
-            same.cases += 1
-            same.note_errors(failure.sample, failure.outcome)
-            return
-        failure.note_errors(failure.sample, failure.outcome)
-        self._tally.failures.append(failure)
-        self._by_key[key] = failure
-        assign_blame(self._context, failure, earlier)
-        # The rest of the batch ran in the process that this case found, or left, in a bad state.
-        self._stale |= not (failure.stands_alone or failure.blame == "intermittent") or failure.outcome.costs_worker
-        passing_trouble = failure.outcome.verdict == "timeout" or failure.outcome.symptom in MACHINE_KINDS
-        if failure.blame == "seen-once" and passing_trouble:
-            self._note(f"one case passed only when it was run again: {failure.outcome.message}")
-            self._withdraw(failure, key)
-        elif same and failure.blame == "history":
-            same.cases += 1
-            self._withdraw(failure, key)
-            self._by_key[key] = same
-        elif failure.blame == "victim" and not _belongs_to_its_cell(failure.guilty_sample):
-            self._note(f"one case was run again, after a variation of {failure.guilty_sample.probe.op.name} did damage")
-            self._withdraw(failure, key)
-        elif failure.guilty_sample.probe is not self._probe:
-            del self._by_key[key]
-        elif failure.outcome.costs_worker or failure.blame == "victim":
-            self._note(f"{failure.phase} was not tried again after a case had cost the process")
-            # A crash in backward costs that cell alone.
-            self._phases = self._phases[: self._phases.index(failure.phase) if failure.phase in self._phases else 0]
-            self._finished = not self._phases
 
-    def _withdraw(self, failure: Failure, key: tuple[Any, ...]) -> None:
-        self._tally.failures.remove(failure)
-        del self._by_key[key]
-
-    def _count_unmet_defects(self, sample: Sample) -> None:
-        for defect in self._context.defects_of(self._probe.binding.api):
-            reliable = not (defect.needs_history or defect.intermittent or defect.rare or sample.is_empty)
-            if reliable and defect.covers(self._probe.binding.api, sample.values):
-                self._context.known_but_passed[defect.id] += 1
-
-    def _dtype_is_refused(self) -> bool:
-        seen = self._tally.seen
-        return len(seen) == REFUSALS_OF_A_DTYPE and all(
-            outcome_in(outcomes, "forward").symptom in ("unsupported-dtype", "unsupported-op")
-            and (self._probe.binding.api, sample.dtypes) not in self._context.accepted_dtypes
-            for sample, outcomes in seen
-        )
-
-    def _note(self, text: str, kind: NoteKind = NoteKind.OTHER) -> None:
-        """Of several refusals only the first is noted."""
-        if kind is not NoteKind.REFUSED or not any(earlier.kind is kind for earlier in self._tally.notes):
-            self._tally.notes[Note(kind, text)] = None
+def _why_no_finding(failure: Failure) -> str:
+    """The note for a failure that is no fault of any cell. It is "" for the others."""
+    is_machine_trouble = failure.outcome.verdict == "timeout" or failure.outcome.symptom in MACHINE_KINDS
+    if failure.blame is Blame.SEEN_ONCE and is_machine_trouble:
+        return f"one case passed only when it was run again: {failure.outcome.message}"
+    if failure.blame is Blame.VICTIM and not _belongs_to_its_cell(failure.guilty_sample):
+        return f"one case was run again, after a variation of {failure.guilty_sample.probe.op.name} did damage"
+    return ""
 
 
 def _belongs_to_its_cell(sample: Sample) -> bool:
-    """Not so for a variation that was tried while another finding was being worked out."""
+    """False for a case that triage made up while it worked out another finding."""
+    if sample.probe.own_cases:
+        return sample.probe.planned
     return sample.probe.planned and sample.edited({}, sample.probe.pins).case == sample.case

@@ -5,42 +5,67 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from pytest_devcompat.backends import registry
-from pytest_devcompat.engine.execution.launcher import Launchers
+from pytest_devcompat.engine.execution.launcher import Description, Launchers
 from pytest_devcompat.engine.execution.process import RequestFailed, Worker, WorkerLost
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.grouping import unique
 
 INTERPRETER_SECONDS = 20
 
 
-@dataclass
+@dataclass(frozen=True)
+class Card:
+    """A card as a framework sees it."""
+
+    kind: str
+    index: int
+    name: str | None = None
+    emulated: bool = False
+
+
+@dataclass(eq=False)
 class Install:
+    """A framework in one interpreter."""
+
     python: str
     framework: str
-    description: dict[str, Any] = field(default_factory=dict)
-    """Empty if the framework could not be imported in any way."""
+    description: Description | None = None
+    """It stays None if the framework could not be imported in any way."""
     cpu_trouble: str = ""
+    """Why the import fails with the cards hidden."""
     card_trouble: str = ""
-    cards: list[dict[str, Any]] = field(default_factory=list)
+    """Why the import fails with the cards in sight."""
+    cards: list[Card] = field(default_factory=list)
     why_absent: dict[str, str] = field(default_factory=dict)
+    """For each kind of card that was asked for and is not there."""
 
-    def cards_of(self, kind: str) -> list[dict[str, Any]]:
-        return [card for card in self.cards if card["kind"] == kind]
+    def take_cards(self, reply: Mapping[str, Any]) -> None:
+        """Takes a worker's answer to `discover`."""
+        self.cards = msgspec.convert(reply["cards"], list[Card])
+        self.why_absent = reply["absent"]
+
+    def indices_of(self, kind: str) -> list[int]:
+        return [card.index for card in self.cards if card.kind == kind]
 
     def __str__(self) -> str:
-        return f"{self.framework} {self.description.get('version', '')}".strip()
+        if not self.description:
+            return self.framework
+        return f"{self.framework} {self.description.version}"
 
 
 def find_installs(launchers: Launchers, pythons: Sequence[str], frameworks: Sequence[str]) -> list[Install]:
-    """Raises SetupError if an interpreter has no framework, or no interpreter has one that was named."""
-    installs = []
+    """Raises SetupError if an interpreter has no framework, or if no interpreter has one that was named."""
     wanted = list(frameworks or registry.NAMES)
-    for python in dict.fromkeys(map(_located, pythons or [sys.executable])):
+    installs = []
+    for python in unique(_located(python) for python in pythons or [sys.executable]):
         found = _installed(launchers, python, wanted)
         if not found:
             packages = " or ".join(registry.load(name).distribution for name in wanted)
@@ -49,30 +74,32 @@ def find_installs(launchers: Launchers, pythons: Sequence[str], frameworks: Sequ
                 f"Install {packages} there, or name another interpreter with --devcompat-python=PATH."
             )
         installs += [Install(python, name) for name in found]
-    for name in set(frameworks) - {install.framework for install in installs}:
-        raise SetupError(f"{name} is not installed. Install {registry.load(name).distribution}, or leave it out.")
+    for name in frameworks:
+        if not any(install.framework == name for install in installs):
+            raise SetupError(f"{name} is not installed. Install {registry.load(name).distribution}, or leave it out.")
     return installs
 
 
 def inspect_installs(launchers: Launchers, installs: Sequence[Install], cpu: bool, kinds: Sequence[str] | None) -> None:
-    """Imports each framework: for the CPU if asked, and to look for cards unless `kinds` is None."""
-
-    def for_cpu(install: Install) -> None:
-        try:
-            install.description = launchers.of(install.python, install.framework).describe_on_cpu()
-        except (WorkerLost, RequestFailed) as error:
-            install.cpu_trouble = _import_trouble(install, error)
-
+    """Imports each framework, for the CPU if `cpu` is true, and to look for cards unless `kinds` is None."""
     pool = ThreadPoolExecutor()
     try:
-        imports = [pool.submit(for_cpu, install) for install in installs if cpu]
-        # One at a time: an import can open a card.
-        for install in installs if kinds is not None else ():
-            _look_for_cards(launchers, install, kinds or ())
+        imports = [pool.submit(_import_for_cpu, launchers, install) for install in installs if cpu]
+        if kinds is not None:
+            # These run one at a time, because an import can open a card.
+            for install in installs:
+                _look_for_cards(launchers, install, kinds)
         for future in imports:
             future.result()
     finally:
-        pool.shutdown(wait=False)
+        pool.shutdown(wait=False)  # After Ctrl-C, an import that hangs must not hold up the exit.
+
+
+def _import_for_cpu(launchers: Launchers, install: Install) -> None:
+    try:
+        install.description = launchers.of(install.python, install.framework).describe_on_cpu()
+    except (WorkerLost, RequestFailed) as error:
+        install.cpu_trouble = _import_trouble(install, error)
 
 
 def _look_for_cards(launchers: Launchers, install: Install, kinds: Sequence[str]) -> None:
@@ -84,8 +111,9 @@ def _look_for_cards(launchers: Launchers, install: Install, kinds: Sequence[str]
             worker.stop()
     except (WorkerLost, RequestFailed) as error:
         install.card_trouble = _import_trouble(install, error)
-    else:
-        install.description, install.cards, install.why_absent = description, reply["cards"], reply["absent"]
+        return
+    install.description = description
+    install.take_cards(reply)
 
 
 def _import_trouble(install: Install, error: Exception) -> str:
@@ -96,7 +124,7 @@ def _import_trouble(install: Install, error: Exception) -> str:
 
 
 def _located(python: str) -> str:
-    """Links are kept: following one would leave its virtual environment."""
+    """Links are not resolved, because following one would leave its virtual environment."""
     path = os.path.expanduser(python)
     if os.path.isdir(path):
         raise SetupError(f"--devcompat-python: {python} is a folder. Name the program, as in {python}/bin/python.")

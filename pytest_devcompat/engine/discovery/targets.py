@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 
+from pytest_devcompat.backends import registry
 from pytest_devcompat.device import CPU, Device
 from pytest_devcompat.engine.discovery.card_choice import Inventory
-from pytest_devcompat.engine.discovery.installs import Install
+from pytest_devcompat.engine.discovery.installs import Card, Install
 from pytest_devcompat.engine.execution.launcher import THREAD_LIMITS, Launchers
-from pytest_devcompat.engine.execution.session import DeviceDown, DeviceSession
+from pytest_devcompat.engine.execution.lifecycle import DeviceDown, WorkerLife
 from pytest_devcompat.engine.planning.budget import Budget
 from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.engine.target import Target
@@ -18,77 +19,115 @@ from pytest_devcompat.matrix import records
 from pytest_devcompat.ops.record import MODES
 from pytest_devcompat.privacy import scrub
 from pytest_devcompat.secret_patterns import is_secret
-from pytest_devcompat.system import cards, host
+from pytest_devcompat.system import host
+from pytest_devcompat.system.cards import Survey
 
 _MACHINE_VARIABLES = re.compile(
     r"NVIDIA_TF32_OVERRIDE|CUDA_(DEVICE_ORDER|LAUNCH_BLOCKING)|\w+_VISIBLE_DEVICES|ASCEND_LAUNCH_BLOCKING|"
     r"(DNNL|ONEDNN)_(MAX_CPU_ISA|DEFAULT_FPMATH_MODE)|(OMP|OPENBLAS|MKL)_NUM_THREADS"
 )
+"""The variables that can change a result in any framework."""
 
 
 def choose_targets(launchers: Launchers, settings: Settings, inventory: Inventory) -> list[Target]:
-    """Cards come first. Of those that a bare kind stands for, the first that works gets the run's level."""
-    targets: dict[tuple[int, Device], Target] = {}
-    for request, indices in sorted(inventory.cards.items(), key=lambda entry: entry[0].index is None):
+    """The cards' targets come first. Raises SetupError if a device that was asked for has no usable card."""
+    on_cards: dict[tuple[Install, Device], Target] = {}
+    # A card that is named by its index keeps the run's level, also if a bare kind includes it.
+    for request in sorted(inventory.cards, key=lambda device: device.index is None):
+        cards = [Device(request.kind, index) for index in inventory.cards[request]]
         for install in inventory.installs:
-            level, failures = settings.level, []
-            for card in (Device(request.kind, index) for index in indices):
-                if install not in inventory.installs_with(card):
-                    continue
-                target = targets.get((id(install), card)) or _target(inventory, install, card, level)
-                if level == settings.level and (failure := _why_unusable(launchers, settings, target)):
-                    failures.append(failure)
-                    continue
-                targets[id(install), card], level = target, "smoke"
-            inventory.problems += [failure for failure in failures if failure not in inventory.problems]
-        usable = any(card.kind == request.kind and card.index in indices for _, card in targets)
-        if not usable and request in settings.devices:
+            _add_card_targets(launchers, settings, inventory, install, cards, on_cards)
+        is_served = any(card in cards for _, card in on_cards)
+        if not is_served and request in settings.devices:
             raise SetupError(f"{'; '.join(inventory.problems)}. Free or reset the card, or name another.")
-    on_cpu = [i for i in inventory.installs if inventory.cpu and i.description and not i.cpu_trouble]
-    return [*targets.values(), *(_target(inventory, install, CPU, settings.level) for install in on_cpu)]
+
+    targets = list(on_cards.values())
+    for install in inventory.installs:
+        if inventory.cpu and install.description and not install.cpu_trouble:
+            targets.append(_target(inventory, install, CPU, settings.level))
+    return targets
 
 
-def _why_unusable(launchers: Launchers, settings: Settings, target: Target) -> str:
-    session = DeviceSession(launchers.of_target(target), target, target.device, settings, Budget())
+def _add_card_targets(
+    launchers: Launchers,
+    settings: Settings,
+    inventory: Inventory,
+    install: Install,
+    cards: list[Device],
+    targets: dict[tuple[Install, Device], Target],
+) -> None:
+    """The first card that works gets the run's level, and the cards after it get `smoke`."""
+    has_working_card = False
+    for card in cards:
+        if card.index not in install.indices_of(card.kind):
+            continue
+        level = "smoke" if has_working_card else settings.level
+        target = targets.get((install, card)) or _target(inventory, install, card, level)
+        # The later cards are first opened by their own hosts, side by side.
+        failure = "" if has_working_card else _why_unusable(launchers, target)
+        if not failure:
+            targets[install, card] = target
+            has_working_card = True
+        elif failure not in inventory.problems:
+            inventory.problems.append(failure)
+
+
+def _why_unusable(launchers: Launchers, target: Target) -> str:
+    life = WorkerLife(launchers.of_target(target), target, target.device, Budget(), launchers.supervisor.log)
     try:
-        session.restart()
+        life.verify_device()
     except DeviceDown as down:
         return str(down)
     finally:
-        session.stop()
+        life.close()
     return ""
 
 
 def _target(inventory: Inventory, install: Install, device: Device, level: str) -> Target:
-    about = install.description
-    card = next((card for card in install.cards_of(device.kind) if card["index"] == device.index), {})
-    survey = inventory.surveys.get(device.kind, cards.Survey())
+    record = _record(inventory, install, device, level)
+    release = re.sub(r"[^\w.+]", "_", record.version)
+    same_framework = [other for other in inventory.installs if other.framework == install.framework]
+    same_version = [other for other in same_framework if str(other) == str(install)]
+    if len(same_version) > 1:
+        release += f"_{same_version.index(install) + 1}"
+    label = f"{install.framework}_{release}" if len(same_framework) > 1 else install.framework
+    return Target(f"{host.machine_id()}-{install.framework}-{release}-{device}", label, install.python, record)
+
+
+def _record(inventory: Inventory, install: Install, device: Device, level: str) -> records.Target:
+    description = install.description
+    assert description
+    survey = inventory.surveys.get(device.kind, Survey())
     record = records.Target(
         framework=install.framework,
-        version=about["version"],
+        version=description.version,
         device=str(device),
-        device_name=card.get("name") or survey.card(device.index or 0).name or None,
-        emulated=card.get("emulated", False),
         level=level,
-        python=about["python"],
-        numpy=about["numpy"],
+        python=description.python,
+        numpy=description.numpy,
         host=host.describe(),
-        toolkit={**about["toolkit"], **survey.versions},
-        flags=dict(about["flags"]),
-        fallback_detection={},
+        toolkit={**description.toolkit, **survey.versions},
+        flags={**description.flags, **_relevant_variables(install.framework)},
     )
-    same_framework = [other for other in inventory.installs if other.framework == install.framework]
-    twins = [other for other in same_framework if other.description.get("version") == about["version"]]
-    release = re.sub(r"[^\w.+]", "_", about["version"]) + (f"_{twins.index(install) + 1}" if len(twins) > 1 else "")
-    label = install.framework + (f"_{release}" if len(same_framework) > 1 else "")
-    target = Target(f"{host.machine_id()}-{install.framework}-{release}-{device}", label, install.python, record)
-    for name, value in sorted({**THREAD_LIMITS, **os.environ}.items()):
-        if (
-            _MACHINE_VARIABLES.fullmatch(name) or target.backend.devices.relevant_variables.fullmatch(name)
-        ) and not is_secret(name):
-            record.flags[name] = scrub(value)
     if device.is_accelerator:
-        record.fallback_detection = {
-            mode: target.backend.fallbacks.detection(device, mode, about["version"]) for mode in MODES
-        }
-    return target
+        card = _card(install, device)
+        record.device_name = card.name or survey.card(card.index).name or None
+        record.emulated = card.emulated
+        detection = registry.load(install.framework).fallbacks.detection
+        record.fallback_detection = {mode: detection(device, mode, description.version) for mode in MODES}
+    return record
+
+
+def _card(install: Install, device: Device) -> Card:
+    by_device = {Device(card.kind, card.index): card for card in install.cards}
+    return by_device[device]
+
+
+def _relevant_variables(framework: str) -> dict[str, str]:
+    of_framework = registry.load(framework).devices.relevant_variables
+    variables = {}
+    for name, value in sorted({**THREAD_LIMITS, **os.environ}.items()):
+        is_relevant = _MACHINE_VARIABLES.fullmatch(name) or of_framework.fullmatch(name)
+        if is_relevant and not is_secret(name):
+            variables[name] = scrub(value)
+    return variables

@@ -1,107 +1,124 @@
-"""Starts workers with a framework loaded: by forking where that is safe, since an import takes seconds."""
+"""Starts workers with a framework loaded. Where it is safe they are forked, because an import takes seconds."""
 
 from __future__ import annotations
 
 import contextlib
-import os
 import socket
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from pytest_devcompat.backends import registry
 from pytest_devcompat.backends.record import Backend
+from pytest_devcompat.engine.execution.forking import fork_worker
 from pytest_devcompat.engine.execution.process import RequestFailed, Worker, WorkerLost
-from pytest_devcompat.engine.execution.supervisor import Supervisor
+from pytest_devcompat.engine.execution.supervisor import Log, Supervisor, discard
 from pytest_devcompat.engine.target import Target
 from pytest_devcompat.variables import current_variables
 
 CAN_FORK = sys.platform == "linux"
 THREAD_LIMITS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-"""Cases are tiny, and thread pools that spin only slow them. A count that the user has set stays."""
+"""Cases are tiny, and thread pools that spin only slow them down. A count that the user has set is kept."""
+
+
+class Description(msgspec.Struct):
+    """What a framework says about itself once it is imported."""
+
+    version: str
+    python: str
+    numpy: str
+    toolkit: dict[str, Any]
+    flags: dict[str, Any]
 
 
 class Launcher:
-    """For one framework in one interpreter. Threads may share it."""
+    """Starts the workers of one framework in one interpreter. Threads may share it."""
 
     def __init__(self, supervisor: Supervisor, python: str, backend: Backend) -> None:
-        self._supervisor, self._python, self._backend = supervisor, python, backend
+        self._supervisor = supervisor
+        self._python = python
+        self._backend = backend
         self._lock = threading.RLock()
-        self._parent: Worker | None = None
-        self._description: dict[str, Any] = {}
+        self._server: Worker | None = None
+        self._mailbox: socket.socket | None = None
+        self._description: Description | None = None
 
-    def spawn(self, variables: Mapping[str, str], keep: Sequence[int] = ()) -> tuple[Worker, dict[str, Any]]:
-        """A new interpreter, and what its framework says of itself."""
-        worker = Worker.spawn(
-            self._supervisor, self._python, {**THREAD_LIMITS, **current_variables(), **variables}, keep
-        )
+    def spawn(self, variables: Mapping[str, str], keep: Sequence[int] = ()) -> tuple[Worker, Description]:
+        """Starts a new interpreter and imports the framework there. Raises WorkerLost or RequestFailed."""
+        environment = {**THREAD_LIMITS, **current_variables(), **variables}
+        worker = Worker.spawn(self._supervisor, self._python, environment, keep)
+        self._supervisor.log(f"worker {worker.pid} imports {self._backend.name}")
         try:
-            return worker, worker.ask("load", backend=self._backend.package, folder=str(self._backend.folder))
+            description = worker.ask("load", backend=self._backend.package, folder=str(self._backend.folder))
         except RequestFailed:
             worker.stop()
             raise
+        worker.log_output()
+        return worker, msgspec.convert(description, Description)
 
-    def describe_on_cpu(self) -> dict[str, Any]:
+    def describe_on_cpu(self) -> Description:
         with self._lock:
-            self._running_parent()
+            if self._description is None and CAN_FORK:
+                self._start_server()
+            elif self._description is None:
+                worker, self._description = self.spawn(self._backend.devices.hide_accelerators)
+                worker.stop()
+            assert self._description is not None
             return self._description
 
     def start_on_cpu(self) -> Worker:
         if not CAN_FORK:
-            return self.spawn(self._backend.devices.hide_accelerators)[0]
+            worker, _ = self.spawn(self._backend.devices.hide_accelerators)
+            return worker
         with self._lock:
-            with contextlib.suppress(WorkerLost):  # something killed the parent; the second try has a new one
-                return self._fork()
-            return self._fork()
+            with contextlib.suppress(WorkerLost):
+                return fork_worker(self._supervisor, self.mailbox())
+            # Something has killed the server, so the second attempt starts a new one.
+            self.close()
+            return fork_worker(self._supervisor, self.mailbox())
+
+    def mailbox(self) -> socket.socket:
+        """The socket on which the fork server takes requests. The server is started if there is none."""
+        with self._lock:
+            if self._mailbox is None:
+                self._start_server()
+            assert self._mailbox is not None
+            return self._mailbox
+
+    def use_mailbox(self, descriptor: int) -> None:
+        """Lets a host process use the controller's fork server, so that the framework is imported only once."""
+        self._mailbox = socket.socket(fileno=descriptor)
+        self._mailbox.set_inheritable(False)
 
     def close(self) -> None:
         with self._lock:
-            if self._parent:
-                self._parent.stop()
-                if CAN_FORK:
-                    self._mailbox.close()
-            self._parent = None
+            if self._mailbox:
+                self._mailbox.close()
+                self._mailbox = None
+            if self._server:
+                self._server.stop()
+                self._server = None
 
-    def _running_parent(self) -> Worker:
-        """A process that has imported the framework, sees no card, and never runs an op."""
-        if not (self._parent and self._parent.alive):
-            self.close()
-            if not CAN_FORK:
-                self._parent, self._description = self.spawn(self._backend.devices.hide_accelerators)
-                return self._parent
-            ours, theirs = socket.socketpair()
-            with theirs, contextlib.ExitStack() as on_failure:
-                on_failure.enter_context(ours)
-                self._parent, self._description = self.spawn(self._backend.devices.hide_accelerators, [theirs.fileno()])
-                self._mailbox, self._their_mailbox = ours, theirs.fileno()
-                on_failure.pop_all()
-        return self._parent
-
-    def _fork(self) -> Worker:
-        parent, folder = self._running_parent(), self._supervisor.new_folder()
-        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
-        channel = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
-        theirs = [their_requests, their_replies, os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)]
-        with contextlib.suppress(OSError):  # a dead parent shows in the request below
-            socket.send_fds(self._mailbox, [b"."], theirs)
-        for descriptor in theirs:
-            os.close(descriptor)
-        pid = parent.ask("fork", mailbox=self._their_mailbox, folder=str(folder))["pid"]
-
-        def wait() -> int | None:
-            with self._lock, contextlib.suppress(WorkerLost):
-                return parent.ask("reap", pid=pid)["status"] if parent.alive else None
-            return None
-
-        return Worker(self._supervisor, pid, channel, folder, wait)
+    def _start_server(self) -> None:
+        """The server has imported the framework, sees no card, and never runs an op."""
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(ours)
+            self._server, self._description = self.spawn(self._backend.devices.hide_accelerators, [theirs.fileno()])
+            self._server.ask("serve_forks", mailbox=theirs.fileno())
+            on_failure.pop_all()
+        self._mailbox = ours
 
 
 class Launchers:
-    """Those of a run, and the supervisor that they share."""
+    """The launchers of one process, and the supervisor that they share."""
 
-    def __init__(self) -> None:
-        self.supervisor = Supervisor()
+    def __init__(self, log: Log = discard, parent_folder: Path | None = None) -> None:
+        self.supervisor = Supervisor(log, parent_folder)
         self._by_install: dict[tuple[str, str], Launcher] = {}
 
     def of(self, python: str, framework: str) -> Launcher:
@@ -110,6 +127,17 @@ class Launchers:
 
     def of_target(self, target: Target) -> Launcher:
         return self.of(target.python, target.record.framework)
+
+    def share_fork_servers(self, targets: Iterable[Target]) -> dict[tuple[str, str], int]:
+        """Returns the socket of each target's fork server, by interpreter and framework, for hosts to inherit."""
+        if not CAN_FORK:
+            return {}
+        mailboxes = {}
+        for install in {(target.python, target.record.framework) for target in targets}:
+            # If the server does not start, a host tries for itself and reports why it fails.
+            with contextlib.suppress(WorkerLost, RequestFailed):
+                mailboxes[install] = self.of(*install).mailbox().fileno()
+        return mailboxes
 
     def close(self) -> None:
         self.supervisor.close()

@@ -1,31 +1,30 @@
-"""One worker process, as pytest sees it."""
+"""One worker process, as the host sees it. `worker/serve.py` is the other side."""
 
 from __future__ import annotations
 
 import contextlib
-import io
-import os
 import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from pytest_devcompat.engine.execution.messages import CaseRequest, PhaseReply
 from pytest_devcompat.engine.execution.reaper import kill_group
 from pytest_devcompat.engine.execution.supervisor import Supervisor
+from pytest_devcompat.engine.execution.worker_files import LARGEST_BYTES, Journal, Output
 from pytest_devcompat.logs.error_kinds import essence, telling_line
+from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.variables import current_variables
 from pytest_devcompat.worker import wire
 
 LAUNCHER = Path(wire.__file__).with_name("launch.py")
 START_SECONDS = 300
-"""For an import from a slow disk with no bytecode, or for opening a card."""
+"""This allows for an import from a slow disk without bytecode, or for opening a card."""
 EXIT_SECONDS = 10
 LOG_TAIL_BYTES = 1 << 16
-LONGEST_LOG_BYTES = 1 << 23
-
-Message = tuple[dict[str, Any], list[Any]]
 
 
 class WorkerLost(Exception):
@@ -33,33 +32,43 @@ class WorkerLost(Exception):
 
     def __init__(self, message: str, timed_out: bool = False, waited: float = 0) -> None:
         super().__init__(message)
-        self.timed_out, self.waited = timed_out, waited
+        self.timed_out = timed_out
+        self.waited = waited
 
 
 class RequestFailed(Exception):
     """The worker raised an exception outside a case."""
 
 
+@dataclass
+class Connection:
+    """A process that has just been started or forked."""
+
+    pid: int
+    requests: IO[bytes]
+    replies: IO[bytes]
+    wait: Callable[[], int | None]
+    """Waits for the end of the process, and returns its status if that can be known."""
+
+
 class Worker:
     def __init__(
-        self,
-        supervisor: Supervisor,
-        pid: int,
-        channel: tuple[IO[bytes], IO[bytes]],
-        folder: Path,
-        wait: Callable[[], int | None],
-        seconds: float = START_SECONDS,
+        self, supervisor: Supervisor, connection: Connection, folder: Path, seconds: float = START_SECONDS
     ) -> None:
-        self.pid, self.folder = pid, folder
-        self._supervisor, self._wait = supervisor, wait
-        self._requests, self._replies = channel
-        self._journal = folder / "journal"
-        self._log_seen = self._journal_read = 0
+        """Waits up to `seconds` for the process to greet. Raises WorkerLost."""
+        self.pid = connection.pid
+        self.folder = folder
         self.alive = True
-        supervisor.adopt(pid)
-        with supervisor.deadline(pid, seconds):
-            greeted = any(line.endswith(wire.GREETING) for line in self._replies)
-        if not greeted:
+        self._supervisor = supervisor
+        self._connection = connection
+        self._output = Output(folder / "log")
+        self._journal = Journal(folder / "journal")
+        self._output_explained = 0
+        """The output up to here belongs to requests that were answered, so it does not explain a death."""
+        supervisor.adopt(self.pid)
+        with supervisor.deadline(self.pid, seconds):
+            has_greeted = any(line.endswith(wire.GREETING) for line in connection.replies)
+        if not has_greeted:
             raise self._lost(seconds)
 
     @classmethod
@@ -71,15 +80,15 @@ class Worker:
         keep: Sequence[int] = (),
         seconds: float = START_SECONDS,
     ) -> Worker:
-        """`variables` are added to this process's own; `keep` are descriptors for the worker to inherit."""
+        """`variables` are added to those of this process. The worker inherits the descriptors in `keep`."""
         folder = supervisor.new_folder()
-        with open(folder / "log", "ab") as log:
+        with open(folder / "log", "ab") as output:
             try:
                 process = subprocess.Popen(
                     [python, str(LAUNCHER), str(folder)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    stderr=log,
+                    stderr=output,
                     env={**current_variables(), **variables},
                     pass_fds=keep,
                     start_new_session=True,
@@ -88,115 +97,118 @@ class Worker:
                 raise WorkerLost(f"it cannot be started: {error.strerror}") from None
         assert process.stdin
         assert process.stdout
-        return cls(supervisor, process.pid, (process.stdin, process.stdout), folder, process.wait, seconds)
+        connection = Connection(process.pid, process.stdin, process.stdout, process.wait)
+        return cls(supervisor, connection, folder, seconds)
 
     def ask(self, action: str, seconds: float = START_SECONDS, **arguments: Any) -> dict[str, Any]:
-        reply, _ = self.exchange({"do": action, **arguments}, (), seconds)
+        """Calls a method of the worker's `Server`. Raises WorkerLost or RequestFailed."""
+        with self._supervisor.deadline(self.pid, seconds):
+            reply = self._exchange({"do": action, **arguments})
+        if reply is None:
+            raise self._lost(seconds)
         if "error" in reply:
             raise RequestFailed(essence(reply["error"]))
         return reply
 
     def run(
-        self, cases: Sequence[Message], span: float, allowance: Callable[[], float], with_logs: bool
-    ) -> tuple[list[Message], WorkerLost | None]:
-        """The reply for each phase that ended, and what became of the process if it is gone.
+        self, cases: Sequence[CaseRequest], span: float, allowance: Callable[[], float], with_logs: bool
+    ) -> tuple[list[PhaseReply], WorkerLost | None]:
+        """Returns the reply of each phase that ended, and what became of the process if it is gone.
 
-        No case starts later than `span` seconds after the first, and each phase may take `allowance()` seconds.
+        No case starts later than `span` seconds after the first. Each phase may take `allowance()` seconds.
         """
-        headers = [{**header, "arrays": len(arrays)} for header, arrays in cases]
-        request = {"do": "run", "cases": headers, "journal": str(self._journal), "seconds": span}
-        seconds, written = allowance(), self._journal_read
+        request = {
+            "do": "run",
+            "cases": [case.header() for case in cases],
+            "journal": str(self._journal.path),
+            "seconds": span,
+        }
+        arrays = [array for case in cases for array in case.arrays]
+        seconds = allowance()
 
         def renewal() -> float | None:
-            nonlocal seconds, written
-            with contextlib.suppress(OSError):
-                if (size := self._journal.stat().st_size) > written:
-                    seconds, written = allowance(), size
-                    return seconds
-            return None
+            nonlocal seconds
+            if not self._journal.has_grown():
+                return None
+            seconds = allowance()
+            return seconds
 
         with self._supervisor.deadline(self.pid, seconds, renewal):
-            answered = self._talk(request, [array for _, arrays in cases for array in arrays])
-        replies = self._take_journal()
-        for header, _ in replies:
-            self._log_seen = header["log_end"]
-            if with_logs and "log_start" in header:
-                header["log"] = self.log(header["log_start"], header["log_end"])
-        return replies, None if answered else self._lost(seconds)
-
-    def exchange(self, request: dict[str, Any], arrays: Sequence[Any], seconds: float) -> Message:
-        with self._supervisor.deadline(self.pid, seconds):
-            reply = self._talk(request, arrays)
-        if reply is None:
-            raise self._lost(seconds)
-        return reply
+            answer = self._exchange(request, arrays)
+        replies = self._journal.take_replies()
+        for reply in replies:
+            self._output_explained = reply.log_end
+            if with_logs and reply.error is None:
+                reply.log = self._output.between(reply.log_start, reply.log_end)
+        if answer is None:
+            return replies, self._lost(seconds)
+        return replies, None
 
     def log(self, start: int, end: int) -> str:
         """What the worker wrote to stdout and stderr between two offsets."""
-        if start >= end:
-            return ""
-        with open(self.folder / "log", "rb") as log:
-            log.seek(start)
-            return log.read(end - start).decode(errors="replace")
+        return self._output.between(start, end)
+
+    def log_output(self) -> None:
+        """Passes what the worker has printed since the last call on to the run's log."""
+        with contextlib.suppress(OSError):  # At the end of a run the folder may be gone already.
+            text = self._output.take_new().rstrip()
+            if text:
+                self._supervisor.log(f"worker {self.pid} printed:\n{text}")
 
     def stop(self) -> None:
         """Returns once the process is gone, and with it its hold on a card."""
         if self.alive:
             kill_group(self.pid)
-            self._wait()
+            self._connection.wait()
             self._clear_away()
 
-    def _talk(self, request: dict[str, Any], arrays: Sequence[Any]) -> Message | None:
-        with contextlib.suppress(EOFError, OSError, ValueError):
-            self._mark_log()
-            wire.send(self._requests, request, arrays)
-            return wire.receive(self._replies)
-        return None
-
-    def _take_journal(self) -> list[Message]:
-        """A reply that a death has cut short is left out."""
-        replies = []
-        with contextlib.suppress(EOFError, OSError, ValueError):
-            with open(self._journal, "rb") as journal:
-                journal.seek(self._journal_read)
-                stream = io.BytesIO(journal.read())
-                self._journal_read = journal.tell()
-            if self._journal_read > LONGEST_LOG_BYTES:
-                os.truncate(self._journal, 0)
-                self._journal_read = 0
-            while True:
-                replies.append(wire.receive(stream))
-        return replies
-
-    def _mark_log(self) -> None:
-        self._log_seen = os.path.getsize(self.folder / "log")
-        if self._log_seen > LONGEST_LOG_BYTES:
-            os.truncate(self.folder / "log", 0)
-            self._log_seen = 0
+    def _exchange(self, request: dict[str, Any], arrays: Sequence[Array] = ()) -> dict[str, Any] | None:
+        """Returns None if the process does not answer."""
+        try:
+            self._output_explained = self._output.size
+            if self._output_explained > LARGEST_BYTES:
+                self.log_output()
+                self._output.empty()
+                self._output_explained = 0
+            wire.send(self._connection.requests, request, arrays)
+            reply, _ = wire.receive(self._connection.replies)
+        except (EOFError, OSError, ValueError):
+            return None
+        return reply
 
     def _lost(self, seconds: float) -> WorkerLost:
         self._supervisor.raise_if_ended()
         timed_out = self._supervisor.was_overdue(self.pid)
         with self._supervisor.deadline(self.pid, EXIT_SECONDS):
-            status = self._wait()
+            status = self._connection.wait()
         kill_group(self.pid)
-        size = os.path.getsize(self.folder / "log")
-        cause = telling_line(self.log(max(self._log_seen, size - LOG_TAIL_BYTES), size))
-        self._clear_away()
         if timed_out:
-            return WorkerLost(f"no answer within {seconds:g} s", timed_out=True, waited=seconds)
-        return WorkerLost(f"the process {ending(status)}" + (f": {cause}" if cause else ""))
+            lost = WorkerLost(f"no answer within {seconds:g} s", timed_out=True, waited=seconds)
+        else:
+            lost = WorkerLost(self._describe_death(status))
+        self._clear_away()
+        self._supervisor.log(f"worker {self.pid} is lost: {lost}")
+        return lost
+
+    def _describe_death(self, status: int | None) -> str:
+        end = self._output.size
+        start = max(self._output_explained, end - LOG_TAIL_BYTES)
+        cause = telling_line(self._output.between(start, end))
+        description = f"the process {ending(status)}"
+        return f"{description}: {cause}" if cause else description
 
     def _clear_away(self) -> None:
         self.alive = False
         self._supervisor.forget(self.pid)
-        for stream in (self._requests, self._replies):
+        self.log_output()
+        for stream in (self._connection.requests, self._connection.replies):
             with contextlib.suppress(OSError):
                 stream.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def ending(status: int | None) -> str:
+    """Says how a process ended, as in "was killed by SIGSEGV"."""
     if status is None:
         return "died"
     if -status in list(signal.Signals):

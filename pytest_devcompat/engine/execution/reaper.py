@@ -1,6 +1,7 @@
-"""A process that outlives pytest, however pytest ends, to kill its workers and remove their folder.
+"""A process that outlives its parent, however that ends, to kill the parent's workers and remove their folder.
 
-It reads `+PID` and `-PID` lines until the pipe closes. A worker stuck in a kernel would never notice that itself.
+It reads lines of the form `+PID` and `-PID` until the pipe closes. The workers cannot watch that pipe themselves,
+because one that is stuck in a kernel would never notice.
 """
 
 import contextlib
@@ -10,9 +11,11 @@ import signal
 import sys
 import time
 
+REMOVAL_ATTEMPTS = 20
+
 
 def kill_group(pid: int) -> None:
-    """Workers lead their own process group, so this also ends the compilers that they started."""
+    """A worker leads its own process group, so this also ends the compilers that it has started."""
     with contextlib.suppress(OSError):
         if sys.platform == "win32":
             os.kill(pid, signal.SIGTERM)
@@ -23,10 +26,15 @@ def kill_group(pid: int) -> None:
 def main(folder: str) -> None:
     alive: set[int] = set()
     for line in sys.stdin:
-        (alive.add if line[0] == "+" else alive.discard)(int(line[1:]))
+        pid = int(line[1:])
+        if line.startswith("+"):
+            alive.add(pid)
+        else:
+            alive.discard(pid)
     for pid in alive:
         kill_group(pid)
-    for _ in range(20):  # a dying worker can still be writing
+    # A dying worker can still be writing to the folder.
+    for _ in range(REMOVAL_ATTEMPTS):
         shutil.rmtree(folder, ignore_errors=True)
         if not os.path.exists(folder):
             break

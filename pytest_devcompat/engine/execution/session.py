@@ -1,199 +1,200 @@
-"""Runs samples on one device, in a worker that it replaces whenever that is lost or failure."""
+"""Runs samples on one device, and turns what the worker answers, or its death, into outcomes."""
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
 from pytest_devcompat.device import Device
-from pytest_devcompat.engine.checking import judge
-from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes
-from pytest_devcompat.engine.execution.launcher import CAN_FORK, Launcher
-from pytest_devcompat.engine.execution.process import Message, RequestFailed, Worker, WorkerLost
+from pytest_devcompat.engine.checking import placement
+from pytest_devcompat.engine.checking.judge import judge_exception
+from pytest_devcompat.engine.checking.known_defects import KnownDefects
+from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, last_phase
+from pytest_devcompat.engine.execution.launcher import Launchers
+from pytest_devcompat.engine.execution.lifecycle import Step, WorkerLife
+from pytest_devcompat.engine.execution.messages import CaseRequest, PhaseReply
+from pytest_devcompat.engine.execution.process import RequestFailed, Worker, WorkerLost
 from pytest_devcompat.engine.planning.budget import Budget, OutOfTime
 from pytest_devcompat.engine.planning.probe import Probe
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.engine.target import Target
-from pytest_devcompat.logs.error_kinds import kind_of
-from pytest_devcompat.ops.choices import Case
+from pytest_devcompat.ops.dtypes import Array
 
-HISTORY_LENGTH = 500
-NEEDED_MEGABYTES = 128
-"""A card that cannot hold this much would fail ops through no fault of theirs."""
 STALL_SECONDS = 15
-RELEASE_SECONDS = 1
-"""For a driver to take a card back from a process that has just died."""
-
-Step = tuple[Probe, Case]
-
-
-class DeviceDown(Exception):
-    """A new process cannot use the device. That is the machine's state, and no op's fault."""
+"""A case that has been silent for longer when the budget ends is mentioned, because it may be hanging."""
+SHORTEST_ALLOWANCE = 1.0
+"""A phase that has started gets this many seconds, even if the budget ends sooner."""
 
 
 class DeviceSession:
-    def __init__(self, launcher: Launcher, target: Target, device: Device, settings: Settings, budget: Budget) -> None:
-        self._launcher, self._target, self._settings, self._budget = launcher, target, settings, budget
-        self.device, self.on_card = device, device.is_accelerator
-        self._timeout = settings.timeout_on(device)
-        """That of the latest request."""
-        self._worker: Worker | None = None
-        self.history: deque[Step] = deque(maxlen=HISTORY_LENGTH)
-        """What the latest worker has run."""
-        self.starts = self.runs = 0
+    def __init__(
+        self, launchers: Launchers, target: Target, device: Device, settings: Settings, budget: Budget
+    ) -> None:
+        """`device` need not be the target's own: it may be the CPU, or an identical card."""
+        self.device = device
+        self.on_card = device.is_accelerator
+        self.life = WorkerLife(launchers.of_target(target), target, device, budget, launchers.supervisor.log)
+        self.runs = 0
         self.stall = ""
-        """Set if the budget ran out in a case that may have been hanging."""
-        self.on_timed: Callable[[Sample, float], None] = lambda sample, seconds: None
-
-    @property
-    def restarts_cheaply(self) -> bool:
-        return CAN_FORK and not self.on_card
+        """A sentence for the user, if the budget ran out in a case that may have been hanging."""
+        self.on_timed: Callable[[Sample, float], None] | None = None
+        """Is told the seconds of each sample that gave results in every phase."""
+        self._backend = target.backend
+        self._settings = settings
+        self._budget = budget
+        self._defects = KnownDefects.of(target, settings)
+        self._traceable: frozenset[str] | None = None
 
     def timeout_for(self, probe: Probe) -> float:
         return self._settings.timeout_on(self.device, probe.is_compiled)
 
-    def stop(self) -> None:
-        if self._worker:
-            self._worker.stop()
-        self._worker = None
+    def run(self, sample: Sample, *, backward: bool = True, check: bool = False, fresh: bool = False) -> Outcomes:
+        """With `check`, damage that the sample leaves in the process counts as its failure.
 
-    def restart(self, cold: bool = False) -> Worker:
-        """The old worker ends first: a card never has two. A cold one has run no op at all."""
-        self.stop()
-        self.history.clear()
-        self._budget.limit(0)
-        self.starts += 1
-        try:
-            return self._open(cold)
-        except DeviceDown:
-            time.sleep(RELEASE_SECONDS)
-            return self._open(cold)
+        With `fresh`, the sample is the first of a new process.
+        """
+        return self.run_batch([sample], backward=backward, check=check, fresh=fresh)[0]
 
-    def run(self, sample: Sample, check: bool = False, backward: bool = True) -> Outcomes:
-        """With `check`, damage that the sample has left in the process counts as its failure."""
-        return self.run_batch([sample], check, backward)[0]
+    def run_batch(
+        self, samples: Sequence[Sample], *, backward: bool, check: bool, fresh: bool = False, span: float = 0
+    ) -> list[Outcomes]:
+        """Runs the first sample of one probe, and those after it that start within `span` seconds.
 
-    def run_batch(self, samples: Sequence[Sample], check: bool, backward: bool, span: float = 0) -> list[Outcomes]:
-        """The outcomes of the first sample and of those that start within `span` seconds. `check` is for the last."""
+        The batch also ends early if the worker is lost, and on a card after any exception. `check` applies only if the
+        last sample is reached.
+        """
+        probe = samples[0].probe
         requests = [sample.request(backward) for sample in samples]
-        worker = self._worker or self.restart()
-        self._budget.limit(0)
-        self._timeout = max(self.timeout_for(sample.probe) for sample in samples)
-        replies, lost = worker.run(requests, span, self._allowance, with_logs=self.on_card)
-        if lost:
-            self._worker = None
-        ended: list[Outcomes] = []
-        unread = deque(replies)
-        for sample in samples:
-            if not (unread or lost):
-                break
-            self.history.append((sample.probe, sample.case))
-            self.runs += 1
-            outcomes, complete = self._judged(sample, unread)
-            if lost and not complete:
-                outcomes[sample.probe.phases[len(outcomes)]] = self._loss(lost, sample.probe.binding.api)
-                lost = None
-            ended.append(outcomes)
-        last, phase = ended[-1], next(reversed(ended[-1]))
-        if lost:  # after the last reply
-            last[phase] = replace(self._loss(lost, samples[-1].probe.binding.api), late=True)
-        elif self._worker and ((check and len(ended) == len(samples)) or (last[phase].raised and self.on_card)):
-            last[phase] = self._after_check(worker, last[phase], samples[len(ended) - 1].probe.binding.api)
-        for sample, outcomes in zip(samples, ended, strict=False):
-            if backward and (phase := next(reversed(outcomes))) != sample.probe.phases[-1]:
-                outcomes[phase] = replace(outcomes[phase], ends_case=True)
-        return ended
+        worker = self.life.worker_for(probe, self._may_damage(samples[0]), fresh)
+        replies, lost = self._send(worker, requests, probe, span)
+        results = self._judge_batch(samples, deque(replies), lost)
 
-    def run_request(self, request: Message) -> list[Message | Outcome]:
-        """For code that is no sample: the reply of each phase that gave results, and then its failure, if any."""
-        worker = self._worker or self.restart()
-        self._budget.limit(0)
-        self._timeout = self._settings.timeout_on(self.device)
-        replies, lost = worker.run([request], 0, self._allowance, with_logs=self.on_card)
-        backend = self._target.backend
-        results = [judge.judge_error(backend, reply[0]["error"]) if "error" in reply[0] else reply for reply in replies]
-        if lost:
-            return [*results[: 1 if request[0]["trainable"] else 0], self._loss(lost, "a traced call")]
-        if isinstance(results[-1], Outcome) and self.on_card:
-            results[-1] = self._after_check(worker, results[-1], "a traced call")
+        outcomes = results[-1]
+        phase = last_phase(outcomes)
+        wants_check = check and len(results) == len(samples)
+        # An exception can leave a card unusable, and then the next case would be blamed.
+        if worker.alive and (wants_check or (self.on_card and outcomes[phase].raised)):
+            outcomes[phase] = self._check_worker(worker, probe, outcomes[phase])
+
+        for sample, outcomes in zip(samples, results, strict=False):
+            phase = last_phase(outcomes)
+            if backward and phase != probe.phases[-1]:
+                outcomes[phase] = replace(outcomes[phase], ends_case=True)
+            was_accepted = not outcomes[probe.phases[0]].raised
+            if was_accepted and self._may_damage(sample):
+                self.life.note_hazard(probe)
         return results
 
-    @cached_property
-    def traceable(self) -> frozenset[str]:
-        return frozenset((self._worker or self.restart()).ask("traceable")["apis"])
+    def compute(self, probe: Probe, request: CaseRequest) -> list[Sequence[Array]] | Outcome:
+        """Returns the results of each phase without judging them, or the failure if there is one."""
+        worker = self.life.worker_for(probe, is_hazardous=False, fresh=False)
+        replies, lost = self._send(worker, [request], probe, span=0)
+        if lost:
+            return self._loss(lost, probe)
+        if replies[-1].error is not None:
+            return judge_exception(probe, replies[-1])
+        return [reply.arrays for reply in replies]
 
-    def _allowance(self) -> float:
-        return max(min(self._timeout, self._budget.left), min(self._timeout, 1))
+    def traceable_apis(self, probe: Probe) -> frozenset[str]:
+        """The public APIs of the framework's release. A needs file can have called no others."""
+        if self._traceable is None:
+            worker = self.life.worker_for(probe, is_hazardous=False, fresh=False)
+            self._traceable = frozenset(worker.ask("traceable")["apis"])
+        return self._traceable
 
-    def _judged(self, sample: Sample, unread: deque[Message]) -> tuple[Outcomes, bool]:
-        """Takes the sample's replies, and tells whether they were all there."""
-        outcomes: Outcomes = {}
-        results, complete = {}, False
-        for phase in sample.probe.phases:
-            if complete or not unread:
-                break
-            reply, arrays = unread.popleft()
-            outcomes[phase], complete = judge.judge(sample, phase, reply, arrays), reply["last"]
-            if not outcomes[phase].raised:
-                results[phase] = reply
+    def _may_damage(self, sample: Sample) -> bool:
+        # A card has other kernels than the CPU, so the hazards that are known on the CPU do not justify a slow restart.
         if self.on_card:
-            self._place(sample, outcomes, results)
-        if len(results) == len(sample.probe.phases):
-            self.on_timed(sample, sum(reply["seconds"] for reply in results.values()))
-        return outcomes, complete
+            return bool(sample.invalid)
+        return self._defects.is_hazardous(sample)
 
-    def _open(self, cold: bool) -> Worker:
-        step = "cannot be opened"
-        try:
-            if self.on_card:
-                variables = self._target.backend.devices.environment(self.device, self._target.record.version)
-                self._worker, _ = self._launcher.spawn(variables)
-            else:
-                self._worker = self._launcher.start_on_cpu()
-            self._worker.ask("open", kind=self.device.kind, index=self.device.index, cold=cold)
-            if self.on_card and not cold:
-                step = f"cannot hold {NEEDED_MEGABYTES} MB of data, so it is out of memory or has failed"
-                self._worker.ask("check", megabytes=NEEDED_MEGABYTES)
-        except (WorkerLost, RequestFailed) as error:
-            self.stop()
-            state = "is out of memory" if kind_of(str(error)) == "out-of-memory" else step
-            raise DeviceDown(f"{self.device} {state} ({self._target.backend.name}: {error})") from None
-        return self._worker
+    def _send(
+        self, worker: Worker, requests: Sequence[CaseRequest], probe: Probe, span: float
+    ) -> tuple[list[PhaseReply], WorkerLost | None]:
+        self._budget.raise_if_spent()
+        timeout = self.timeout_for(probe)
 
-    def _loss(self, lost: WorkerLost, api: str) -> Outcome:
-        self._worker = None
-        if lost.timed_out and self._budget.left <= 0:
-            if STALL_SECONDS < lost.waited < self._timeout:
-                self.stall = f"{api} had given no answer for {lost.waited:.0f} s when the budget ended, and may hang"
-            raise OutOfTime
-        return Outcome("timeout", "hang", str(lost)) if lost.timed_out else Outcome("crash", "death", str(lost))
+        def allowance() -> float:
+            return min(timeout, max(self._budget.left, SHORTEST_ALLOWANCE))
 
-    def _place(self, sample: Sample, outcomes: Outcomes, replies: dict[str, dict[str, Any]]) -> None:
-        backend = self._target.backend
-        kernels = {phase: judge.fallback_kernels(backend, reply["log"]) for phase, reply in replies.items()}
-        if not sample.probe.procedure_phase:
-            kernels = judge.kernels_by_phase(kernels.get("forward", ()), kernels.get("backward", ()))
+        return worker.run(requests, span, allowance, with_logs=self.on_card)
+
+    def _judge_batch(
+        self, samples: Sequence[Sample], unread: deque[PhaseReply], lost: WorkerLost | None
+    ) -> list[Outcomes]:
+        probe = samples[0].probe
+        results: list[Outcomes] = []
+        for sample in samples:
+            if not unread and not lost:
+                break
+            self.runs += 1
+            if not probe.own_cases:
+                self.life.history.append(Step(probe, sample.case))
+            replies = _take_replies_of_one_case(probe, unread)
+            outcomes = self._judge(sample, replies)
+            results.append(outcomes)
+            is_complete = any(reply.last for reply in replies.values())
+            if lost and not is_complete:
+                unanswered_phase = probe.phases[len(replies)]
+                outcomes[unanswered_phase] = self._loss(lost, probe)
+                return results
+        if lost:  # It died after its last reply.
+            results[-1][last_phase(results[-1])] = replace(self._loss(lost, probe), late=True)
+        return results
+
+    def _judge(self, sample: Sample, replies: dict[str, PhaseReply]) -> Outcomes:
+        outcomes: Outcomes = {}
+        with_results = {}
         for phase, reply in replies.items():
-            # A tensor with no memory may claim any place, and a predictor hands its results to the host.
-            is_empty = sample.is_empty or any(output.value.size == 0 for output in sample.expectation.outputs)
-            places = () if is_empty or sample.probe.mode == "deploy" else reply["devices"]
-            outcomes[phase] = judge.with_placement(outcomes[phase], self.device, kernels[phase], places)
+            if reply.error is None:
+                outcomes[phase] = sample.judge(phase, reply)
+                with_results[phase] = reply
+            else:
+                outcomes[phase] = judge_exception(sample.probe, reply)
+        if self.on_card:
+            kernels = placement.kernels_on_cpu(sample.probe, with_results)
+            for phase, reply in with_results.items():
+                places = sample.places_to_check(reply)
+                outcomes[phase] = placement.with_placement(outcomes[phase], self.device, kernels[phase], places)
+        if self.on_timed and len(with_results) == len(sample.probe.phases):
+            self.on_timed(sample, sum(reply.seconds for reply in with_results.values()))
+        return outcomes
 
-    def _after_check(self, worker: Worker, outcome: Outcome, api: str) -> Outcome:
+    def _loss(self, lost: WorkerLost, probe: Probe) -> Outcome:
+        """Raises OutOfTime if it was the budget that ended the worker."""
+        if not lost.timed_out:
+            return Outcome("crash", "death", str(lost))
+        if self._budget.left > 0:
+            return Outcome("timeout", "hang", str(lost))
+        if STALL_SECONDS < lost.waited < self.timeout_for(probe):
+            api = probe.binding.api
+            self.stall = f"{api} had given no answer for {lost.waited:.0f} s when the budget ended, and may hang"
+        raise OutOfTime
+
+    def _check_worker(self, worker: Worker, probe: Probe, outcome: Outcome) -> Outcome:
+        """Stirs the worker's heap and uses its card. Returns the outcome, changed if that brings damage to light."""
         try:
-            worker.ask("check", self._timeout, megabytes=int(self.on_card))
+            worker.ask("check", self.timeout_for(probe), megabytes=1 if self.on_card else 0)
         except WorkerLost as lost:
-            damage = self._loss(lost, api)
+            damage = self._loss(lost, probe)
         except RequestFailed as error:
-            self.stop()
+            self.life.distrust("the last process can no longer use the device")
             damage = Outcome("error", "sticky", f"the device was left unusable: {error}", poisoned=True)
         else:
             return outcome
         if outcome.raised and self.on_card:
             return replace(outcome, poisoned=True)
         return replace(damage, late=True)
+
+
+def _take_replies_of_one_case(probe: Probe, unread: deque[PhaseReply]) -> dict[str, PhaseReply]:
+    replies = {}
+    for phase in probe.phases:
+        if not unread:
+            break
+        replies[phase] = unread.popleft()
+        if replies[phase].last:
+            break
+    return replies

@@ -1,4 +1,4 @@
-"""Owns the scratch folder, enforces deadlines, and makes sure that no worker outlives the run."""
+"""Owns the scratch folder, enforces deadlines, and makes sure that no child process outlives this one."""
 
 from __future__ import annotations
 
@@ -9,23 +9,39 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_devcompat.engine.execution import reaper
 
 WATCH_INTERVAL = 0.1
+LONGEST_COUNTED_INTERVAL = 5 * WATCH_INTERVAL
+"""If the watching thread wakes later than this, the machine was suspended. That time must not make a worker late."""
 
+Log = Callable[[str], None]
+"""Takes one entry for the run's log."""
 Renewal = Callable[[], float | None]
-"""Gives the seconds of a new deadline if the process has made progress."""
+"""Returns the seconds of a new deadline if the process has made progress, and None if it has not."""
+
+
+def discard(text: str) -> None:
+    """A log that keeps nothing."""
 
 
 class RunEnded(BaseException):
-    """Unwinds a thread that is still probing when the run is over; the death of its worker is no finding."""
+    """Unwinds a thread that is still probing when the run is over, since the death of its worker is no finding."""
+
+
+@dataclass
+class _Deadline:
+    seconds_left: float
+    renewal: Renewal | None
 
 
 class Supervisor:
-    def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="devcompat-"))
+    def __init__(self, log: Log = discard, parent_folder: Path | None = None) -> None:
+        self.log = log
+        self.folder = Path(tempfile.mkdtemp(prefix="devcompat-", dir=parent_folder))
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", reaper.__file__, str(self.folder)],
             stdin=subprocess.PIPE,
@@ -35,7 +51,7 @@ class Supervisor:
             start_new_session=True,
         )
         self._lock = threading.Lock()
-        self._deadlines: dict[int, tuple[float, Renewal]] = {}
+        self._deadlines: dict[int, _Deadline] = {}
         self._overdue: set[int] = set()
         self._ended = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -45,6 +61,7 @@ class Supervisor:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
     def adopt(self, pid: int) -> None:
+        """From now on, the process and its group are killed when this process ends."""
         if not self._tell_reaper(f"+{pid}"):
             reaper.kill_group(pid)
             raise RunEnded
@@ -54,9 +71,9 @@ class Supervisor:
         self._tell_reaper(f"-{pid}")
 
     @contextlib.contextmanager
-    def deadline(self, pid: int, seconds: float, renewal: Renewal = lambda: None) -> Iterator[None]:
-        """Kills the process if the block lasts longer."""
-        self._deadlines[pid] = seconds, renewal
+    def deadline(self, pid: int, seconds: float, renewal: Renewal | None = None) -> Iterator[None]:
+        """Kills the process if the block lasts longer than this."""
+        self._deadlines[pid] = _Deadline(seconds, renewal)
         try:
             yield
         finally:
@@ -71,6 +88,7 @@ class Supervisor:
             raise RunEnded
 
     def close(self) -> None:
+        """Returns when every adopted process has been killed and the scratch folder is gone."""
         with self._lock:
             self._ended.set()
             assert self._reaper.stdin
@@ -86,14 +104,22 @@ class Supervisor:
             return True
 
     def _watch(self) -> None:
-        last = time.monotonic()
+        last_check = time.monotonic()
         while not self._ended.wait(WATCH_INTERVAL):
-            # Capped, so that the time for which pytest was suspended makes no worker late.
-            passed, last = min(time.monotonic() - last, 5 * WATCH_INTERVAL), time.monotonic()
+            now = time.monotonic()
+            passed = min(now - last_check, LONGEST_COUNTED_INTERVAL)
+            last_check = now
             with self._lock:
-                for pid, (left, renewal) in list(self._deadlines.items()):
-                    left = renewal() or left - passed
-                    self._deadlines[pid] = left, renewal
-                    if left < -WATCH_INTERVAL:
-                        self._overdue.add(pid)
-                        reaper.kill_group(pid)
+                for pid, deadline in list(self._deadlines.items()):
+                    self._count_down(pid, deadline, passed)
+
+    def _count_down(self, pid: int, deadline: _Deadline, passed: float) -> None:
+        renewed = deadline.renewal() if deadline.renewal else None
+        if renewed is None:
+            deadline.seconds_left -= passed
+        else:
+            deadline.seconds_left = renewed
+        # A deadline may have begun only just before the first check, so it gets one interval more.
+        if deadline.seconds_left < -WATCH_INTERVAL:
+            self._overdue.add(pid)
+            reaper.kill_group(pid)

@@ -1,14 +1,14 @@
-"""A probe is one pass through a variant's cases, which fills a cell for each phase."""
+"""A probe is one pass through the cases of a variant. It fills one cell for each phase."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_devcompat.backends.record import Binding
-from pytest_devcompat.engine.settings import CASES
+from pytest_devcompat.engine.settings import LEVELS
 from pytest_devcompat.engine.target import Target
 from pytest_devcompat.matrix.reasons import Reason
 from pytest_devcompat.matrix.records import Cell, CellKey
@@ -16,9 +16,25 @@ from pytest_devcompat.ops.choices import Pins
 from pytest_devcompat.ops.dtypes import FORMATS
 from pytest_devcompat.ops.record import Op, Variant
 
-AFTER_CONV, SECOND_ORDER = "after_conv", "second_order"
+if TYPE_CHECKING:
+    from pytest_devcompat.engine.case_source import CaseSource
+
+AFTER_CONV = "after_conv"
+"""The form in which an exported op follows a convolution, so that the exporter's fusion passes run."""
+SECOND_ORDER = "second_order"
+"""The form that computes the gradient of the gradient."""
 FORMS = {"eager": ("", SECOND_ORDER), "graph": ("",), "amp": ("O1", "O2"), "deploy": ("", AFTER_CONV)}
 """The ways in which each mode runs an op."""
+
+
+class ProbeId(NamedTuple):
+    """The key of a probe's cells, without the phase."""
+
+    target: str
+    op: str
+    variant: str
+    dtype: str
+    mode: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +46,20 @@ class Probe:
     dtype: str
     mode: str
     impossible: Reason | None = None
-    """Why it cannot be run."""
+    """Why it cannot be run, if that is known beforehand."""
     planned: bool = True
-    """False for one that is made up to try a workaround."""
+    """False for a probe that triage has made up, for example to try a workaround."""
     form: str = ""
     remedied: bool = False
-    """Whether an exported model runs with the backend's `deploy_remedy`."""
-    own_search: Callable[[Any, Probe], list[Cell]] | None = None
-    """For a probe that has no cases of the catalogue's. It takes the context."""
+    """True if an exported model runs with the backend's `deploy_remedy`."""
+    own_cases: CaseSource | None = None
+    """Where its cases come from, if not from the catalogue."""
 
-    @property
-    def variant_name(self) -> str:
-        return ".".join(filter(None, (self.variant.name, self.binding.suffix, self.form)))
+    @cached_property
+    def id(self) -> ProbeId:
+        parts = (self.variant.name, self.binding.suffix, self.form)
+        variant = ".".join(part for part in parts if part)
+        return ProbeId(self.target.id, self.op.name, variant, self.dtype, self.mode)
 
     @property
     def suite(self) -> str:
@@ -49,12 +67,16 @@ class Probe:
 
     @property
     def pins(self) -> Pins:
-        return {**self.variant.pins, "rank": 4, "spatial_axes": 2} if self.form == AFTER_CONV else self.variant.pins
+        if self.form == AFTER_CONV:
+            return {**self.variant.pins, "rank": 4, "spatial_axes": 2}
+        return self.variant.pins
 
     @property
     def procedure_phase(self) -> str:
-        """Set where the op's code differentiates by itself, and so has one result and one cell."""
-        return "backward" if self.form == SECOND_ORDER else self.variant.procedure_phase or self.op.procedure_phase
+        """The only phase of a procedure, which is code that differentiates by itself. It is "" for other probes."""
+        if self.form == SECOND_ORDER:
+            return "backward"
+        return self.variant.procedure_phase or self.op.procedure_phase
 
     @cached_property
     def phases(self) -> Sequence[str]:
@@ -64,28 +86,39 @@ class Probe:
         return self.op.phases if has_gradient else self.op.phases[:1]
 
     @property
+    def has_both_phases(self) -> bool:
+        return len(self.phases) > 1
+
+    @cached_property
     def is_compiled(self) -> bool:
-        return self.mode in ("graph", "deploy") or self.form in self.target.backend.mode_details.compiled_amp_levels
+        if self.mode in ("graph", "deploy"):
+            return True
+        return self.form in self.target.backend.mode_details.compiled_amp_levels
 
     @property
+    def is_costly(self) -> bool:
+        """Whether one case is so slow that triage should repeat it only a few times."""
+        return self.is_compiled or self.own_cases is not None
+
+    @cached_property
     def case_count(self) -> int:
-        return CASES[self.target.record.level]["graph" if self.is_compiled else "eager"]
+        if self.own_cases:
+            return self.own_cases.count(self)
+        counts = LEVELS[self.target.record.level]
+        return counts.compiled if self.is_compiled else counts.eager
 
     def key(self, phase: str) -> CellKey:
-        return self.target.id, self.op.name, self.variant_name, self.dtype, self.mode, phase
+        return (*self.id, phase)
 
-    def not_run(self, phase: str, reason: Reason | None) -> Cell:
-        return Cell(
-            target=self.target.id,
-            op=self.op.name,
-            variant=self.variant_name,
-            dtype=self.dtype,
-            mode=self.mode,
-            phase=phase,
-            verdict="not-run",
-            cases=0,
-            computed_on_device=0,
-            api=self.binding.api,
-            reason=reason.text if reason else None,
-            reason_kind=reason.kind if reason else None,
-        )
+    def empty_cell(self, phase: str) -> Cell:
+        return Cell(**self.id._asdict(), phase=phase, verdict="not-run", api=self.binding.api)
+
+    def not_run(self, reason: Reason) -> list[Cell]:
+        """Its cells, for when it is not run."""
+        cells = [self.empty_cell(phase) for phase in self.phases]
+        for cell in cells:
+            cell.set_reason(reason)
+        return cells
+
+    def __str__(self) -> str:
+        return " ".join((self.target.label, *self.id[1:]))

@@ -1,81 +1,127 @@
-"""Puts a binding's code into the function that a worker, or a finding's script, runs."""
+"""Puts a binding's code into the function that a worker, or a finding's script, runs.
+
+For `F.relu(x)` in eager mode, that is:
+
+    def make_op(x):
+        def op(x):
+            return F.relu(x)
+
+        return op
+
+A layer is made in `make_op`, outside any graph. Mixed precision and export also need the op wrapped in a model.
+"""
 
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from pytest_devcompat.backends.record import Code
 from pytest_devcompat.engine.planning.probe import AFTER_CONV, SECOND_ORDER, Probe
 from pytest_devcompat.ops.record import Call
 
+_INDENT = "    "
+
+
+@dataclass
+class _Parts:
+    body: str
+    """The statements of `op`."""
+    setup: list[str] = field(default_factory=list)
+    """What `make_op` runs after the binding's own set-up."""
+    definitions: str = ""
+    """What stands before `make_op`."""
+
 
 def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], name: str) -> str:
-    inputs, own = ", ".join(call.inputs), list(call.inputs)
+    """`arguments` are the names of all the arrays that the op is called with."""
     preparations = _preparations(probe, call)
-    body, setup = "\n".join([*preparations, code.body]), [code.setup.strip()]
-    model = code.definitions and f"{code.definitions.strip()}\n\n\n"
     if probe.form == SECOND_ORDER:
-        setup.append(_function("forward", inputs, body))
-        lists = (", ".join(a for a in arguments if a.startswith(kind)) for kind in ("upstream_", "direction_"))
-        trainable = [own.index(name) for name in call.trainable]
-        body = "return second_gradients(forward, [{}], {}, [{}], [{}])".format(inputs, trainable, *lists)
+        parts = _second_order(call, code, preparations, arguments)
     elif probe.mode in ("amp", "deploy") and not probe.procedure_phase:
-        # Mixed precision would cast what these lines touch, and leave the other inputs as they are.
-        outside = preparations if probe.mode == "amp" else []
-        body = code.body if outside else body
-        layers = ["layer"] * bool(re.search(r"(?m)^ *layer = ", code.setup))
-        if probe.form == AFTER_CONV:
-            channels = call.inputs["x"].shape[1]
-            setup.append(f"conv = convolution(2 * np.eye({channels})[::-1, :, None, None])")
-            layers, body = [*layers, "conv"], f"x = conv(x)\n{body}"
-        # An exporter refuses an input that the model does not use.
-        inputs = ", ".join(used for used in call.inputs if re.search(rf"(?<![\w.]){used}\b(?!=)", body))
-        title = name.removeprefix("make_").title().replace("_", "") + "Model"
-        model, made = _model_class(probe, title, layers, inputs, body), f"{title}({', '.join(layers)})"
-        wrapped = (
-            f"mixed_precision({made}, {probe.form!r}, {probe.dtype!r})"
-            if probe.mode == "amp"
-            else f"exported({made}, {inputs}{', remedied=True' * probe.remedied})"
-        )
-        setup.append(f"model = {wrapped}")
-        body = "\n".join([*outside, f"return model({inputs})"])
-    every = ", ".join(arguments)
-    steps = [*setup, _function("op", every, body)]
-    if parameters := [f"{own.index(name)}: {place}" for name, place in code.parameters.items()]:
-        steps.append(f"op.parameters = {{{', '.join(parameters)}}}")
-    return model + _function(name, every, "\n\n".join(filter(None, (*steps, "return op")))) + "\n"
+        parts = _in_model(probe, call, code, preparations, name)
+    else:
+        parts = _Parts("\n".join([*preparations, code.body]))
+
+    steps = [code.setup.strip(), *parts.setup, _function("op", arguments, parts.body)]
+    if code.parameters:
+        inputs = list(call.inputs)
+        entries = [f"{inputs.index(input_name)}: {parameter}" for input_name, parameter in code.parameters.items()]
+        steps.append(f"op.parameters = {{{', '.join(entries)}}}")
+    steps.append("return op")
+    make_op = _function(name, arguments, "\n\n".join(step for step in steps if step))
+    blocks = [code.definitions.strip(), parts.definitions, make_op]
+    return "\n\n\n".join(block for block in blocks if block) + "\n"
 
 
 def _preparations(probe: Probe, call: Call) -> list[str]:
-    lines, detach = (
-        [],
-        probe.target.backend.syntax.detach if len(probe.phases) > 1 or probe.form == SECOND_ORDER else "",
-    )
+    """The statements that turn strided inputs into views, and stop the gradient of inputs that take none."""
+    syntax = probe.target.backend.syntax
+    differentiates = probe.has_both_phases or probe.form == SECOND_ORDER
+    statements = []
     for name, array in call.inputs.items():
         if name in call.strided:
             order = (*range(array.ndim - 2), array.ndim - 1, array.ndim - 2)
-            lines.append(f"{name} = {probe.target.backend.syntax.permute.format(name, order)}")
-        if detach and name not in call.trainable and array.dtype.kind == "f":
-            lines.append(f"{name} = {detach.format(name)}")
-    return lines
+            statements.append(f"{name} = {syntax.permute.format(name, order)}")
+        if differentiates and syntax.detach and name not in call.trainable and array.dtype.kind == "f":
+            statements.append(f"{name} = {syntax.detach.format(name)}")
+    return statements
 
 
-def _model_class(probe: Probe, title: str, layers: Sequence[str], inputs: str, body: str) -> str:
-    """Exporters and mixed precision find a layer only as an attribute of a model."""
-    base = probe.target.backend.syntax.model_base
-    method = probe.target.backend.syntax.model_method
-    keeping = "".join(f"\nself.{layer} = {layer}" for layer in layers)
-    methods = (
-        _function("__init__", ", ".join(["self", *layers]), f"super().__init__(){keeping}"),
-        _function(method, f"self, {inputs}", re.sub(r"(?<![\w.])(layer|conv)\b", r"self.\1", body)),
-    )
-    return f"class {title}({base}):\n" + _indented("\n\n".join(methods)) + "\n\n\n"
+def _second_order(call: Call, code: Code, preparations: Sequence[str], arguments: Sequence[str]) -> _Parts:
+    inputs = list(call.inputs)
+    forward = _function("forward", inputs, "\n".join([*preparations, code.body]))
+    trainable = [inputs.index(name) for name in call.trainable]
+    upstream = ", ".join(name for name in arguments if name.startswith("upstream_"))
+    directions = ", ".join(name for name in arguments if name.startswith("direction_"))
+    body = f"return second_gradients(forward, [{', '.join(inputs)}], {trainable}, [{upstream}], [{directions}])"
+    return _Parts(body, [forward])
 
 
-def _function(name: str, parameters: str, body: str) -> str:
-    return f"def {name}({parameters}):\n{_indented(body)}"
+def _in_model(probe: Probe, call: Call, code: Code, preparations: Sequence[str], name: str) -> _Parts:
+    # Inside the model, mixed precision would cast the inputs that are prepared and leave the others as they are.
+    if probe.mode == "amp":
+        outside = list(preparations)
+        inside = [code.body]
+    else:
+        outside = []
+        inside = [*preparations, code.body]
+
+    setup = []
+    layers = []
+    if re.search(r"(?m)^ *layer = ", code.setup):
+        layers.append("layer")
+    if probe.form == AFTER_CONV:
+        channels = call.inputs["x"].shape[1]
+        setup.append(f"conv = convolution(2 * np.eye({channels})[::-1, :, None, None])")
+        layers.append("conv")
+        inside.insert(0, "x = conv(x)")
+
+    body = "\n".join(inside)
+    # An exporter refuses an input that the model does not use.
+    used = [input_name for input_name in call.inputs if re.search(rf"(?<![\w.]){input_name}\b(?!=)", body)]
+    class_name = name.removeprefix("make_").title().replace("_", "") + "Model"
+    model = f"{class_name}({', '.join(layers)})"
+    if probe.mode == "amp":
+        setup.append(f"model = mixed_precision({model}, {probe.form!r}, {probe.dtype!r})")
+    else:
+        remedy = ", remedied=True" if probe.remedied else ""
+        setup.append(f"model = exported({model}, {', '.join(used)}{remedy})")
+    outside.append(f"return model({', '.join(used)})")
+    return _Parts("\n".join(outside), setup, _model_class(probe, class_name, layers, used, body))
 
 
-def _indented(text: str) -> str:
-    return "\n".join(line and f"    {line}" for line in text.split("\n"))
+def _model_class(probe: Probe, name: str, layers: Sequence[str], inputs: Sequence[str], body: str) -> str:
+    """Exporters and mixed precision find a layer only if it is an attribute of a model."""
+    syntax = probe.target.backend.syntax
+    keeping = ["super().__init__()", *(f"self.{layer} = {layer}" for layer in layers)]
+    constructor = _function("__init__", ["self", *layers], "\n".join(keeping))
+    body = re.sub(r"(?<![\w.])(layer|conv)\b", r"self.\1", body)
+    method = _function(syntax.model_method, ["self", *inputs], body)
+    return f"class {name}({syntax.model_base}):\n" + textwrap.indent(f"{constructor}\n\n{method}", _INDENT)
+
+
+def _function(name: str, parameters: Sequence[str], body: str) -> str:
+    return f"def {name}({', '.join(parameters)}):\n" + textwrap.indent(body, _INDENT)

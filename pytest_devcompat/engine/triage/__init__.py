@@ -1,1 +1,1 @@
-"""From a failing case to a finding: whose fault it is, its smallest form, its condition and its script."""
+"""From a failing case to a finding: whose fault it is, its smallest form, its condition, workarounds and a script."""

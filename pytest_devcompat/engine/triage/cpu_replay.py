@@ -1,61 +1,88 @@
-"""Runs an accelerator's failing case on the same framework's CPU, to tell the device's faults from the framework's."""
+"""Runs a card's failing case on the same framework's CPU, to tell the device's faults from the framework's."""
 
 from __future__ import annotations
 
-from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, outcome_in
-from pytest_devcompat.engine.execution.session import DeviceDown, DeviceSession
+from typing import Literal
+
+from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, last_outcome, outcome_in
+from pytest_devcompat.engine.execution.lifecycle import DeviceDown
+from pytest_devcompat.engine.execution.session import DeviceSession
 from pytest_devcompat.engine.planning.sample import Sample
-from pytest_devcompat.engine.triage.failure import Failure
+from pytest_devcompat.engine.triage.experiments import REPEATS
+from pytest_devcompat.engine.triage.failure import Blame, Failure
 from pytest_devcompat.ops.dtypes import FORMATS
 
 SUREST_DTYPE = "float32"
 
+OnCpu = Literal["same", "passes", "differs", "refused"]
 
-def on_cpu(session: DeviceSession, failure: Failure, sample: Sample) -> str | None:
-    """One of the values that `schema.json` lists; None if the framework does not start on the CPU."""
+
+def on_cpu(cpu: DeviceSession, failure: Failure, sample: Sample) -> OnCpu | None:
+    """What the sample does on the CPU. Returns None if the framework does not start there."""
     try:
-        outcomes = _replay(session, failure, sample)
-        outcome = outcome_in(outcomes, failure.phase)
-        if _is_same(failure, outcomes):
-            return "same"
-        if outcome.is_right or (sample.call.invalid and outcome.raised and _accepts_valid_twin(session, sample)):
-            return "passes"
-        if outcome.symptom != "unsupported-dtype":
-            return "differs"
-        # A fault above the kernels shows in any dtype, so the one that the CPU has can stand in.
-        if failure.outcome.verdict != "unsupported" and sample.probe.dtype in FORMATS.keys() - {SUREST_DTYPE}:
-            twin = _replay(session, failure, sample.moved(dtype=SUREST_DTYPE))
-            return "same" if _is_same(failure, twin) else "refused"
-        return "refused"
+        return _compare(cpu, failure, sample.for_cpu())
     except DeviceDown:
         return None
 
 
-def _replay(session: DeviceSession, failure: Failure, sample: Sample) -> Outcomes:
-    plain_refusal = failure.outcome.verdict in ("unsupported", "fallback") and not failure.history
-    if sample.probe.op.needs_cold_process or (session.restarts_cheaply and not plain_refusal):
-        session.restart(cold=sample.probe.op.needs_cold_process)
-    for step in [*failure.history, *[sample] * failure.repeats]:
-        outcomes = session.run(step, check=step is sample)
-        if _is_same(failure, outcomes) if step is sample else outcome_in(outcomes, "backward").costs_worker:
+def _compare(cpu: DeviceSession, failure: Failure, sample: Sample) -> OnCpu:
+    outcomes = _replay(cpu, failure, sample)
+    if _is_same(failure, outcomes):
+        return "same"
+    outcome = outcome_in(outcomes, failure.phase)
+    if outcome.is_right:
+        return "passes"
+    if sample.invalid and outcome.raised and _accepts_valid_twin(cpu, sample):
+        return "passes"
+    if outcome.symptom != "unsupported-dtype":
+        return "differs"
+    # A fault above the kernels shows in any dtype, so one that the CPU has can stand in.
+    has_stand_in = sample.probe.dtype in FORMATS and sample.probe.dtype != SUREST_DTYPE
+    if has_stand_in and failure.outcome.verdict != "unsupported":
+        stand_in = sample.moved(dtype=SUREST_DTYPE)
+        if _is_same(failure, _replay(cpu, failure, stand_in)):
+            return "same"
+    return "refused"
+
+
+def _replay(cpu: DeviceSession, failure: Failure, sample: Sample) -> Outcomes:
+    is_plain_refusal = failure.outcome.verdict in ("unsupported", "fallback") and not failure.history
+    needs_own_worker = failure.history or sample.probe.op.needs_cold_process
+    if needs_own_worker or (cpu.life.restarts_cheaply and not is_plain_refusal):
+        with cpu.life.isolated():
+            return _run_after_history(cpu, failure, sample)
+    return _run_after_history(cpu, failure, sample)
+
+
+def _run_after_history(cpu: DeviceSession, failure: Failure, sample: Sample) -> Outcomes:
+    for earlier in failure.history:
+        outcomes = cpu.run(earlier.for_cpu())
+        if last_outcome(outcomes).costs_worker:
+            return outcomes
+    repeats = REPEATS if failure.blame is Blame.INTERMITTENT else 1
+    for _ in range(repeats):
+        outcomes = cpu.run(sample, check=True)
+        if _is_same(failure, outcomes):
             break
-    if sample.call.invalid:
-        session.stop()
     return outcomes
 
 
 def _is_same(failure: Failure, outcomes: Outcomes) -> bool:
-    outcome = outcome_in(outcomes, "backward" if failure.outcome.verdict == "crash" else failure.phase)
-    if failure.sample.call.invalid:
+    is_crash = failure.outcome.verdict == "crash"
+    outcome = last_outcome(outcomes) if is_crash else outcome_in(outcomes, failure.phase)
+    if failure.sample.invalid:
         # Whether a read out of bounds is silent or fatal depends on what happens to lie there.
         return {outcome.verdict, failure.outcome.verdict} <= {"unchecked", "crash"}
     return _symptom(outcome) == _symptom(failure.outcome)
 
 
 def _symptom(outcome: Outcome) -> tuple[str, ...]:
-    """A refused dtype names the device, so its wording differs between the two."""
-    return outcome.signature[: 2 if outcome.symptom == "unsupported-dtype" else None]
+    # The refusal of a dtype names the device, so its words differ between the card and the CPU.
+    if outcome.symptom == "unsupported-dtype":
+        return outcome.verdict, outcome.symptom
+    return outcome.signature
 
 
-def _accepts_valid_twin(session: DeviceSession, sample: Sample) -> bool:
-    return not outcome_in(session.run(sample.repaired(), backward=False), "forward").raised
+def _accepts_valid_twin(cpu: DeviceSession, sample: Sample) -> bool:
+    outcomes = cpu.run(sample.repaired(), backward=False)
+    return not outcome_in(outcomes, "forward").raised

@@ -1,45 +1,59 @@
-"""A failure that has been seen, on its way to being a finding."""
+"""A failure that has been seen, on its way to becoming a finding."""
 
 from __future__ import annotations
 
+import enum
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, outcome_in
-from pytest_devcompat.engine.context import Precedent, ProbeContext
+from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, last_outcome
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.matrix.known_defects import KnownDefect
+from pytest_devcompat.ops.choices import Case
 
 
-@dataclass(eq=False)
+class Blame(enum.Enum):
+    """The circumstances in which a case fails. `Finding.blame` in `matrix/records.py` describes each."""
+
+    ALONE = "alone"
+    REPEATED = "repeated"
+    HISTORY = "history"
+    VICTIM = "victim"
+    INTERMITTENT = "intermittent"
+    SEEN_ONCE = "seen-once"
+    UNCONFIRMED = "unconfirmed"
+
+
+@dataclass(frozen=True, eq=False)
 class Failure:
-    sample: Sample
-    phase: str
-    outcome: Outcome
-    known: KnownDefect | None
-    cases: int = 1
-    blame: str = "unconfirmed"
-    """One of the values that `schema.json` lists."""
-    history: list[Sample] = field(default_factory=list)
-    """What must run before the sample."""
-    culprit: Sample | None = None
-    """For a victim: the one of those that did the damage."""
-    repeats: int = 1
-    """How often the sample is run to see an intermittent failure."""
-    relative_errors: list[float] = field(default_factory=list)
-    largest_error: float = 0
-    """Over the bound, in any of its cases."""
+    """Each step of the triage returns a new one, with what that step has learnt."""
 
-    def __post_init__(self) -> None:
-        self.listed = self.known
-        """The entry that matches the case. On a card it is `known` only if the CPU shows the same."""
-        self.blocks_backward = self.outcome.ends_case
-        self.seen_phase = self.phase
-        """`phase` becomes the one that did the damage, where that is another."""
+    sample: Sample
+    outcome: Outcome
+    phase: str
+    """The phase that is at fault."""
+    seen_phase: str
+    """The phase in which the failure showed. For damage that shows late, this differs from `phase`."""
+    blocks_backward: bool
+    """True if the failure leaves no result, so that the backward cell fails too."""
+    listed: KnownDefect | None
+    """The known defect that matches the case and its symptom."""
+    known: KnownDefect | None
+    """The known defect that excuses the failure. On a card, `listed` does so only if the CPU fails too."""
+    blame: Blame = Blame.UNCONFIRMED
+    history: Sequence[Sample] = ()
+    """The cases that have to run before the sample."""
+    culprit: Sample | None = None
+    """For a victim, the case that did the damage."""
+
+    @classmethod
+    def first_seen(cls, sample: Sample, phase: str, outcome: Outcome, listed: KnownDefect | None) -> Failure:
+        return cls(sample, outcome, phase, phase, outcome.ends_case, listed, known=listed)
 
     @property
-    def key(self) -> tuple[Any, ...]:
-        """Equal for the cases, and the cells, of one failure."""
+    def key(self) -> Hashable:
+        """This is equal for all the cases, in all the cells, that show one failure."""
         probe = self.sample.probe
         return probe.binding.api, probe.mode, probe.form, self.phase, self.outcome.signature, self.listed
 
@@ -49,32 +63,50 @@ class Failure:
 
     @property
     def stands_alone(self) -> bool:
-        return self.blame in ("alone", "repeated")
+        """Whether the case fails every time, whatever has run before it."""
+        return self.blame in (Blame.ALONE, Blame.REPEATED)
 
     @property
     def needs_new_worker(self) -> bool:
-        """Whether each showing of it costs a start of the framework."""
+        """Whether it costs a start of the framework each time that it is shown."""
         return self.outcome.costs_worker or self.sample.probe.op.needs_cold_process
 
-    def note_errors(self, sample: Sample, outcome: Outcome) -> None:
-        self.largest_error = max(self.largest_error, outcome.error_over_bound)
-        # Small integers round alike, and would look like a bias; but a lone value, such as a loss, is all there is.
-        if sample.case["data"] == "reals" or len(outcome.relative_errors) == 1:
-            self.relative_errors += outcome.relative_errors
-
-    def precedent(self, context: ProbeContext) -> Precedent:
-        return context.precedents.setdefault(self.key, Precedent())
-
     def shown_by(self, outcomes: Outcomes) -> Outcome | None:
-        """The outcome that is this failure again, if there is one. A death can come late, so its phase may vary."""
-        outcome = outcome_in(outcomes, "backward") if self.outcome.verdict == "crash" else outcomes.get(self.phase)
-        return outcome if outcome and outcome.signature == self.outcome.signature else None
+        """The outcome among these that is the same failure again, if there is one."""
+        # A death can come late, so its phase may vary.
+        outcome = last_outcome(outcomes) if self.outcome.verdict == "crash" else outcomes.get(self.phase)
+        if outcome and outcome.signature == self.outcome.signature:
+            return outcome
+        return None
 
-    def attempt(self, context: ProbeContext, sample: Sample) -> Outcomes:
-        """Runs a relative of the failing case, in the way that would show this failure."""
-        if self.needs_new_worker:
-            context.session.restart(cold=sample.probe.op.needs_cold_process)
-        outcomes = context.session.run(sample, check=self.outcome.costs_worker, backward=self.phase == "backward")
-        if self.outcome.costs_worker:
-            context.session.stop()
-        return outcomes
+
+class FailureGroup:
+    """The cases of one cell that show the same failure. The first of them stands for all."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+        self.cases = 0
+        self.relative_errors: list[float] = []
+        self.like_half_precision = False
+        self.add(failure)
+
+    def add(self, seen: Failure) -> None:
+        self.cases += 1
+        if seen.outcome.like_half_precision:
+            self.like_half_precision = True
+        # Small integers round alike, and would look like a bias. But a lone value, such as a loss, is all there is.
+        errors = seen.outcome.relative_errors
+        if seen.sample.case.get("data") == "reals" or len(errors) == 1:
+            self.relative_errors += errors
+
+
+@dataclass
+class Precedent:
+    """What the first cell with a failure has taught, so that further cells with it need not pay for that again."""
+
+    blame: Blame | None = None
+    history: Sequence[Sample] = ()
+    smallest: Case | None = None
+    failing: list[Mapping[str, Any]] = field(default_factory=list)
+    """The values of the cases that showed the failure while its condition was searched for."""
+    passing: list[Mapping[str, Any]] = field(default_factory=list)

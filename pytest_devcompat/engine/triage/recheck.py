@@ -1,63 +1,74 @@
-"""With a baseline: runs the stored case of each finding that a cell no longer shows."""
+"""With a baseline: runs the stored case of each finding that a cell no longer shows, before it is called fixed."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from msgspec.structs import replace
+import msgspec
 
 from pytest_devcompat.comparison.changes import Pair
 from pytest_devcompat.comparison.matching import fingerprint
-from pytest_devcompat.engine.cell_records import add_finding
+from pytest_devcompat.engine.catalogue_cases import cases_of
 from pytest_devcompat.engine.context import ProbeContext
 from pytest_devcompat.engine.planning.budget import OutOfTime
 from pytest_devcompat.engine.planning.probe import Probe
-from pytest_devcompat.engine.planning.stored_case import CannotReplay, sample_of
-from pytest_devcompat.engine.triage.blame import REPEATS, assign_blame
-from pytest_devcompat.engine.triage.failure import Failure
-from pytest_devcompat.engine.triage.finding import work_out
-from pytest_devcompat.engine.triage.replay import PASSES, SHOWS, Replay, replay
+from pytest_devcompat.engine.planning.stored_case import CannotReplay
+from pytest_devcompat.engine.triage.blame import assign_blame
+from pytest_devcompat.engine.triage.failure import Blame, Failure, FailureGroup
+from pytest_devcompat.engine.triage.replay import Replay, replay
+from pytest_devcompat.engine.triage.triage import triage
 from pytest_devcompat.matrix.records import STORED_CASE, UNSTEADY_BLAMES, Cell, Finding, row_of
 
 
 @dataclass(frozen=True)
-class Baseline:
-    cases: Path
-    pair: Callable[[str], Pair | None]
-    """By the ID of one of this run's targets."""
+class Recheck:
+    fingerprint: str
+    """Names the baseline's finding."""
+    passes: int
+    """How often its stored case passed, or 0 if that case failed."""
+    finding: Finding | None = None
+    """What the stored case shows today, if the cell does not have that yet."""
 
 
-def recheck(context: ProbeContext, probe: Probe, pair: Pair, cell: Cell) -> None:
-    """A stored case that still fails is a finding of the cell, like any other."""
+def recheck(context: ProbeContext, probe: Probe, pair: Pair, cell: Cell) -> Iterator[Recheck]:
     old = pair.old_cells.get(row_of(cell))
-    for finding in pair.missing_from(old, cell) if old and cell.verdict != "not-run" else ():
-        if finding.blame == "seen-once":
-            continue  # its case passed at the time, too
-        with contextlib.suppress(CannotReplay, OutOfTime):
-            again = replay(context, probe, cell.phase, finding, pair.is_unsteady(finding))
-            cell.rechecks[fingerprint(finding)] = again.runs * (again.result == PASSES)
-            symptoms = [(other.verdict, other.symptom) for other in cell.findings]
-            is_news = not again.history and (again.outcome.verdict, again.outcome.symptom) not in symptoms
-            if again.result == SHOWS or (again.result != PASSES and is_news):
-                failure = _failure(context, probe, finding, again)
-                found = work_out(context, failure, [(again.sample, {again.phase: again.outcome})])
-                add_finding({cell.phase: cell}, failure, replace(found, case_set=STORED_CASE))
-                if failure.needs_new_worker or context.is_hazardous(again.sample):
-                    context.session.stop()
+    if not old or not cell.was_run:
+        return
+    for stored in list(pair.missing_from(old, cell)):
+        if stored.blame == Blame.SEEN_ONCE.value:
+            continue  # Its case passed at the time, too.
+        try:
+            yield _recheck(context, probe, cell, stored, pair.is_unsteady(stored))
+        except (CannotReplay, OutOfTime):
+            continue
+
+
+def _recheck(context: ProbeContext, probe: Probe, cell: Cell, stored: Finding, is_unsteady: bool) -> Recheck:
+    again = replay(context, probe, cell.phase, stored, is_unsteady)
+    if again.result == "passes":
+        return Recheck(fingerprint(stored), again.runs)
+    if again.result == "differs" and not _is_news(again, cell):
+        return Recheck(fingerprint(stored), 0)
+    group = FailureGroup(_failure(context, probe, stored, again))
+    finding = triage(context, group, [(again.sample, {again.phase: again.outcome})])
+    return Recheck(fingerprint(stored), 0, msgspec.structs.replace(finding, case_set=STORED_CASE))
+
+
+def _is_news(again: Replay, cell: Cell) -> bool:
+    if again.history:
+        return False
+    symptoms = [(finding.verdict, finding.symptom) for finding in cell.findings]
+    return (again.outcome.verdict, again.outcome.symptom) not in symptoms
 
 
 def _failure(context: ProbeContext, probe: Probe, stored: Finding, again: Replay) -> Failure:
-    failure = Failure(
-        again.sample, again.phase, again.outcome, context.known_defect(again.sample, again.phase, again.outcome)
-    )
-    if again.result == SHOWS and stored.blame in UNSTEADY_BLAMES:
-        failure.blame, failure.history = stored.blame, again.history
-        failure.repeats = REPEATS if failure.blame == "intermittent" else 1
-        failure.culprit = sample_of(probe, stored.case) if failure.blame == "victim" else None
-        failure.known = next((defect for defect in context.defects if defect.id == stored.known), failure.known)
-    else:
-        assign_blame(context, failure, [])
-    return failure
+    listed = context.defects.matching(again.sample, again.phase, again.outcome)
+    failure = Failure.first_seen(again.sample, again.phase, again.outcome, listed)
+    if again.result != "shows" or stored.blame not in UNSTEADY_BLAMES:
+        return assign_blame(context, failure, [])
+    # It has come back in the circumstances that the baseline describes, so those are kept.
+    blame = Blame(stored.blame)
+    culprit = cases_of(probe).stored_sample(context, probe, stored) if blame is Blame.VICTIM else None
+    known = context.defects.with_id(stored.known) or listed
+    return replace(failure, blame=blame, history=again.history, culprit=culprit, known=known)

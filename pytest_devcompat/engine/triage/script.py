@@ -1,57 +1,38 @@
-"""Writes a finding as a script that needs only the framework and NumPy."""
+"""Writes a failure of one of the catalogue's cases as a script that needs only the framework and NumPy."""
 
 from __future__ import annotations
 
-import inspect
-import pprint
 import re
 import textwrap
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pytest_devcompat.device import Device
-from pytest_devcompat.engine.checking.accuracy import tolerance
-from pytest_devcompat.engine.checking.outcome import Outcome
-from pytest_devcompat.engine.execution.launcher import THREAD_LIMITS
+from pytest_devcompat.engine.checking.judge import Expected
+from pytest_devcompat.engine.checking.tolerance import tolerance
+from pytest_devcompat.engine.planning.catalogue_sample import CatalogueSample
 from pytest_devcompat.engine.planning.sample import Sample
-from pytest_devcompat.engine.target import Target
-from pytest_devcompat.engine.triage.failure import Failure
-from pytest_devcompat.ops.bounded import Bounded
-from pytest_devcompat.ops.dtypes import Array, NumberFormat
+from pytest_devcompat.engine.triage.failure import Blame, Failure
+from pytest_devcompat.engine.triage.script_frame import (
+    heading,
+    joined,
+    module_code,
+    runs_needed,
+    source_of,
+    supervision,
+)
+from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.ops.sampled import Sampled
-from pytest_devcompat.privacy import scrub
 from pytest_devcompat.worker import compare, heap, script_parts
 
+_INDENT = "    "
 _COMPARING = (compare.mismatches, compare.statistics, compare.has_dtype, script_parts.is_off)
-HEAD = '''\
-"""{api}, {dtype}, {mode} mode, {phase}, on {device}: {verdict}.
-
-Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it is gone, and 2 if it cannot run.
-"""
-
-from __future__ import annotations
-
-import contextlib
-import ctypes
-import os
-import re
-import subprocess
-import sys
-import tempfile
-from math import inf, nan
-
-import numpy as np
-
-SEEN = {message!a}
-'''
 _MAIN = """\
 def main():
     os.chdir(sys.argv[2])
-    {opening}
+{opening}
     open("started", "w").close()
     try:
 {steps}
@@ -65,151 +46,148 @@ def main():
 # The framework's own shutdown is skipped: it can take long, and fail for reasons of its own.
 os._exit(10 if main() else 0)
 """
+_COMPARE_VALUES = """\
+if sum(is_off(name, *result, EXPECTED[name]) for name, result in zip(EXPECTED, case())):
+    return True"""
+_SHOW_ACCEPTED_INPUT = """\
+print("observed:", case()[0][0])
+print("expected: an error, for {invalid}")
+return True"""
+_BRING_OUT_DAMAGE = """\
+case()
+stir_heap()
+to_numpy(tensor([1.0], 'float32') + 1)"""
 
 
 def script_text(failure: Failure, device: Device, timeout: float) -> str:
-    probe = failure.guilty_sample.probe
-    head = HEAD.format(
-        api=probe.binding.api,
-        dtype=probe.dtype,
-        mode=probe.mode,
-        phase=failure.phase,
-        device=device,
-        verdict=failure.outcome.verdict,
-        message=scrub(failure.outcome.message),
-    )
-    earlier = {id(sample): sample for sample in failure.history}
-    names = {key: f"earlier_{number}" for number, key in enumerate(earlier, 1)}
-    samples = [*earlier.values(), failure.sample]
-    checks_values = not (failure.outcome.costs_worker or failure.sample.call.invalid)
-    judged_phase = failure.phase if failure.blame != "victim" or not checks_values else failure.seen_phase
-    parts = [
-        head,
-        *(
-            _case_code(sample, names[key], failure.phase if not checks_values else "backward")
-            for key, sample in earlier.items()
-        ),
-        _case_code(failure.sample, "case", judged_phase),
-        _expected_code(failure.sample, judged_phase, device) if checks_values else "",
-        source_of(script_parts.supervise),
-        supervising(probe.target, failure.outcome, device, timeout),
-        calls_code(probe.target.backend.folder / "calls.py"),
-        calls_code(probe.target.backend.folder / "modes.py") if any(t.needs_modes for t in samples) else "",
-        *(sample.source(_maker(name)) for sample, name in zip(samples, [*names.values(), "case"], strict=True)),
-        *map(source_of, _COMPARING if checks_values else (heap.stir_heap,)),
-        _main_code(failure, device, [names[id(sample)] for sample in failure.history], checks_values),
-    ]
-    return "\n\n\n".join(part.strip() for part in parts if part) + "\n"
+    sample = _of_catalogue(failure.sample)
+    target = failure.guilty_sample.probe.target
+    # A history may hold one case many times. The script defines it once.
+    earlier = {step: f"earlier_{number}" for number, step in enumerate(dict.fromkeys(failure.history), 1)}
+    checks_values = not (failure.outcome.costs_worker or sample.invalid)
+    phase = failure.seen_phase if checks_values and failure.blame is Blame.VICTIM else failure.phase
+    earlier_phase = "backward" if checks_values else failure.phase
+
+    parts = [heading(failure, device)]
+    for step, name in earlier.items():
+        parts.append(_case_code(_of_catalogue(step), name, f"make_{name}", earlier_phase))
+    parts.append(_case_code(sample, "case", "make_op", phase))
+    if checks_values:
+        parts.append(_expected_code(sample, phase, device))
+
+    parts.append(supervision(target, failure.outcome, device, timeout))
+    parts.append(module_code(target.backend.folder / "calls.py"))
+    if any(_of_catalogue(step).needs_modes for step in (*earlier, sample)):
+        parts.append(module_code(target.backend.folder / "modes.py"))
+    parts += [_of_catalogue(step).source(f"make_{name}") for step, name in earlier.items()]
+    parts.append(sample.source("make_op"))
+    parts += map(source_of, _COMPARING if checks_values else [heap.stir_heap])
+    parts.append(_main_code(failure, device, [earlier[step] for step in failure.history], checks_values))
+    return joined(parts)
 
 
-def _maker(name: str) -> str:
-    return "make_op" if name == "case" else f"make_{name}"
+def _of_catalogue(sample: Sample) -> CatalogueSample:
+    assert isinstance(sample, CatalogueSample)
+    return sample
 
 
-def _case_code(sample: Sample, name: str, phase: str) -> str:
+def _case_code(sample: CatalogueSample, name: str, maker: str, phase: str) -> str:
+    """A function that runs the case as far as `phase`, and returns each result's values, dtype and device."""
     inputs = ", ".join(sample.arrays)
-    gradients = sample.is_gradient_phase(phase)
-    # Forward alone can take another path when its input needs a gradient.
-    trainable = sample.call.trainable if len(sample.probe.phases) > 1 and (gradients or not sample.compiles) else ()
+    has_backward = sample.is_gradient_phase(phase)
+    # Forward can take another path if an input needs a gradient. A compiler, though, would build backward too.
+    trainable: Sequence[str] = ()
+    if sample.probe.has_both_phases and (has_backward or not sample.compiles):
+        trainable = sample.call.trainable
 
-    def tensors(sample: Sample) -> dict[str, str]:
-        return {
-            name: f"tensor({_literal(array)}, {dtype!r}{', trainable=True' * (name in trainable)})"
-            for (name, array), dtype in zip(sample.arrays.items(), sample.dtypes, strict=True)
-        }
-
-    lines = [f"{input_name} = {made}" for input_name, made in tensors(sample).items()]
-    lines += [f"op = {_maker(name)}({inputs})", *["run = compiled(op)"] * sample.compiles]
-    if sample.earlier_call:
-        lines.append(f"run({', '.join(tensors(sample.earlier_call).values())})  # with other shapes first")
-    lines += [
-        f"results = {'run' if sample.compiles else 'op'}({inputs})",
-        "results = list(results) if isinstance(results, (list, tuple)) else [results]",
-    ]
-    if gradients:
-        upstream = (f"tensor({_literal(a)}, dtype_of(results[{i}]))" for i, a in enumerate(sample.expectation.upstream))
+    lines = [f"{input_name} = {tensor}" for input_name, tensor in _tensors(sample, trainable).items()]
+    lines.append(f"op = {maker}({inputs})")
+    if sample.compiles:
+        lines.append("run = compiled(op)")
+        if sample.earlier_call:
+            earlier_inputs = ", ".join(_tensors(sample.earlier_call, trainable).values())
+            lines.append(f"run({earlier_inputs})  # with other shapes first")
+        lines.append(f"results = run({inputs})")
+    else:
+        lines.append(f"results = op({inputs})")
+    lines.append("results = list(results) if isinstance(results, (list, tuple)) else [results]")
+    if has_backward:
+        upstream = [
+            f"tensor({_literal(array)}, dtype_of(results[{position}]))"
+            for position, array in enumerate(sample.expectation.upstream)
+        ]
         lines.append(f"upstream = [{', '.join(upstream)}]")
         lines.append(f"results = backward(op, [{inputs}], results, {sample.trainable}, upstream, {sample.compiles})")
-    lines += ["synchronize()", "return [(to_numpy(r), dtype_of(r), device_of(r)) for r in results]"]
-    return f"def {name}():\n" + textwrap.indent("\n".join(lines), "    ")
+    lines.append("synchronize()")
+    lines.append("return [(to_numpy(r), dtype_of(r), device_of(r)) for r in results]")
+    return f"def {name}():\n" + textwrap.indent("\n".join(lines), _INDENT)
+
+
+def _tensors(sample: CatalogueSample, trainable: Sequence[str]) -> dict[str, str]:
+    tensors = {}
+    for (name, array), dtype in zip(sample.arrays.items(), sample.dtypes, strict=True):
+        option = ", trainable=True" if name in trainable else ""
+        tensors[name] = f"tensor({_literal(array)}, {dtype!r}{option})"
+    return tensors
 
 
 def _literal(array: Array) -> str:
     return f"np.reshape({_wrapped(np.ravel(array).tolist())}, {np.shape(array)})"
 
 
-def _wrapped(values: Any) -> str:
-    return re.sub(r"(.{80,}?,) ", r"\1\n    ", repr(values))
+def _wrapped(value: Any) -> str:
+    """Its `repr`, with a line break after the first comma past each 80 characters."""
+    return re.sub(r"(.{80,}?,) ", r"\1\n    ", repr(value))
 
 
-def _expected_code(sample: Sample, phase: str, device: Device) -> str:
-    def entry(value: Bounded, number_format: NumberFormat, dtypes: tuple[str, ...]) -> dict[str, Any]:
-        return {
-            "values": np.ravel(value.value).tolist(),
-            "tolerance": np.ravel(tolerance(value, number_format)).tolist(),
-            "shape": value.shape,
-            "dtypes": dtypes,
-            "device": None if sample.probe.mode == "deploy" else str(device),
-            "largest": number_format.largest,
-            "nan": value.may_be_nan,
-            **({"sample_shape": value.sample_shape} if isinstance(value, Sampled) else {}),
-        }
-
-    entries = "".join(
-        f"    {e.name!r}: {_wrapped(entry(e.value, e.format, e.dtypes))},\n" for e in sample.expected(phase)
-    )
-    return f"EXPECTED = {{\n{entries}}}"
+def _expected_code(sample: CatalogueSample, phase: str, device: Device) -> str:
+    # A predictor hands its results to the host.
+    place = None if sample.probe.mode == "deploy" else str(device)
+    entries = [f"    {result.name!r}: {_wrapped(_plain(result, place))},\n" for result in sample.expected(phase)]
+    return "EXPECTED = {\n" + "".join(entries) + "}"
 
 
-def supervising(target: Target, outcome: Outcome, device: Device, timeout: float) -> str:
-    backend = target.backend
-    variables = (
-        backend.devices.environment(device, target.record.version)
-        if device.is_accelerator
-        else backend.devices.hide_accelerators
-    )
-    kernels = outcome.detail.split(", ") if outcome.symptom == "kernel" else []
-    pattern = backend.fallbacks.log.pattern if kernels else ""
-    environment = pprint.pformat({**THREAD_LIMITS, **variables}, width=100).replace("\n", "\n    ")
-    # Whether a damaged heap kills depends on addresses, which each process draws anew.
-    tries = 8 if outcome.verdict == "crash" and not device.is_accelerator else 1
-    seconds = timeout * (1 if outcome.verdict == "timeout" else 2)
-    return (
-        f'if "--child" not in sys.argv:\n    environment = {environment}\n'
-        f"    sys.exit(supervise(environment, {seconds:g}, {pattern!r}, {kernels}, tries={tries}))"
-    )
+def _plain(expected: Expected, place: str | None) -> dict[str, Any]:
+    """The form that `script_parts.is_off` takes."""
+    reference = expected.value
+    entry = {
+        "values": np.ravel(reference.value).tolist(),
+        "tolerance": np.ravel(tolerance(reference, expected.format)).tolist(),
+        "shape": reference.shape,
+        "dtypes": expected.dtypes,
+        "device": place,
+        "largest": expected.format.largest,
+        "nan": reference.may_be_nan,
+    }
+    if isinstance(reference, Sampled):
+        entry["sample_shape"] = reference.sample_shape
+    return entry
 
 
-def _main_code(failure: Failure, device: Device, earlier: list[str], checks_values: bool) -> str:
-    first = (*failure.history, failure.sample)[0]
-    opening = ["log_fallbacks()"] * device.is_accelerator + [f"open_device({device.kind!r}, {device.index})"]
-    opening += ["warm_up()"] * (not first.probe.op.needs_cold_process)
-    invalid = failure.sample.call.invalid
+def _main_code(failure: Failure, device: Device, earlier: Sequence[str], checks_values: bool) -> str:
+    opening = []
+    if device.is_accelerator:
+        opening.append("log_fallbacks()")
+    opening.append(f"open_device({device.kind!r}, {device.index})")
+    first = failure.history[0] if failure.history else failure.sample
+    if not first.probe.op.needs_cold_process:
+        opening.append("warm_up()")
+
+    invalid = failure.sample.invalid
     if checks_values:
-        step = (
-            "if sum(is_off(name, *result, EXPECTED[name]) for name, result in zip(EXPECTED, case())):\n    return True"
-        )
+        last_step = _COMPARE_VALUES
     elif failure.outcome.verdict == "unchecked":
-        step = f'print("observed:", case()[0][0])\nprint("expected: an error, for {invalid}")\nreturn True'
+        last_step = _SHOW_ACCEPTED_INPUT.format(invalid=invalid)
     else:
-        step = "case()\nstir_heap()\nto_numpy(tensor([1.0], 'float32') + 1)"
-    if failure.repeats > 1:
-        step = f"for _ in range({failure.repeats * 3}):\n{textwrap.indent(step, '    ')}"
-    before = "".join(f"with contextlib.suppress(Exception):\n    {name}()\n" for name in earlier)
+        last_step = _BRING_OUT_DAMAGE
+    if runs_needed(failure) > 1:
+        last_step = f"for _ in range({runs_needed(failure)}):\n" + textwrap.indent(last_step, _INDENT)
+    steps = [f"with contextlib.suppress(Exception):\n    {name}()" for name in earlier]
+    steps.append(last_step)
+
     return _MAIN.format(
-        opening="\n    ".join(opening),
-        steps=textwrap.indent(before + step, " " * 8),
+        opening=textwrap.indent("\n".join(opening), _INDENT),
+        steps=textwrap.indent("\n".join(steps), 2 * _INDENT),
         expectation=f"an error, for {invalid}" if invalid else "a result",
         raising_is_the_defect=not invalid,
     )
-
-
-@cache
-def source_of(function: Callable[..., Any]) -> str:
-    return inspect.getsource(function)
-
-
-@cache
-def calls_code(path: Path) -> str:
-    text = path.read_text(encoding="utf-8")
-    return re.sub(r"(?m)\A\"{3}.*\n|  # noqa.*|^from (__future__|[\w.]*\.calls) import .*\n", "", text)

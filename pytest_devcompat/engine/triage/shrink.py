@@ -3,71 +3,104 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from pytest_devcompat.engine.context import Effort, ProbeContext
-from pytest_devcompat.engine.triage.blame import replay
-from pytest_devcompat.engine.triage.failure import Failure
-from pytest_devcompat.ops.choices import Inapplicable
+from pytest_devcompat.engine.context import ProbeContext
+from pytest_devcompat.engine.planning.budget import OutOfTime
+from pytest_devcompat.engine.triage.experiments import Effort, attempt, run_alone
+from pytest_devcompat.engine.triage.failure import Blame, Failure
+from pytest_devcompat.ops.choices import Case, Inapplicable
 
 SHRINK_RUNS = 80
 SHRINK_STARTS = 8
-SIBLING_RUNS, SIBLING_STARTS = 30, 1
-"""For a further cell with the same failure, which starts from the first one's smallest case."""
+SIBLING_RUNS = 30
+"""A further cell with the same failure starts from the first cell's smallest case, and needs fewer runs."""
+SIBLING_STARTS = 1
 KNOWN_SIBLING_RUNS = 6
 
 
-def shrink(context: ProbeContext, failure: Failure) -> None:
-    """Replaces the failure's sample and outcome with smaller ones."""
-    precedent, original = failure.precedent(context), (failure.sample, failure.outcome)
-    runs, starts = (SIBLING_RUNS, SIBLING_STARTS) if precedent.smallest else (SHRINK_RUNS, SHRINK_STARTS)
-    if precedent.smallest and failure.known:
-        runs = KNOWN_SIBLING_RUNS
-    shrinker = _Shrinker(context, failure, Effort(context, runs, starts))
-    plainest = dict.fromkeys(failure.sample.domains)
-    if not (precedent.smallest and shrinker.take({**plainest, **precedent.smallest})) and not shrinker.take(plainest):
-        while shrinker.take_one_pass():
-            pass
-    # The worker that shrank it has run many other cases, and the script will not.
-    unproven = failure.sample is not original[0] and failure.blame == "alone" and not failure.needs_new_worker
-    if unproven and context.session.restarts_cheaply and not failure.shown_by(replay(context, [failure.sample])):
-        failure.sample, failure.outcome = original
-    precedent.smallest = precedent.smallest or failure.sample.case
+def shrink(context: ProbeContext, failure: Failure) -> Failure:
+    """Returns the failure with the smallest case that was found before the effort or the time ran out."""
+    precedent = context.precedent_of(failure)
+    shrinker = _Shrinker(context, failure, _effort(context, failure))
+    with contextlib.suppress(OutOfTime):
+        shrinker.run(precedent.smallest)
+        # The worker that shrank the case has run many others, and the finding's script will not.
+        needs_proof = shrinker.best is not failure and _is_cheap_to_prove(context, failure)
+        if needs_proof and not failure.shown_by(run_alone(context.session, shrinker.best.sample)):
+            shrinker.best = failure
+    if precedent.smallest is None:
+        precedent.smallest = shrinker.best.sample.case
+    return shrinker.best
+
+
+def _effort(context: ProbeContext, failure: Failure) -> Effort:
+    if context.precedent_of(failure).smallest is None:
+        return Effort(context, SHRINK_RUNS, SHRINK_STARTS)
+    runs = KNOWN_SIBLING_RUNS if failure.known else SIBLING_RUNS
+    return Effort(context, runs, SIBLING_STARTS)
+
+
+def _is_cheap_to_prove(context: ProbeContext, failure: Failure) -> bool:
+    return failure.blame is Blame.ALONE and not failure.needs_new_worker and context.session.life.restarts_cheaply
 
 
 class _Shrinker:
     def __init__(self, context: ProbeContext, failure: Failure, effort: Effort) -> None:
-        self._context, self._failure, self._effort = context, failure, effort
+        self.best = failure
+        self._context = context
+        self._effort = effort
         self._tried = [failure.sample.case]
 
-    def take_one_pass(self) -> bool:
-        """Whether any choice became simpler."""
-        names = list(self._failure.sample.domains)
-        return sum(any(self.take({name: value}) for value in self._simpler(name)) for name in names) > 0
-
-    def take(self, changes: Mapping[str, Any]) -> bool:
-        """Adopts the changes if the failure stays."""
-        context, failure = self._context, self._failure
-        if not self._effort.remains:
-            return False
-        with contextlib.suppress(Inapplicable):
-            sample = failure.sample.edited(changes)
-            if sample.case in self._tried or context.is_hazardous(sample) > context.is_hazardous(failure.sample):
-                return False
-            self._tried.append(sample.case)
-            outcome = failure.shown_by(failure.attempt(context, sample))
-            # A new failure must not shrink into a known one.
-            if outcome and context.known_defect(sample, failure.phase, outcome) is failure.listed:
-                failure.sample, failure.outcome = sample, outcome
-                return True
-        return False
-
-    def _simpler(self, name: str) -> Iterator[Any]:
-        sample = self._failure.sample
-        if name not in sample.domains:
+    def run(self, smallest_of_sibling: Case | None) -> None:
+        # A choice that is given as None takes its plainest value.
+        plainest = dict.fromkeys(self.best.sample.domains)
+        if smallest_of_sibling and self._adopt({**plainest, **smallest_of_sibling}):
             return
+        if self._adopt(plainest):
+            return
+        while self._simplify_each_choice():
+            pass
+
+    def _simplify_each_choice(self) -> bool:
+        """Returns whether any choice became simpler."""
+        has_improved = False
+        for name in list(self.best.sample.domains):
+            for value in self._simpler_values(name):
+                if self._adopt({name: value}):
+                    has_improved = True
+                    break
+        return has_improved
+
+    def _simpler_values(self, name: str) -> list[Any]:
+        sample = self.best.sample
+        if name not in sample.domains:  # An earlier change has done away with this choice.
+            return []
         domain = sample.domains[name]
         place = domain.index(sample.case[name])
-        places = (0, 1, 2, place // 2, place - 1) if isinstance(domain, range) else range(place)
-        yield from (domain[simpler] for simpler in dict.fromkeys(places) if 0 <= simpler < place)
+        if isinstance(domain, range):
+            places = list(dict.fromkeys([0, 1, 2, place // 2, place - 1]))
+        else:
+            places = list(range(place))
+        return [domain[simpler] for simpler in places if 0 <= simpler < place]
+
+    def _adopt(self, changes: Mapping[str, Any]) -> bool:
+        """Keeps the changes if the failure stays, and returns whether it did."""
+        if not self._effort.remains:
+            return False
+        try:
+            sample = self.best.sample.edited(changes)
+        except Inapplicable:
+            return False
+        defects = self._context.defects
+        if sample.case in self._tried or (defects.is_hazardous(sample) and not defects.is_hazardous(self.best.sample)):
+            return False
+        self._tried.append(sample.case)
+        outcome = self.best.shown_by(attempt(self._context.session, self.best, sample))
+        # A new failure must not shrink into a known one.
+        if not outcome or defects.matching(sample, self.best.phase, outcome) is not self.best.listed:
+            return False
+        self.best = replace(self.best, sample=sample, outcome=outcome)
+        return True

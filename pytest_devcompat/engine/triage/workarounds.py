@@ -1,100 +1,118 @@
-"""Tries ways round a failure, and keeps those that gave right values."""
+"""Tries ways round a failure, and keeps those that give right values."""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from pytest_devcompat.backends.record import Binding
 from pytest_devcompat.engine.checking.outcome import outcome_in
-from pytest_devcompat.engine.context import Effort, ProbeContext
+from pytest_devcompat.engine.context import ProbeContext
 from pytest_devcompat.engine.planning.sample import UNPINNED, Sample
+from pytest_devcompat.engine.triage.experiments import Effort
 from pytest_devcompat.engine.triage.failure import Failure
 from pytest_devcompat.ops.choices import Inapplicable
 
 WORKAROUND_RUNS = 16
 WORKAROUND_STARTS = 3
-
 _OTHER_DTYPE = {"float32": "float64", "int32": "int64", "int64": "int32", "uint8": "int32", "bool": "int32"}
+"""Every dtype that is not listed is replaced by float32."""
 
-Change = Callable[[Sample], Sample]
+
+@dataclass(frozen=True)
+class _Workaround:
+    words: str
+    apply: Callable[[Sample], Sample]
+    """Raises Inapplicable if the sample cannot be changed in this way."""
 
 
 def find_workarounds(context: ProbeContext, failure: Failure, samples: Sequence[Sample], is_first: bool) -> list[str]:
-    """A change must cure all the samples: a tiny case alone can come right by chance."""
-    # A compile is worth its time only for what may turn the run red.
-    refused_by_cpu = failure.outcome.verdict == "unsupported" and not context.session.on_card
-    cheap_only = not is_first or refused_by_cpu or bool(failure.known)
-    if failure.sample.call.invalid or (failure.needs_new_worker and not is_first):
+    """A workaround must cure all the samples, because a tiny case alone can come right by chance.
+
+    `is_first` is false if another cell has shown the same failure before.
+    """
+    if failure.sample.invalid or (failure.needs_new_worker and not is_first):
         return []
-    found, effort = [], Effort(context, WORKAROUND_RUNS, WORKAROUND_STARTS)
-    for words, change in _changes(failure, cheap_only):
-        with contextlib.suppress(Inapplicable):
-            if all(effort.remains and _is_cured(context, failure, change(sample)) for sample in samples):
-                found.append(words)
+    # A compile is worth its time only for a failure that may turn the run red.
+    is_refused_by_cpu = failure.outcome.verdict == "unsupported" and not context.session.on_card
+    may_compile = is_first and not is_refused_by_cpu and not failure.known
+    effort = Effort(context, WORKAROUND_RUNS, WORKAROUND_STARTS)
+    found = []
+    for workaround in _candidates(failure, may_compile):
+        if all(effort.remains and _cures(context, failure, workaround, sample) for sample in samples):
+            found.append(workaround.words)
     return found
 
 
-def _is_cured(context: ProbeContext, failure: Failure, sample: Sample) -> bool:
-    if context.is_hazardous(sample) and not sample.probe.remedied:
+def _cures(context: ProbeContext, failure: Failure, workaround: _Workaround, failing: Sample) -> bool:
+    try:
+        sample = workaround.apply(failing)
+    except Inapplicable:
         return False
-    outcomes = context.session.run(sample, check=failure.outcome.costs_worker, backward=failure.phase == "backward")
-    verdicts = {outcome_in(outcomes, phase).verdict for phase in ("forward", failure.phase)}
-    return verdicts <= ({"pass"} if failure.outcome.verdict == "fallback" else {"pass", "fallback"})
+    if context.defects.is_hazardous(sample) and not sample.probe.remedied:
+        return False
+    outcomes = context.session.run(sample, backward=failure.phase == "backward", check=failure.outcome.costs_worker)
+    good_verdicts = ("pass",) if failure.outcome.verdict == "fallback" else ("pass", "fallback")
+    return all(outcome_in(outcomes, phase).verdict in good_verdicts for phase in ("forward", failure.phase))
 
 
-def _changes(failure: Failure, cheap_only: bool) -> Iterator[tuple[str, Change]]:
-    case, probe = failure.sample.case, failure.sample.probe
-    if (
-        probe.mode == "deploy"
-        and probe.target.backend.mode_details.deploy_remedy
-        and not probe.target.device.is_accelerator
-    ):
-        yield probe.target.backend.mode_details.deploy_remedy, lambda sample: sample.moved(remedied=True)
-    dtype = _OTHER_DTYPE.get(probe.dtype, "float32")
-    # A dtype that is less precise than it claims could pass for a cure.
-    narrower = probe.dtype in ("float64", "int64") and not failure.outcome.raised
-    if dtype in probe.op.dtypes and not narrower and probe.mode != "amp":
-        yield f"use {dtype}", lambda sample: sample.moved(dtype=dtype)
-    usual_labels = probe.binding.conventions.get("label_dtype", "int64")
-    if case.get("label_dtype", "usual") not in ("usual", usual_labels):
-        yield f"use {usual_labels} labels", _setting("label_dtype", "usual")
+def _candidates(failure: Failure, may_compile: bool) -> Iterator[_Workaround]:
+    probe = failure.sample.probe
+    remedy = probe.target.backend.mode_details.deploy_remedy
+    if probe.mode == "deploy" and remedy and not probe.target.device.is_accelerator:
+        yield _moving(remedy, remedied=True)
+    yield from _other_dtypes(failure)
     if failure.outcome.symptom == "unsupported-dtype":
         return
-    if "layout" in case:
-        layout = "channels_last" if case["layout"] == "channels_first" else "channels_first"
-        yield f"use the {layout} layout", _setting("layout", layout)
-    if case.get("strided"):
-        yield "make the input contiguous", _setting("strided", False)
+    yield from _other_layouts(failure.sample)
     for binding in probe.target.backend.bindings_of(probe.op.name):
         if binding is not probe.binding and binding.conventions == probe.binding.conventions:
-            yield f"call {binding.api}", partial(_through_api, binding)
+            yield _Workaround(f"call {binding.api}", partial(_through_api, binding))
     if probe.mode == "amp":
-        yield "turn mixed precision off", lambda sample: sample.moved(mode="eager", form="", dtype="float32")
+        yield _moving("turn mixed precision off", mode="eager", form="", dtype="float32")
     elif probe.mode != "eager":
-        yield "use eager mode", lambda sample: sample.moved(mode="eager", form="")
-    elif not (cheap_only or probe.form) and "graph" in probe.op.modes and not probe.target.why_no("graph"):
-        yield "use graph mode", lambda sample: sample.moved(mode="graph")
+        yield _moving("use eager mode", mode="eager", form="")
+    elif may_compile and not probe.form and "graph" in probe.op.modes and not probe.target.why_no("graph"):
+        yield _moving("use graph mode", mode="graph")
 
 
-def _setting(name: str, value: object) -> Change:
-    def change(sample: Sample) -> Sample:
-        changed = sample.edited({name: value}, UNPINNED)
-        # Losing another choice on the way, such as the indices, would make it another op.
-        lost = [other for other, old in sample.case.items() if other != name and changed.case.get(other, False) != old]
-        if changed.case.get(name) != value or lost:
-            raise Inapplicable(name)
-        return changed
+def _other_dtypes(failure: Failure) -> Iterator[_Workaround]:
+    probe = failure.sample.probe
+    dtype = _OTHER_DTYPE.get(probe.dtype, "float32")
+    # A narrower dtype has a wider tolerance, so it would seem to cure any small error.
+    would_hide_error = probe.dtype in ("float64", "int64") and not failure.outcome.raised
+    if dtype in probe.op.dtypes and not would_hide_error and probe.mode != "amp":
+        yield _moving(f"use {dtype}", dtype=dtype)
+    usual_labels = probe.binding.conventions.get("label_dtype", "int64")
+    if failure.sample.case.get("label_dtype", "usual") not in ("usual", usual_labels):
+        yield _Workaround(f"use {usual_labels} labels", partial(_with_choice, "label_dtype", "usual"))
 
-    return change
+
+def _other_layouts(sample: Sample) -> Iterator[_Workaround]:
+    if "layout" in sample.case:
+        layout = "channels_last" if sample.case["layout"] == "channels_first" else "channels_first"
+        yield _Workaround(f"use the {layout} layout", partial(_with_choice, "layout", layout))
+    if sample.case.get("strided"):
+        yield _Workaround("make the input contiguous", partial(_with_choice, "strided", False))
 
 
-def _same_case(sample: Sample, moved: Sample) -> Sample:
-    if moved.case != sample.case:
-        raise Inapplicable("case")
-    return moved
+def _moving(words: str, **probe_fields: Any) -> _Workaround:
+    return _Workaround(words, lambda sample: sample.moved(**probe_fields))
+
+
+def _with_choice(name: str, value: object, sample: Sample) -> Sample:
+    changed = sample.edited({name: value}, UNPINNED)
+    # Losing another choice on the way, such as returning the indices, would make it another call.
+    for other, wanted in {**sample.case, name: value}.items():
+        if changed.case.get(other, False) != wanted:
+            raise Inapplicable(other)
+    return changed
 
 
 def _through_api(binding: Binding, sample: Sample) -> Sample:
-    return _same_case(sample, sample.moved(binding=binding))
+    moved = sample.moved(binding=binding)
+    if moved.case != sample.case:
+        raise Inapplicable("case")
+    return moved

@@ -138,9 +138,15 @@ def test_fifty_crashing_cells_leave_every_other_cell_right(tmp_path):
 
 
 def test_a_fault_in_a_reference_is_reported_as_ours_and_costs_only_its_op(tmp_path):
-    breaking = "from pytest_devcompat.ops import softmax\nsoftmax.log_probabilities = lambda x, axis: 1 / 0"
+    breaking = """
+        from pytest_devcompat.extension import Extension
+        from pytest_devcompat.ops.definitions import softmax
+
+        softmax.log_probabilities = lambda x, axis: 1 / 0
+        EXTENSION = Extension()
+    """
     environment = with_modules(tmp_path / "modules", breaking=breaking)
-    arguments = ("-p", "breaking", "--devcompat-op=*softmax", "--devcompat-level=smoke")
+    arguments = ("--devcompat-extension=breaking", "--devcompat-op=*softmax", "--devcompat-level=smoke")
     run = run_pytest(tmp_path / "run", *PADDLE_CPU, *arguments, environment=environment)
     assert {(cell["op"], cell["verdict"]) for cell in run.cells()} == {("log_softmax", "not-run"), ("softmax", "pass")}
     assert (run.status, len(run.matrix["problems"])) == (1, 1)
@@ -157,10 +163,17 @@ def test_a_hang_that_outlasts_the_budget_is_not_passed_over_in_silence(tmp_path)
 
 def test_a_case_that_is_compiled_is_given_longer(tmp_path):
     environment = with_softmax_fault(tmp_path / "patch", "time.sleep(2)")
-    impatient = "from pytest_devcompat.engine import settings\nsettings.CPU_TIMEOUT = 1.0\n"
-    (tmp_path / "patch" / "impatient.py").write_text(impatient)
+    impatient = """
+        from pytest_devcompat.engine import settings
+        from pytest_devcompat.extension import Extension
+
+        settings.CPU_TIMEOUT = 1.0
+        EXTENSION = Extension()
+    """
+    with_modules(tmp_path / "patch", impatient=impatient)
     selection = ("--devcompat-op=softmax", "--devcompat-mode=eager,graph", "--devcompat-level=smoke", "-m", "forward")
-    run = run_pytest(tmp_path / "run", "-p", "impatient", *PADDLE_CPU, *selection, environment=environment)
+    arguments = (*PADDLE_CPU, *selection, "--devcompat-extension=impatient")
+    run = run_pytest(tmp_path / "run", *arguments, environment=environment)
     assert {(cell["mode"], cell["verdict"]) for cell in run.cells()} == {("eager", "timeout"), ("graph", "pass")}
 
 

@@ -1,0 +1,65 @@
+"""The catalogue as a source of cases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pytest_devcompat.device import Device
+from pytest_devcompat.engine.case_source import CaseSource, Helper
+from pytest_devcompat.engine.context import ProbeContext
+from pytest_devcompat.engine.planning.catalogue_sample import SHAPE_CHANGES, CatalogueSample
+from pytest_devcompat.engine.planning.earlier_cases import case_set
+from pytest_devcompat.engine.planning.helper_ops import helpers_of
+from pytest_devcompat.engine.planning.probe import Probe
+from pytest_devcompat.engine.planning.sample import Sample
+from pytest_devcompat.engine.planning.stored_case import sample_of
+from pytest_devcompat.engine.triage.failure import Failure
+from pytest_devcompat.engine.triage.script import script_text
+from pytest_devcompat.matrix.records import Finding
+from pytest_devcompat.ops import case_files
+from pytest_devcompat.ops.choices import Inapplicable
+
+
+class CatalogueCases(CaseSource):
+    def count(self, probe: Probe) -> int:
+        return probe.case_count
+
+    def case_set(self, probe: Probe, folder: Path) -> str:
+        return case_set(folder, probe.op.name, probe.variant.name)
+
+    def samples(self, context: ProbeContext, probe: Probe, folder: Path, fullest_first: bool) -> Iterator[Sample]:
+        # The variant of a model's need has a suffix, and borrows the cases of the variant before it.
+        variant = probe.variant.name.partition(".")[0]
+        cases = case_files.read(folder, probe.op.name)[variant]
+        if fullest_first or probe.case_count < len(cases):
+            cases = case_files.fullest_first(cases)
+        made = 0
+        for case in cases:
+            if probe.mode == "graph" and made % 2 == 0:
+                case = {**case, SHAPE_CHANGES: True}
+            try:
+                sample = CatalogueSample(probe, case)
+            except Inapplicable:
+                continue
+            yield sample
+            made += 1
+            if made == probe.case_count:
+                return
+
+    def stored_sample(self, context: ProbeContext, probe: Probe, finding: Finding) -> Sample:
+        return sample_of(probe, finding.case)
+
+    def helpers(self, sample: Sample) -> Sequence[Helper]:
+        assert isinstance(sample, CatalogueSample)
+        return helpers_of(sample)
+
+    def script(self, failure: Failure, device: Device, timeout: float) -> str:
+        return script_text(failure, device, timeout)
+
+
+_CATALOGUE = CatalogueCases()
+
+
+def cases_of(probe: Probe) -> CaseSource:
+    return probe.own_cases or _CATALOGUE

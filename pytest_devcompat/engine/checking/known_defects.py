@@ -1,0 +1,61 @@
+"""Matches samples and their outcomes with the known defects of one target."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pytest_devcompat.engine.checking.outcome import Outcome
+from pytest_devcompat.engine.planning.sample import Sample
+from pytest_devcompat.engine.settings import Settings
+from pytest_devcompat.engine.target import Target
+from pytest_devcompat.matrix.known_defects import KnownDefect
+
+
+class KnownDefects:
+    def __init__(self, defects: Sequence[KnownDefect]) -> None:
+        self._defects = defects
+        self._by_api: dict[str, list[KnownDefect]] = {}
+
+    @classmethod
+    def of(cls, target: Target, settings: Settings) -> KnownDefects:
+        if not settings.known_defects:
+            return cls([])
+        return cls([defect for defect in target.backend.known_defects if defect.affects(target.record.version)])
+
+    def with_id(self, name: str | None) -> KnownDefect | None:
+        for defect in self._defects:
+            if defect.id == name:
+                return defect
+        return None
+
+    def matching(self, sample: Sample, phase: str, outcome: Outcome, with_history: bool = False) -> KnownDefect | None:
+        """The defect that explains the failure. `with_history` looks among those that need earlier cases instead."""
+        api = sample.probe.binding.api
+        for defect in self._of_api(api):
+            if defect.needs_history != with_history or not defect.explains(outcome.verdict, outcome.message):
+                continue
+            if defect.covers(api, {**sample.values, "phase": phase}):
+                return defect
+        return None
+
+    def is_hazardous(self, sample: Sample) -> bool:
+        """Whether the case may damage its process, and with it the cases that follow."""
+        if sample.invalid:
+            return True
+        api = sample.probe.binding.api
+        return any("crash" in defect.verdicts and defect.covers(api, sample.values) for defect in self._of_api(api))
+
+    def expected_in(self, sample: Sample) -> list[KnownDefect]:
+        """The defects that should show in this case every time. If the case passes, they may be gone."""
+        if sample.is_empty:
+            return []
+        api = sample.probe.binding.api
+        reliable = (
+            defect for defect in self._of_api(api) if not (defect.needs_history or defect.intermittent or defect.rare)
+        )
+        return [defect for defect in reliable if defect.covers(api, sample.values)]
+
+    def _of_api(self, api: str) -> list[KnownDefect]:
+        if api not in self._by_api:
+            self._by_api[api] = [defect for defect in self._defects if defect.concerns(api)]
+        return self._by_api[api]

@@ -1,0 +1,1 @@
+"""A host process computes references, drives the workers of one device and judges their results, one job at a time."""

@@ -1,0 +1,246 @@
+"""A case of one of the catalogue's ops: its code, its arrays, and what the reference expects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pytest_devcompat.backends.record import Code
+from pytest_devcompat.engine.checking.judge import Expected, judge_results
+from pytest_devcompat.engine.checking.outcome import Outcome
+from pytest_devcompat.engine.execution.messages import CaseRequest, PhaseReply
+from pytest_devcompat.engine.planning.probe import AFTER_CONV, SECOND_ORDER, Probe
+from pytest_devcompat.engine.planning.sample import Sample
+from pytest_devcompat.engine.planning.source_text import source_text
+from pytest_devcompat.ops.bounded import Bounded
+from pytest_devcompat.ops.choices import Inapplicable, Pins
+from pytest_devcompat.ops.dtypes import DTYPES, FORMATS, Array
+from pytest_devcompat.ops.expectation import Expectation, output_dtype
+from pytest_devcompat.ops.instance import instance_of
+from pytest_devcompat.ops.record import ANY_INTEGER, Attributes
+
+SHAPE_CHANGES = "shape_changes"
+"""The choice that graph mode adds to a case: whether the graph was called with other shapes before."""
+
+
+class CatalogueSample(Sample):
+    def __init__(self, probe: Probe, given: Mapping[str, Any], pins: Pins | None = None) -> None:
+        """`pins` replace those of the variant. Raises Inapplicable if the API cannot express the case."""
+        self.probe = probe
+        self.pins = probe.pins if pins is None else pins
+        binding = probe.binding
+        self._instance = instance_of(
+            probe.op, probe.dtype, given, (self.pins, binding.limits), binding.conventions, probe.variant.beyond
+        )
+        self.call = self._instance.call
+        self.case = self._instance.case
+        self.domains = self._instance.domains
+        self.invalid = self.call.invalid
+        self.is_empty = self._instance.is_empty
+        self.earlier_call: CatalogueSample | None = None
+        """In graph mode, the same graph is called with this case first."""
+
+        if probe.form in (AFTER_CONV, SECOND_ORDER) and not self._suits_its_form():
+            raise Inapplicable(probe.form)
+        if probe.mode == "deploy" and self.call.trains:
+            raise Inapplicable("training")
+        if self.compiles:
+            if given.get(SHAPE_CHANGES):
+                self.earlier_call = self._with_other_shapes()
+            self.case = {**self.case, SHAPE_CHANGES: self.earlier_call is not None}
+            self.domains = {**self.domains, SHAPE_CHANGES: (False, True)}
+
+    def edited(self, changes: Mapping[str, Any], pins: Pins | None = None) -> CatalogueSample:
+        return CatalogueSample(self.probe, {**self.case, **changes}, self.pins if pins is None else pins)
+
+    def moved(self, **probe_fields: Any) -> CatalogueSample:
+        probe = replace(self.probe, planned=False, **probe_fields)
+        return CatalogueSample(probe, self.case, self.pins)
+
+    def repaired(self) -> CatalogueSample:
+        return self.edited({}, {**self.pins, **self.call.repair})
+
+    @cached_property
+    def values(self) -> Mapping[str, Any]:
+        return {
+            **self.case,
+            **self.call.facts,
+            "dtype": self.probe.dtype,
+            "mode": self.probe.mode,
+            "form": self.probe.form,
+            # An op such as diff makes an empty result from an input that is not empty.
+            "no_elements": self.is_empty or "empty_axis" in self.case,
+        }
+
+    @cached_property
+    def expectation(self) -> Expectation:
+        if self.probe.form == SECOND_ORDER:
+            return self._instance.expectation(order=2)
+        return self._instance.expectation(order=1 if self.probe.has_both_phases else 0)
+
+    @cached_property
+    def arrays(self) -> dict[str, Array]:
+        """The arguments of the op's code, by name."""
+        arrays = dict(self.call.inputs)
+        # A strided input is sent with its last two axes swapped, and the op's code swaps them back.
+        for name in self.call.strided:
+            if name in arrays:
+                arrays[name] = arrays[name].swapaxes(-1, -2)
+        if self.probe.form == AFTER_CONV:
+            arrays["x"] = arrays["x"][:, ::-1] / 2  # The convolution undoes this exactly.
+        elif self.probe.form == SECOND_ORDER:
+            for number, array in enumerate(self.expectation.upstream):
+                arrays[f"upstream_{number}"] = array
+            for number, array in enumerate(self.expectation.directions):
+                arrays[f"direction_{number}"] = array
+        return arrays
+
+    @cached_property
+    def dtypes(self) -> tuple[str, ...]:
+        return tuple(
+            self._float_dtype_of(name) if array.dtype.kind == "f" else array.dtype.name
+            for name, array in self.arrays.items()
+        )
+
+    @cached_property
+    def code(self) -> Code:
+        attributes = Attributes(**vars(self.call.attributes))
+        attributes.mode = self.probe.mode
+        attributes.form = self.probe.form
+        attributes.dtype = self.probe.dtype
+        code = self.probe.binding.source(attributes)
+        return Code(f"return {code}") if isinstance(code, str) else code
+
+    @property
+    def trainable(self) -> list[int]:
+        """The positions of the inputs that take a gradient."""
+        names = list(self.call.inputs)
+        return [names.index(name) for name in self.call.trainable]
+
+    @property
+    def compiles(self) -> bool:
+        """Whether the worker compiles the op. A procedure does that by itself."""
+        return self.probe.mode == "graph" and not self.probe.procedure_phase
+
+    @property
+    def needs_modes(self) -> bool:
+        """Whether its code calls the backend's `modes.py`."""
+        return self.probe.mode in ("amp", "deploy") or self.probe.form == SECOND_ORDER
+
+    def is_gradient_phase(self, phase: str) -> bool:
+        return phase == "backward" and self.probe.has_both_phases
+
+    def source(self, name: str = "make_op") -> str:
+        """The text of a function that takes the inputs, does the set-up and returns the op as a function."""
+        return source_text(self.probe, self.call, self.code, list(self.arrays), name)
+
+    def request(self, backward: bool) -> CaseRequest:
+        differentiates = backward and self.probe.has_both_phases
+        return CaseRequest(
+            source=self.source(),
+            inputs=list(self.arrays.values()),
+            dtypes=self.dtypes,
+            result_shapes=[output.shape for output in self.expectation.outputs],
+            mode=self.probe.mode,
+            trainable=self.trainable if differentiates else (),
+            upstream=self.expectation.upstream if differentiates else (),
+            compile=self.compiles,
+            with_modes=self.needs_modes,
+            earlier_inputs=list(self.earlier_call.arrays.values()) if self.earlier_call else (),
+        )
+
+    def judge(self, phase: str, reply: PhaseReply) -> Outcome:
+        if self.invalid:
+            return Outcome("unchecked", "accepted", f"{self.invalid} was accepted in silence")
+        return judge_results(self.expected(phase), reply, mixed_precision=self.probe.mode == "amp")
+
+    def places_to_check(self, reply: PhaseReply) -> Sequence[str | None]:
+        # A predictor hands its results to the host, and a tensor without memory may claim any place.
+        if self.probe.mode == "deploy" or self.is_empty:
+            return ()
+        if any(output.value.size == 0 for output in self.expectation.outputs):
+            return ()
+        return reply.devices
+
+    def expected(self, phase: str) -> list[Expected]:
+        if self.probe.form == SECOND_ORDER:
+            return list(self._expected_second_gradients())
+        if self.is_gradient_phase(phase):
+            return list(self._expected_gradients())
+        return list(self._expected_outputs())
+
+    def _expected_outputs(self) -> Iterator[Expected]:
+        outputs = self.expectation.outputs
+        for position, value in enumerate(outputs):
+            name = "output" if len(outputs) == 1 else f"output {position}"
+            dtype = output_dtype(self.probe.op, self.call, position, self.probe.dtype)
+            yield self._expected(name, value, dtype)
+
+    def _expected_gradients(self) -> Iterator[Expected]:
+        for name, value in zip(self.call.trainable, self.expectation.gradients, strict=True):
+            if name in self.call.strided:
+                value = value.move_axis(-1, -2)
+            yield self._expected(f"gradient of {name}", value, self._float_dtype_of(name))
+
+    def _expected_second_gradients(self) -> Iterator[Expected]:
+        names = list(self.call.trainable)
+        names += [f"upstream_{number}" for number in range(len(self.expectation.upstream))]
+        for name, value in zip(names, self.expectation.second_gradients, strict=True):
+            yield self._expected(f"second gradient of {name}", value, self._float_dtype_of(name))
+
+    def _expected(self, name: str, value: Bounded, dtype: str) -> Expected:
+        cell_dtype = self.probe.dtype
+        if dtype == ANY_INTEGER:
+            narrowest = cell_dtype if cell_dtype in ("int32", "uint8") else "int64"
+            return Expected(name, value, DTYPES[narrowest], (dtype,))
+        if dtype not in FORMATS or cell_dtype not in FORMATS:
+            return Expected(name, value, DTYPES[dtype], (dtype,))
+        coarser = max(FORMATS[dtype], FORMATS[cell_dtype], key=lambda number_format: number_format.roundoff)
+        allowed = [dtype]
+        if self.probe.mode == "amp":
+            # Each framework has its own policy for which ops mixed precision lowers.
+            allowed += [other for other in (cell_dtype, "float32") if other != dtype]
+        return Expected(name, value, coarser, tuple(allowed))
+
+    def _float_dtype_of(self, name: str) -> str:
+        """Under mixed precision the inputs are float32, with values that the cell's dtype can hold."""
+        usual = "float32" if self.probe.mode == "amp" else self.probe.dtype
+        return self.call.input_dtypes.get(name, usual)
+
+    def _suits_its_form(self) -> bool:
+        if self.call.strided or self.invalid or self.is_empty:
+            return False
+        if self.probe.form == SECOND_ORDER:
+            casts = any(dtype in FORMATS and dtype != self.probe.dtype for dtype in self.call.output_dtypes.values())
+            return not casts and bool(self.expectation.second_gradients)
+        # The convolution before the op takes a batch of images with finite values.
+        x = self.call.inputs.get("x")
+        if x is None or x.ndim != 4:
+            return False
+        return self._float_dtype_of("x") in FORMATS and bool(np.isfinite(x).all())
+
+    def _with_other_shapes(self) -> CatalogueSample | None:
+        """A case with other shapes that the same graph can take, if there is one."""
+        if self.code.changes_layer:
+            return None
+        sizes = [name for name, domain in self.domains.items() if isinstance(domain, range)]
+        for name in sizes:
+            for step in (1, -1):
+                try:
+                    other = self.edited({name: self.case[name] + step})
+                except Inapplicable:
+                    continue
+                if self._differs_only_in_shapes(other):
+                    return other
+        return None
+
+    def _differs_only_in_shapes(self, other: CatalogueSample) -> bool:
+        if other.invalid or other.source() != self.source() or other.dtypes != self.dtypes:
+            return False
+        reshaped = {name for name, array in other.arrays.items() if array.shape != self.arrays[name].shape}
+        # The parameters of a layer keep the shapes that they were made with.
+        return bool(reshaped) and reshaped.isdisjoint(self.code.parameters)

@@ -1,0 +1,136 @@
+"""Which probes of the catalogue a run has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pytest_devcompat.backends.record import Binding
+from pytest_devcompat.engine.planning.catalogue_sample import CatalogueSample
+from pytest_devcompat.engine.planning.probe import AFTER_CONV, FORMS, SECOND_ORDER, Probe
+from pytest_devcompat.engine.settings import Settings
+from pytest_devcompat.engine.target import Target
+from pytest_devcompat.matrix.reasons import NotRun, Reason
+from pytest_devcompat.ops import catalogue
+from pytest_devcompat.ops.choices import Choices, Inapplicable
+from pytest_devcompat.ops.dtypes import HALVES
+from pytest_devcompat.ops.record import Op, Variant
+
+SECOND_ORDER_DTYPES = ("float32", "float64")
+
+
+def catalogue_probes(target: Target, settings: Settings) -> Iterator[Probe]:
+    is_smoke = target.record.level == "smoke"
+    for op in catalogue.matching(settings.ops):
+        if is_smoke and not settings.ops and op.name in catalogue.BEYOND_SMOKE:
+            continue
+        bindings = target.backend.bindings_of(op.name) or [Binding.absent(op.name)]
+        variants = op.variants
+        if is_smoke:
+            bindings = bindings[:1]
+            variants = variants[:1]
+        for binding in bindings:
+            for variant in variants:
+                yield from _probes_of_variant(target, settings, op, binding, variant)
+
+
+def _probes_of_variant(
+    target: Target, settings: Settings, op: Op, binding: Binding, variant: Variant
+) -> Iterator[Probe]:
+    impossible = _why_impossible(target, op, binding, variant)
+    if impossible and binding.suffix:
+        return  # A further API has cells only for what it offers.
+    is_leading = variant is op.variants[0] and not binding.suffix
+    for mode in op.modes:
+        if not _has_mode(target, settings, op, variant, mode):
+            continue
+        dtypes = _dtypes(target, settings, op, variant, mode, is_leading)
+        if not dtypes:
+            continue
+        reason = impossible or target.why_no(mode)
+        forms = target.backend.mode_details.amp_levels if mode == "amp" else FORMS[mode]
+        for dtype in dtypes:
+            for form in forms:
+                if form == SECOND_ORDER and not (is_leading and _wants_second_order(target, op, dtype)):
+                    continue
+                probe = Probe(target, op, binding, variant, dtype, mode, reason, form=form)
+                if _suits_its_form(probe):
+                    yield probe
+
+
+def _has_mode(target: Target, settings: Settings, op: Op, variant: Variant, mode: str) -> bool:
+    if settings.modes and mode not in settings.modes:
+        return False
+    return mode == "eager" or not variant.procedure_phase
+
+
+def _dtypes(target: Target, settings: Settings, op: Op, variant: Variant, mode: str, is_leading: bool) -> Sequence[str]:
+    """The dtypes in which a variant runs in one mode. `is_leading` is true for the main API's first variant."""
+    level = target.record.level
+    dtypes = op.dtypes_of(variant)
+    if mode == "amp" and op.procedure_phase:
+        dtypes = list(HALVES[:1])  # A model has its own dtype, and only computes in this one.
+    elif mode == "amp":
+        dtypes = [dtype for dtype in dtypes if dtype in HALVES]
+
+    # A compile costs as much as a hundred eager cases. So a further mode runs in every cell only if it is named.
+    if not settings.modes and not _is_main_mode(target, mode):
+        if not (is_leading and _runs_further_mode(op, mode, level)):
+            return ()
+        dtypes = dtypes[:1]
+
+    if settings.dtypes:
+        return [dtype for dtype in dtypes if dtype in settings.dtypes]
+    if level == "smoke" and mode != "amp" and op.smoke_dtypes:
+        return [dtype for dtype in dtypes if dtype in op.smoke_dtypes]
+    if level == "smoke" or mode == "deploy":
+        return dtypes[:1]
+    return dtypes
+
+
+def _is_main_mode(target: Target, mode: str) -> bool:
+    """Graph mode takes the place of eager mode on a target that lacks it."""
+    if mode == "graph":
+        return target.why_no("eager") is not None
+    return mode == "eager"
+
+
+def _runs_further_mode(op: Op, mode: str, level: str) -> bool:
+    if level == "default":
+        by_default = {"graph": op.compiled_by_default, "amp": op.mixed_by_default, "deploy": op.deployed_by_default}
+        return by_default[mode]
+    return level == "deep"
+
+
+def _wants_second_order(target: Target, op: Op, dtype: str) -> bool:
+    return (
+        target.record.level == "deep"
+        and dtype in SECOND_ORDER_DTYPES
+        and target.backend.mode_details.has_second_order
+        and len(op.phases) > 1
+    )
+
+
+def _suits_its_form(probe: Probe) -> bool:
+    if probe.form not in (AFTER_CONV, SECOND_ORDER):
+        return True
+    if probe.impossible:
+        return False
+    try:
+        code = CatalogueSample(probe, {"seed": 0}).code
+    except Inapplicable:
+        return False
+    # The second gradient is taken for inputs, and not for the parameters of a layer.
+    return not (probe.form == SECOND_ORDER and code.parameters)
+
+
+def _why_impossible(target: Target, op: Op, binding: Binding, variant: Variant) -> Reason | None:
+    if not binding.api:
+        return Reason(NotRun.NO_BINDING, f"the {target.backend.name} backend has no binding for {op.name}")
+    if not binding.limits:
+        return None
+    choices = Choices({}, [variant.pins, binding.limits], binding.conventions)
+    try:
+        op.call(choices, 0, op.dtypes[0])
+    except Inapplicable as choice:
+        return Reason(NotRun.NO_SUCH_ARGUMENT, f"{binding.api} has no argument for this variant's {choice}")
+    return None

@@ -21,6 +21,7 @@ from runs import BOTH, CORE_OPS, PADDLE_CPU, read_matrix, run_pytest, start_pyte
 from pytest_devcompat.toml_data import read_toml
 
 BUDGET_SECONDS = 120
+CARD_CELLS = ["--devcompat-op=avg_pool2d,max_pool2d", "--devcompat-dtype=float32", "--devcompat-mode=eager"]
 
 
 def seconds_of(action):
@@ -135,14 +136,32 @@ def budget(folder):
     print(run.summary.splitlines()[1])
 
 
+def cards(folder):
+    """The same cells on one card and on eight, with 1 s for each new shape of each kernel."""
+    selection = ["--devcompat-framework=paddle", *CARD_CELLS, "--devcompat-budget=none"]
+    environment = emulated_npu.environment("* compile=1", EMULATED_CARDS=8)
+    seconds = {}
+    verdicts = {}
+    for device in ("npu:0", "npu"):
+        started = time.perf_counter()
+        run = run_pytest(folder / device.replace(":", ""), f"--device={device}", *selection, environment=environment)
+        seconds[device] = time.perf_counter() - started
+        cells = [cell for cell in run.cells() if cell["target"].endswith("npu:0")]
+        verdicts[device] = [(cell["op"], cell["variant"], cell["phase"], cell["verdict"]) for cell in cells]
+        print(f"{device}: {seconds[device]:.0f} s for {len(cells)} cells, exit status {run.status}")
+    assert verdicts["npu"] == verdicts["npu:0"]
+    print(f"cards: eight are {seconds['npu:0'] / seconds['npu']:.1f} times as fast as one, with the same verdicts")
+
+
 MEASURES = {
     "idle": idle,
     "smoke": lambda folder: level(folder, "smoke"),
-    "default": lambda folder: level(folder, "default", "-n2"),
+    "default": lambda folder: level(folder, "default"),
     "depth": depth,
     "frameworks": frameworks,
     "opponents": opponents,
     "budget": budget,
+    "cards": cards,
 }
 
 if __name__ == "__main__":

@@ -115,7 +115,7 @@ class WorkerLife:
     def _why_replace(self, probe: Probe, is_hazardous: bool, fresh: bool) -> str:
         """Returns "" if the present worker will do."""
         if not self._worker:
-            return "there is none yet"
+            return "the device had no worker"
         if not self._worker.alive:
             return "the last process is lost"
         if self._distrust:

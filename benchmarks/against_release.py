@@ -2,6 +2,7 @@
 
 It exits with 1 if a known defect is no longer found, or if a cell passes on one side only and no known defect explains
 that. Some known defects read memory that was never written, so their cells differ even between two runs of one commit.
+A defect that is marked as intermittent shows only in some runs of either commit, so its absence is only reported.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 
 from pytest_devcompat.matrix.records import Matrix, key_of
 from pytest_devcompat.matrix.stored import open_matrix
+from pytest_devcompat.reports.knowledge import known_defects
 
 CHECKOUT = Path(__file__).parents[1]
 FIRST_RELEASE = "fe17ede"
@@ -86,8 +88,11 @@ def compare(commit, before, after):
         if "pass" in (old, new) and not defects:
             is_sound = False
     for defect in sorted(before.known_defects - after.known_defects):
-        print(f"no longer found: {defect}")
-        is_sound = False
+        if known_defects()[defect].intermittent:
+            print(f"intermittent, and not seen in this run: {defect}")
+        else:
+            print(f"no longer found: {defect}")
+            is_sound = False
     return is_sound
 
 

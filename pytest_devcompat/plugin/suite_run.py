@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -92,6 +93,8 @@ def _start_worker(config: pytest.Config, handed_over: dict[str, Any]) -> None:
 def _register_tests(config: pytest.Config, engine: Engine, plan: Plan, record: Callable[[Event], None]) -> None:
     config.pluginmanager.register(CellTests(config, plan, CellResults(engine, plan, record)), SUITE_RUN)
     config.pluginmanager.register(MachineTests(config, plan, engine.launchers))
+    # The catalogue lives for good, and pytest would scan it several times at its exit.
+    gc.freeze()
 
 
 def _echo_stream(config: pytest.Config) -> TextIO | None:

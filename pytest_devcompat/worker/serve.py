@@ -41,12 +41,14 @@ class Server:
     def load(self, backend: str, folder: str) -> dict[str, Any]:
         """Imports the framework."""
         register_backend(backend, folder)
+        gc.disable()  # Collections take a tenth of the import's time, and find almost nothing.
         self.calls = cast("Calls", importlib.import_module(backend + ".calls"))
         self.runtime = cast("Runtime", importlib.import_module(backend + ".runtime"))
         # This comes after the import, so that relative paths in the environment mean what they meant to the user.
         os.chdir(sys.argv[1])
         # The framework's objects live for good. Scanning them would slow every case, and copy the pages of each fork.
         gc.freeze()
+        gc.enable()
         return {
             "python": platform.python_version(),
             "numpy": sys.modules["numpy"].__version__,

@@ -3,11 +3,15 @@
 It exits with 1 if a known defect is no longer found, or if a cell passes on one side only and no known defect explains
 that. Some known defects read memory that was never written, so their cells differ even between two runs of one commit.
 A defect that is marked as intermittent shows only in some runs of either commit, so its absence is only reported.
+
+A shared machine can change its speed between the two runs. So a fixed loop is timed during each, and the ratio is also
+given in units of that loop.
 """
 
 import argparse
 import io
 import os
+import statistics
 import subprocess
 import sys
 import tarfile
@@ -28,6 +32,7 @@ DEFAULT_RUN = ["--devcompat", "--device=cpu", "--devcompat-framework=paddle,mind
 @dataclass
 class Measured:
     seconds: float
+    loop_seconds: float
     status: int
     matrix: Matrix
 
@@ -52,15 +57,27 @@ def export(commit, folder):
     return folder
 
 
+def time_fixed_loop():
+    """Gives CPU time, so that waiting for a core does not count."""
+    started = time.thread_time()
+    sum(number * number for number in range(100_000))
+    return time.thread_time() - started
+
+
 def measure(source, folder, options):
     """Both sides use this interpreter and its frameworks. PYTHONPATH decides whose package runs."""
     folder.mkdir(parents=True)
     subprocess.run([sys.executable, "-m", "compileall", "-q", source / "pytest_devcompat"], check=True)
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *DEFAULT_RUN, *options]
     started = time.perf_counter()
-    run = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(source)}, capture_output=True)
+    environment = os.environ | {"PYTHONPATH": str(source)}
+    loops = []
+    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as run:
+        while run.poll() is None:
+            loops.append(time_fixed_loop())
+            time.sleep(1)
     seconds = time.perf_counter() - started
-    return Measured(seconds, run.returncode, open_matrix(folder / "devcompat-report").matrix)
+    return Measured(seconds, statistics.mean(loops), run.returncode, open_matrix(folder / "devcompat-report").matrix)
 
 
 def changed_cells(before, after):
@@ -78,7 +95,9 @@ def compare(commit, before, after):
     for name, run in ((commit, before), ("this checkout", after)):
         counts = f"{len(run.matrix.cells)} cells, {run.cases} cases, {len(run.known_defects)} known defects"
         print(f"{name}: {run.seconds:.0f} s, exit status {run.status}; {counts}")
-    print(f"this checkout is {before.seconds / after.seconds:.2f} times as fast")
+    ratio = before.seconds / after.seconds
+    drift = after.loop_seconds / before.loop_seconds
+    print(f"this checkout is {ratio:.2f} times as fast, and {ratio * drift:.2f} times in units of the fixed loop")
 
     is_sound = after.status == 0
     for key, (old, new), cells in changed_cells(before.matrix, after.matrix):

@@ -15,6 +15,7 @@ import jsonschema
 import pytest_devcompat
 
 SCHEMA = json.loads((Path(pytest_devcompat.__file__).parent / "matrix" / "schema.json").read_text())
+VALIDATOR = jsonschema.validators.validator_for(SCHEMA)(SCHEMA)
 PADDLE_CPU = ("--device=cpu", "--devcompat-framework=paddle")
 BOTH = "--devcompat-framework=paddle,mindspore"
 CORE_OPS = "--devcompat-op=cold_start,*pool?d,*softmax,cross_entropy,nll_loss,load_state_dict,widen*,resume_optimizer"
@@ -62,7 +63,7 @@ class Run:
 
 def read_matrix(path):
     matrix = json.loads(path.read_text())
-    jsonschema.validate(matrix, SCHEMA)
+    VALIDATOR.validate(matrix)
     return matrix
 
 
@@ -71,7 +72,8 @@ def start_pytest(folder, *arguments, environment=None, python=sys.executable):
     environment = {
         k: v for k, v in (environment or os.environ).items() if not k.startswith(("PYTEST_X", "PYTEST_CURRENT"))
     }
-    command = [python, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    # Paddle brings anyio along, whose plugin would add a quarter of a second to each of some 300 starts.
+    command = [python, "-m", "pytest", "-p", "no:cacheprovider", "-p", "no:anyio", *arguments]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen(command, cwd=folder, env=environment, preexec_fn=_hear_ctrl_c, **pipes)
 

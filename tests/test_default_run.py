@@ -25,22 +25,21 @@ def run(tmp_path_factory, needs_mindspore):
 
 
 @pytest.mark.parametrize(
-    ("framework", "ops", "fewest"),
+    ("ops", "fewest_by_framework"),
     [
-        ("paddle", "?*", 220),
-        ("mindspore", "*", 35),
-        pytest.param("mindspore", "?*", 200, marks=pytest.mark.slow),
-        ("torch", "?*", 235),
-        ("tensorflow", "?*", 150),
+        ("?*", {"paddle": 220, "torch": 235, "tensorflow": 150}),
+        ("*", {"mindspore": 35}),
+        pytest.param("?*", {"mindspore": 200}, marks=pytest.mark.slow),
     ],
 )
-def test_smoke_is_green_and_passes_nearly_every_op(tmp_path, request, framework, ops, fewest):
-    if framework in ("mindspore", "torch"):
-        request.getfixturevalue(f"needs_{framework}")
-    selection = f"--devcompat-framework={framework}", f"--devcompat-op={ops}"
+def test_smoke_is_green_and_passes_nearly_every_op(tmp_path, needs_mindspore, needs_torch, ops, fewest_by_framework):
+    selection = f"--devcompat-framework={','.join(fewest_by_framework)}", f"--devcompat-op={ops}"
     smoke = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", *selection)
     assert smoke.status == 0, smoke.summary
-    assert len({cell["op"] for cell in smoke.cells(verdict="pass")}) >= fewest
+    for name, target in smoke.matrix["targets"].items():
+        passed = {cell["op"] for cell in smoke.cells(target=name, verdict="pass")}
+        assert len(passed) >= fewest_by_framework[target["framework"]]
+    assert len(smoke.matrix["targets"]) == len(fewest_by_framework)
 
 
 def test_it_is_green_whole_and_brief(run):
@@ -86,6 +85,7 @@ def test_a_known_defect_is_found_and_its_script_shows_it(run, defect):
     run.assert_script_shows(run.findings(known=defect)[0])
 
 
+@pytest.mark.slow
 def test_one_command_gives_one_matrix_of_four_frameworks(tmp_path, needs_mindspore, needs_torch):
     run = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", "--devcompat-op=conv2d")
     frameworks = {run.matrix["targets"][cell["target"]]["framework"] for cell in run.cells(verdict="pass")}

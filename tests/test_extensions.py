@@ -33,7 +33,7 @@ def run_with(tmp_path, module, *arguments):
     return run_pytest(tmp_path / "run", *selection, environment=environment)
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.parametrize("workers", ["0", pytest.param("2", marks=pytest.mark.slow)])
 def test_the_example_adds_an_op_and_a_backend(tmp_path, workers):
     shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
     arguments = "--devcompat --devcompat-extension=extras.py --devcompat-op=hypot,tanh,cos --devcompat-dtype=float32"
@@ -56,12 +56,19 @@ def test_an_installed_extension_needs_no_option_and_its_findings_have_scripts(tm
     run.assert_script_shows(finding)
 
 
-@pytest.mark.parametrize("fault", [{"source": "pddle.tanh(x)"}, {"source": "x *"}, {"reference": "x.no_such_method()"}])
-def test_a_fault_in_a_binding_or_reference_is_ours_and_not_the_frameworks(tmp_path, fault):
-    run = run_with(tmp_path, doubling(**fault))
+def test_a_fault_in_a_binding_or_reference_is_ours_and_not_the_frameworks(tmp_path):
+    modules = {
+        "misspelt": doubling("misspelt", source="pddle.tanh(x)"),
+        "unfinished": doubling("unfinished", source="x *"),
+        "bad_reference": doubling("bad_reference", reference="x.no_such_method()"),
+    }
+    options = [f"--devcompat-{option}={name}" for name in modules for option in ("extension", "op")]
+    environment = with_modules(tmp_path / "modules", **modules)
+    run = run_pytest(tmp_path / "run", *PADDLE_CPU, *options, "-n2", environment=environment)
     assert (run.status, run.findings()) == (1, [])
-    assert {cell["verdict"] for cell in run.cells()} == {"not-run"}
-    assert "not the framework's" in run.summary
+    assert {(cell["op"], cell["verdict"]) for cell in run.cells()} == {(name, "not-run") for name in modules}
+    for name in modules:
+        assert f"in {name}, not the framework's" in run.summary
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ CARDS_THAT_ARE_THE_CPU = """
 """
 
 
-@pytest.mark.parametrize(("kind", "target"), [("npu", "Ascend"), ("gpu", "GPU")])
+@pytest.mark.parametrize(("kind", "target"), [("npu", "Ascend"), pytest.param("gpu", "GPU", marks=pytest.mark.slow)])
 def test_a_card_is_found_opened_capped_and_probed(tmp_path, kind, target):
     environment = with_framework_patched(tmp_path / "patch", "mindspore", CARDS_THAT_ARE_THE_CPU)
     environment["OPENED"] = str(tmp_path / "opened")

@@ -11,7 +11,8 @@ MISSING_LIBRARY = "libhccl.so: cannot open shared object file: No such file or d
 
 
 def test_asymmetric_strides_read_as_they_do_for_paddle(tmp_path, torch_npu):
-    run = run_pytest(tmp_path, *NPU, "--devcompat-op=avg_pool2d", environment=torch_npu(ASYMMETRIC_STRIDES))
+    selection = ("--devcompat-op=avg_pool2d", "-k", "strides")
+    run = run_pytest(tmp_path, *NPU, *selection, environment=torch_npu(ASYMMETRIC_STRIDES))
     assert run.status == 1
     assert {(f["phase"], f["verdict"]) for f in run.findings()} == {("backward", "unsupported")}
     assert run.summary.splitlines()[1] == (

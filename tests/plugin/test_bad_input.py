@@ -4,7 +4,7 @@ import sys
 import venv
 
 import pytest
-from runs import PADDLE_CPU, run_pytest, with_modules
+from runs import BOTH, PADDLE_CPU, run_pytest, with_modules
 
 
 def assert_refused(run, *phrases):
@@ -66,10 +66,10 @@ def test_a_framework_that_fails_to_import(tmp_path, source, cause):
 
 def test_one_broken_framework_is_reported_while_the_others_run(tmp_path):
     environment = with_modules(tmp_path / "modules", mindspore="raise ImportError('undefined symbol: dnnl')")
-    run = run_pytest(tmp_path / "run", "--device=cpu", "--devcompat-op=cold_start", environment=environment)
+    run = run_pytest(tmp_path / "run", "--device=cpu", BOTH, "--devcompat-op=cold_start", environment=environment)
     assert run.status == 1
     assert {cell["verdict"] for cell in run.cells()} == {"pass"}
-    assert {"paddle", "tensorflow"} <= {target["framework"] for target in run.matrix["targets"].values()}
+    assert [target["framework"] for target in run.matrix["targets"].values()] == ["paddle"]
     assert "PROBLEM: mindspore fails to load: ImportError: undefined symbol" in run.summary
 
 
@@ -79,7 +79,9 @@ def test_an_unwritable_report_folder(tmp_path):
     assert_refused(run, "cannot write to the report folder", "--devcompat-report=DIR")
 
 
-@pytest.mark.parametrize("selection", [("-k", "no_such_cell"), ("--devcompat-op=max_pool1d", "-k", "dilated")])
+@pytest.mark.parametrize(
+    "selection", [("--devcompat-op=relu", "-k", "no_such_cell"), ("--devcompat-op=max_pool1d", "-k", "dilated")]
+)
 def test_a_run_that_probes_nothing_is_not_green(tmp_path, selection):
     run = run_pytest(tmp_path, *PADDLE_CPU, *selection)
     assert run.status != 0

@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import signal
 import time
 
@@ -28,6 +29,13 @@ def is_running(process):
         return process.status() != psutil.STATUS_ZOMBIE
 
 
+@pytest.fixture(scope="module")
+def earlier(tmp_path_factory):
+    run = run_pytest(tmp_path_factory.mktemp("earlier"), *PADDLE_CPU, "--devcompat-op=cold_start")
+    assert run.matrix["complete"]
+    return run
+
+
 @pytest.mark.parametrize(
     ("stop", "xdist"),
     [
@@ -38,9 +46,8 @@ def is_running(process):
         (signal.SIGKILL, ("-n2",)),
     ],
 )
-def test_a_stopped_run_leaves_a_valid_matrix_the_earlier_one_and_no_worker(tmp_path, stop, xdist):
-    earlier = run_pytest(tmp_path / "run", *PADDLE_CPU, "--devcompat-op=cold_start")
-    assert earlier.matrix["complete"]
+def test_a_stopped_run_leaves_a_valid_matrix_the_earlier_one_and_no_worker(tmp_path, earlier, stop, xdist):
+    report = shutil.copytree(earlier.report, tmp_path / "run" / earlier.report.name)
     (tmp_path / "scratch").mkdir()
     environment = with_paddle_patched(tmp_path / "patch", HANG)
     environment |= {"HANGING": str(tmp_path / "hanging"), "TMPDIR": str(tmp_path / "scratch")}
@@ -51,19 +58,19 @@ def test_a_stopped_run_leaves_a_valid_matrix_the_earlier_one_and_no_worker(tmp_p
         "-k",
         "cold or axis or ric_strides",
     )
-    with start_pytest(earlier.folder, *arguments, environment=environment) as process:
+    with start_pytest(report.parent, *arguments, environment=environment) as process:
         wait_until((tmp_path / "hanging").exists)
-        wait_until((earlier.report / "matrix.previous.json").exists)
+        wait_until((report / "matrix.previous.json").exists)
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(stop)
         output = process.communicate()[0]
     assert process.returncode != 0
     assert ("INCOMPLETE" in output) == (stop != signal.SIGKILL)
-    matrix = read_matrix(earlier.report / "matrix.json")
+    matrix = read_matrix(report / "matrix.json")
     assert not matrix["complete"]
     assert matrix["cells"]
     assert not any(cell["op"] == "softmax" for cell in matrix["cells"]), "a worker that we kill is no finding"
-    assert read_matrix(earlier.report / "matrix.previous.json") == earlier.matrix
+    assert read_matrix(report / "matrix.previous.json") == earlier.matrix
     assert len(family) >= 3
     wait_until(lambda: not any(map(is_running, family)))
     wait_until(lambda: not list((tmp_path / "scratch").glob("devcompat-*")))

@@ -2,11 +2,13 @@ import getpass
 import os
 
 import pytest
-from runs import BOTH, PADDLE_CPU, run_pytest
+from runs import PADDLE_CPU, run_pytest
 
 
-def test_the_matrix_is_the_same_with_and_without_xdist(tmp_path, needs_mindspore):
-    arguments = ("--device=cpu", BOTH, "--devcompat-op=softmax,cold_start", "--devcompat-dtype=float32")
+@pytest.mark.parametrize("frameworks", ["paddle", pytest.param("paddle,mindspore", marks=pytest.mark.slow)])
+def test_the_matrix_is_the_same_with_and_without_xdist(tmp_path, frameworks):
+    selection = ("--devcompat-op=*softmax,cold_start", "--devcompat-dtype=float32")
+    arguments = ("--device=cpu", f"--devcompat-framework={frameworks}", *selection)
     plain, spread = run_pytest(tmp_path / "plain", *arguments), run_pytest(tmp_path / "spread", *arguments, "-n2")
     assert (plain.status, spread.status) == (0, 0)
     assert plain.findings()

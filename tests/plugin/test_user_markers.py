@@ -31,7 +31,7 @@ def test_a_need_skips_with_the_finding(tmp_path, npu):
         def test_misspelt_attribute(): pass
     """
     faults = npu("pool2d_grad raise=Asymmetric_strides uneven=strides; softmax missing=float16")
-    run = run_repo(tmp_path, "--device=npu", "--devcompat-framework=paddle", "-rs", environment=faults, test_it=test)
+    run = run_repo(tmp_path, "--device=npu:0", "--devcompat-framework=paddle", "-rs", environment=faults, test_it=test)
     assert {name.partition("[")[0]: outcome for name, outcome in outcomes(run).items()} == {
         **{"uneven": "SKIPPED", "inference": "PASSED", "even": "PASSED", "half": "SKIPPED"},
         **{"misspelt": "ERROR", "misspelt_attribute": "ERROR"},

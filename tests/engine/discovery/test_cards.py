@@ -50,9 +50,13 @@ def test_a_bare_kind_moves_on_from_a_card_that_is_out_of_memory(tmp_path, npu):
     assert [problem[:5] for problem in run.matrix["problems"]] == ["npu:0"]
 
 
-@pytest.mark.parametrize("effects", [["make_card=dead"], ["make_card=full", "poison_and_raise=error_code_2"]])
+@pytest.mark.parametrize(
+    "effects",
+    [["make_card=dead"], pytest.param(["make_card=full", "poison_and_raise=error_code_2"], marks=pytest.mark.slow)],
+)
 def test_a_card_that_fails_in_mid_run_is_reported_once_and_blames_no_op(tmp_path, npu, effects):
-    fault = ";".join(f"softmax {effect} card=0 after=50" for effect in effects)
+    # The tenth call falls in the op's first probe, which no other card can take over.
+    fault = ";".join(f"softmax {effect} card=0 after=10" for effect in effects)
     arguments = ("--device=npu", PADDLE, *SOFTMAX, "--devcompat-op=log_softmax")
     run = run_pytest(tmp_path / "run", *arguments, environment=npu(fault, tmp_path))
     assert run.status == 1

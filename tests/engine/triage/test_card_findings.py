@@ -9,15 +9,22 @@ FLOAT32 = "--devcompat-dtype=float32"
 ASYMMETRIC_STRIDES = "pool2d_grad raise=AvgPoolGrad_dose_not_support_Asymmetric_strides pooling_type=avg uneven=strides"
 
 
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory, npu):
+    """One run with a fault in each of three ops, since most of a small run's time goes to its start."""
+    faults = "cross_entropy_with_softmax missing=float16;pool2d add=1 layout=NCHW"
+    selection = ("--devcompat-op=cross_entropy,avg_pool2d,tanh", "--devcompat-level=smoke")
+    environment = npu(faults, CUSTOM_DEVICE_BLACK_LIST="tanh")
+    return run_pytest(tmp_path_factory.mktemp("smoke"), *NPU, *selection, environment=environment)
+
+
 def test_a_healthy_card_shows_nothing_that_the_cpu_lacks_but_true_fallbacks(tmp_path, npu):
     selection = ("--devcompat-op=avg_pool2d,cross_entropy,resume_optimizer,conv2d", "--devcompat-dtype=float32,float16")
-    run = run_pytest(tmp_path, "--device=npu", PADDLE, *selection, "--devcompat-mode=eager", environment=npu())
+    variants = ("-k", "padded or segmentation or resume_optimizer")
+    run = run_pytest(tmp_path, *NPU, *selection, *variants, "--devcompat-mode=eager", environment=npu())
     assert run.status == 0, run.summary
     assert {f["message"] for f in run.findings() if f["on_cpu"] != "same"} == {"momentum ran on the CPU"}
-    assert {(t["device"], t["level"], t["emulated"]) for t in run.matrix["targets"].values()} == {
-        ("npu:0", "default", True),
-        ("npu:1", "smoke", True),
-    }
+    assert [(t["device"], t["emulated"]) for t in run.matrix["targets"].values()] == [("npu:0", True)]
     assert {cell["verdict"] for cell in run.cells(op="cross_entropy", variant="segmentation", dtype="float16")} == {
         "pass"
     }
@@ -25,9 +32,8 @@ def test_a_healthy_card_shows_nothing_that_the_cpu_lacks_but_true_fallbacks(tmp_
 
 
 def test_asymmetric_strides_refused_in_backward(tmp_path, npu):
-    run = run_pytest(
-        tmp_path, *NPU, FLOAT32, "--devcompat-op=avg_pool2d,max_pool2d", environment=npu(ASYMMETRIC_STRIDES)
-    )
+    selection = ("--devcompat-op=avg_pool2d,max_pool2d", "-k", "strides or graph")
+    run = run_pytest(tmp_path, *NPU, FLOAT32, *selection, environment=npu(ASYMMETRIC_STRIDES))
     news = [finding for finding in run.findings() if finding["on_cpu"] != "same"]
     assert run.status == 1
     assert {(f["op"], f["phase"], f["verdict"]) for f in news} == {("avg_pool2d", "backward", "unsupported")}
@@ -52,12 +58,11 @@ def test_the_same_refusal_stops_a_whole_recogniser(tmp_path, npu):
     assert (run.status, finding["op"], finding["on_cpu"]) == (1, "text_recogniser", "passes")
 
 
-def test_a_missing_float16_cross_entropy_has_float32_as_its_workaround(tmp_path, npu):
-    arguments = ("--devcompat-op=cross_entropy", "--devcompat-level=smoke")
-    run = run_pytest(tmp_path, *NPU, *arguments, environment=npu("cross_entropy_with_softmax missing=float16"))
-    (finding,) = run.findings(phase="forward")
+@pytest.mark.xdist_group("smoke on a faulty card")
+def test_a_missing_float16_cross_entropy_has_float32_as_its_workaround(smoke):
+    (finding,) = smoke.findings(op="cross_entropy", phase="forward")
     assert (finding["dtype"], finding["verdict"], finding["workarounds"]) == ("float16", "unsupported", ["use float32"])
-    assert "has no float16 kernel (float32 was tried, and works) for: cross_entropy" in run.summary
+    assert "has no float16 kernel (float32 was tried, and works) for: cross_entropy" in smoke.summary
 
 
 @pytest.mark.slow
@@ -78,10 +83,9 @@ def test_a_fallback_is_named_in_its_phase_and_in_both_modes_and_helpers_are_not(
         assert [run.run_script(finding, npu(planted)).returncode for planted in (faults, "")] == [1, 0]
 
 
-def test_a_forced_fallback_is_seen_too(tmp_path, npu):
-    arguments = ("--devcompat-op=max_pool2d", "--devcompat-level=smoke")
-    run = run_pytest(tmp_path, *NPU, *arguments, environment=npu(CUSTOM_DEVICE_BLACK_LIST="pool2d"))
-    assert [f["message"] for f in run.findings(phase="forward")] == ["pool2d ran on the CPU"]
+@pytest.mark.xdist_group("smoke on a faulty card")
+def test_a_forced_fallback_is_seen_too(smoke):
+    assert [f["message"] for f in smoke.findings(op="tanh", phase="forward")] == ["tanh ran on the CPU"]
 
 
 def test_a_run_in_which_everything_falls_back_is_not_green(tmp_path, npu):
@@ -92,22 +96,20 @@ def test_a_run_in_which_everything_falls_back_is_not_green(tmp_path, npu):
     assert "nothing ran on npu:0 itself" in run.summary
 
 
-@pytest.mark.parametrize(
-    ("fault", "verdict", "phrase"),
-    [
-        ("pool2d round_input=11", "imprecise", "Likely cause: float16 or HF32"),
-        ("pool2d scale=1.001", "wrong", "off by a steady +0.1%"),
-    ],
-)
-def test_lost_precision_is_told_from_a_bias(tmp_path, npu, fault, verdict, phrase):
-    run = run_pytest(tmp_path, *NPU, FLOAT32, "--devcompat-op=avg_pool2d", "-k", "padded", environment=npu(fault))
-    (finding,) = run.findings(phase="forward")
-    assert (finding["verdict"], phrase in finding["message"]) == (verdict, True)
+def test_lost_precision_is_told_from_a_bias(tmp_path, npu):
+    faults = "pool2d round_input=11 pooling_type=avg;pool2d scale=1.001 pooling_type=max"
+    selection = ("--devcompat-op=avg_pool2d,max_pool2d", "-k", "padded")
+    run = run_pytest(tmp_path, *NPU, FLOAT32, *selection, environment=npu(faults))
+    rounded, biased = run.findings(phase="forward")
+    assert (rounded["op"], rounded["verdict"]) == ("avg_pool2d", "imprecise")
+    assert "Likely cause: float16 or HF32" in rounded["message"]
+    assert (biased["op"], biased["verdict"]) == ("max_pool2d", "wrong")
+    assert "off by a steady +0.1%" in biased["message"]
 
 
-def test_only_workarounds_that_work_are_reported(tmp_path, npu):
-    arguments = (FLOAT32, "--devcompat-op=avg_pool2d", "--devcompat-level=smoke")
-    (finding,) = run_pytest(tmp_path, *NPU, *arguments, environment=npu("pool2d add=1 layout=NCHW")).findings()
+@pytest.mark.xdist_group("smoke on a faulty card")
+def test_only_workarounds_that_work_are_reported(smoke):
+    (finding,) = smoke.findings(op="avg_pool2d", dtype="float32")
     assert finding["workarounds"] == ["use the channels_last layout", "run this op on the CPU"]
     assert "when layout == channels_first" in finding["condition"]
 

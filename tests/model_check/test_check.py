@@ -42,8 +42,9 @@ def test_every_blocker_is_named_with_its_layer(tmp_path, npu):
     assert "tried, and right: run this op on the CPU" in told.stdout
 
 
+@pytest.mark.slow
 def test_a_healthy_card_and_the_published_matrix_have_no_blocker(tmp_path, npu):
-    run = check_example(tmp_path, "paddle", "--device=npu:0", "--level=smoke", environment=npu())
+    run = check_example(tmp_path, "paddle", "--device=npu:0", environment=npu())
     assert (run.returncode, run.stdout.partition(": ")[2]) == (0, "no blocker found; 16 of 16 distinct calls passed\n")
     question = (ROOT / "reports" / "cpu.tar.xz", "--needs=devcompat-report/needs.json")
     assert run_devcompat(tmp_path / "repo", "query", *question, "--version=3.3.1").returncode == 0

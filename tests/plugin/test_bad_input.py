@@ -4,7 +4,7 @@ import sys
 import venv
 
 import pytest
-from runs import BOTH, PADDLE_CPU, run_pytest, with_modules
+from runs import PADDLE_CPU, run_pytest, with_modules
 
 
 def assert_refused(run, *phrases):
@@ -64,9 +64,10 @@ def test_a_framework_that_fails_to_import(tmp_path, source, cause):
     assert_refused(run, "paddle fails to load", cause, '-c "import paddle"')
 
 
-def test_one_broken_framework_is_reported_while_the_others_run(tmp_path):
-    environment = with_modules(tmp_path / "modules", mindspore="raise ImportError('undefined symbol: dnnl')")
-    run = run_pytest(tmp_path / "run", "--device=cpu", BOTH, "--devcompat-op=cold_start", environment=environment)
+def test_broken_frameworks_are_reported_while_the_other_runs(tmp_path):
+    broken = dict.fromkeys(["mindspore", "tensorflow", "torch"], "raise ImportError('undefined symbol: dnnl')")
+    environment = with_modules(tmp_path / "modules", **broken)
+    run = run_pytest(tmp_path / "run", "--device=cpu", "--devcompat-op=cold_start", environment=environment)
     assert run.status == 1
     assert {cell["verdict"] for cell in run.cells()} == {"pass"}
     assert [target["framework"] for target in run.matrix["targets"].values()] == ["paddle"]

@@ -36,6 +36,7 @@ def earlier(tmp_path_factory):
     return run
 
 
+@pytest.mark.xdist_group("interruption")
 @pytest.mark.parametrize(
     ("stop", "xdist"),
     [

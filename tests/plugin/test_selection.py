@@ -39,7 +39,10 @@ def test_naming_a_mode_runs_it_in_every_selected_cell(tmp_path):
     assert len(run.cells(mode="graph", cases=2)) == len(run.cells()) == 12
 
 
-@pytest.mark.parametrize(("option", "cases"), [("--devcompat-seed=7", 20), ("--devcompat-level=deep", 200)])
+@pytest.mark.parametrize(
+    ("option", "cases"),
+    [("--devcompat-seed=7", 20), pytest.param("--devcompat-level=deep", 200, marks=pytest.mark.slow)],
+)
 def test_drawn_cases_are_saved(tmp_path, option, cases):
     run = run_pytest(tmp_path, *PADDLE_CPU, "--devcompat-op=cold_start", option)
     assert [cell["cases"] for cell in run.cells()] == [cases]

@@ -1,5 +1,6 @@
 """Identical cards share one queue, on the emulated npu."""
 
+import pytest
 from runs import run_pytest
 
 SOFTMAX = ("--device=npu", "--devcompat-framework=paddle", "--devcompat-op=softmax", "--devcompat-mode=eager")
@@ -21,6 +22,7 @@ def test_cards_share_the_work_and_a_fault_of_the_kernel_shows_on_two(tmp_path, n
     assert {user for card in "012" for user in (tmp_path / f"users{card}").read_text().split()} == {"alone"}
 
 
+@pytest.mark.slow
 def test_a_bad_card_is_blamed_for_what_it_gets_wrong_in_the_job_of_another(tmp_path, npu):
     """Smoke has no float64, so the fault shows only in the jobs that the second card takes over."""
     run = run_pytest(tmp_path, *SOFTMAX, environment=npu(f"softmax scale=2 dtype=float64 card=1;{SLOW_FIRST_CARD}"))

@@ -32,7 +32,7 @@ def test_a_wrong_value_is_shrunk_and_its_script_exits_0_once_it_is_mended(tmp_pa
     ("failure", "verdict", "message"),
     [
         ("os.kill(os.getpid(), signal.SIGSEGV)", "crash", "SIGSEGV"),
-        ("os._exit(255)", "crash", "status 255"),
+        pytest.param("os._exit(255)", "crash", "status 255", marks=pytest.mark.slow),
         ("time.sleep(1000)", "timeout", "no answer within 4 s"),
     ],
 )

@@ -97,13 +97,13 @@ def test_a_run_in_which_everything_falls_back_is_not_green(tmp_path, npu):
 
 
 def test_lost_precision_is_told_from_a_bias(tmp_path, npu):
-    faults = "pool2d round_input=11 pooling_type=avg;pool2d scale=1.001 pooling_type=max"
-    selection = ("--devcompat-op=avg_pool2d,max_pool2d", "-k", "padded")
+    faults = "pool2d round_input=11;pool3d scale=1.001"
+    selection = ("--devcompat-op=avg_pool2d,avg_pool3d", "-k", "padded", "-m", "forward")
     run = run_pytest(tmp_path, *NPU, FLOAT32, *selection, environment=npu(faults))
     rounded, biased = run.findings(phase="forward")
     assert (rounded["op"], rounded["verdict"]) == ("avg_pool2d", "imprecise")
     assert "Likely cause: float16 or HF32" in rounded["message"]
-    assert (biased["op"], biased["verdict"]) == ("max_pool2d", "wrong")
+    assert (biased["op"], biased["verdict"]) == ("avg_pool3d", "wrong")
     assert "off by a steady +0.1%" in biased["message"]
 
 

@@ -21,7 +21,7 @@ from runs import BOTH, CORE_OPS, PADDLE_CPU, read_matrix, run_pytest, start_pyte
 from pytest_devcompat.toml_data import read_toml
 
 BUDGET_SECONDS = 120
-CARD_CELLS = ["--devcompat-op=avg_pool2d,max_pool2d", "--devcompat-dtype=float32", "--devcompat-mode=eager"]
+CARD_CELLS = ["--devcompat-op=avg_pool2d,max_pool2d", "--devcompat-dtype=float32,float64", "--devcompat-mode=eager"]
 
 
 def seconds_of(action):
@@ -147,7 +147,7 @@ def cards(folder):
         run = run_pytest(folder / device.replace(":", ""), f"--device={device}", *selection, environment=environment)
         seconds[device] = time.perf_counter() - started
         cells = [cell for cell in run.cells() if cell["target"].endswith("npu:0")]
-        verdicts[device] = [(cell["op"], cell["variant"], cell["phase"], cell["verdict"]) for cell in cells]
+        verdicts[device] = [(cell["op"], cell["variant"], cell["dtype"], cell["verdict"]) for cell in cells]
         print(f"{device}: {seconds[device]:.0f} s for {len(cells)} cells, exit status {run.status}")
     assert verdicts["npu"] == verdicts["npu:0"]
     print(f"cards: eight are {seconds['npu:0'] / seconds['npu']:.1f} times as fast as one, with the same verdicts")

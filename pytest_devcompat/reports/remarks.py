@@ -83,6 +83,7 @@ def _missing_dtypes(matrix: Matrix, ops_by_importance: Sequence[str]) -> Iterato
 
 def _slow_shapes(matrix: Matrix, names: Names) -> Iterator[str]:
     """Some cards compile a kernel for each new shape, which makes a model with varying shapes slow."""
+    remarks = {}
     for target_id, target in matrix.targets.items():
         timings = [timing for timing in matrix.timings if timing.target == target_id and timing.mode == "eager"]
         shape_seconds = [timing.new_shape for timing in timings if timing.new_shape]
@@ -91,10 +92,11 @@ def _slow_shapes(matrix: Matrix, names: Names) -> Iterator[str]:
         typical = statistics.median(shape_seconds)
         if typical >= SLOW_SHAPE_SECONDS:
             slowest = max(timings, key=lambda timing: timing.first_call)
-            yield (
-                f"{names[target_id]}: a new shape typically costs {typical:.1f} s, "
+            remarks[target_id] = (
+                f"a new shape typically costs {typical:.1f} s, "
                 f"and a first call up to {slowest.first_call:.1f} s ({slowest.op})"
             )
+    yield from _lines_by_device(matrix, names, remarks)
 
 
 def _unseen_fallbacks(matrix: Matrix) -> Iterator[str]:
@@ -109,17 +111,24 @@ def _unseen_fallbacks(matrix: Matrix) -> Iterator[str]:
 
 
 def _verdict_counts(matrix: Matrix, names: Names) -> Iterator[str]:
-    """The devices of one installation share a line if their counts are equal."""
     cells_by_target = group_by(matrix.cells, lambda cell: cell.target)
-    sharing_a_line: dict[tuple[object, str], list[str]] = {}
-    for target_id, target in matrix.targets.items():
+    remarks = {}
+    for target_id in matrix.targets:
         counts = count_verdicts(cells_by_target.get(target_id, []))
-        in_words = ", ".join(f"{number} {verdict}" for verdict, number in counts.items()) if counts else "no cell"
-        installation = installation_of(target_id, target)
-        sharing_a_line.setdefault((installation, in_words), []).append(target_id)
-    for (_, in_words), (first_id, *other_ids) in sharing_a_line.items():
+        in_words = ", ".join(f"{number} {verdict}" for verdict, number in counts.items())
+        remarks[target_id] = in_words or "no cell"
+    yield from _lines_by_device(matrix, names, remarks)
+
+
+def _lines_by_device(matrix: Matrix, names: Names, remarks: Mapping[str, str]) -> Iterator[str]:
+    """`remarks` are by target. The devices of one installation share a line if their remarks are equal."""
+    sharing_a_line: dict[tuple[object, str], list[str]] = {}
+    for target_id, remark in remarks.items():
+        installation = installation_of(target_id, matrix.targets[target_id])
+        sharing_a_line.setdefault((installation, remark), []).append(target_id)
+    for (_, remark), (first_id, *other_ids) in sharing_a_line.items():
         other_devices = [matrix.targets[target_id].device for target_id in other_ids]
-        yield f"{', '.join([names[first_id], *other_devices])}: {in_words}"
+        yield f"{', '.join([names[first_id], *other_devices])}: {remark}"
 
 
 def _out_of_time(matrix: Matrix) -> Iterator[str]:

@@ -110,3 +110,12 @@ def test_the_odd_one_out_is_the_card_that_computed_the_cell(tmp_path):
     cards += [target(cell(), device="npu:1"), target(device="npu:2"), target(cell(), device="npu:3")]
     (odd,) = devcompat("report", save(tmp_path, *cards), "--json").json["outliers"]
     assert odd["name"] == "paddle 3.3.1 on npu:2"
+
+
+def test_cards_that_compile_as_slowly_share_a_line():
+    timing = {"op": "softmax", "mode": "eager", "first_call": 3.0, "new_shape": 2.0}
+    timings = [timing | {"target": target_id} for target_id, _, _ in CARDS[:3]]
+    lines = [text for text, _ in summarise(records(*CARDS, timings=timings), Path("run"), {}, is_red, width=120)]
+    assert [line for line in lines if "new shape" in line] == [
+        "paddle 3.3.1 on npu:0, npu:1, npu:2: a new shape typically costs 2.0 s, and a first call up to 3.0 s (softmax)"
+    ]

@@ -115,6 +115,8 @@ class CrossChecks:
             for cell in waiting.cells:
                 if cell.cases:
                     cell.ran_on = str(card.device)
+            # The helping card has run the op in its own smoke, so what it has timed is no first call.
+            waiting.result.timing = None
             return waiting.result
 
         self._scheduler.give_back(waiting.probe)

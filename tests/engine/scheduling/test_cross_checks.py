@@ -9,7 +9,7 @@ from pytest_devcompat.engine.scheduling.cross_checks import CrossChecks
 from pytest_devcompat.engine.scheduling.jobs import ReplayJob
 from pytest_devcompat.engine.scheduling.scheduler import Scheduler
 from pytest_devcompat.matrix.reasons import NotRun, Reason
-from pytest_devcompat.matrix.records import OtherCard
+from pytest_devcompat.matrix.records import OtherCard, Timing
 
 
 class Cards:
@@ -50,6 +50,14 @@ def test_a_pass_on_an_identical_card_stands_and_names_that_card(two):
     two.finish_on(1, cells_of(two.probe))
     (result,) = two.settled()
     assert {(cell.target, cell.ran_on) for cell in result.cells} == {(two.targets[0].id, "npu:1")}
+
+
+@pytest.mark.parametrize(("card", "is_kept"), [(0, True), (1, False)])
+def test_only_a_cards_own_timing_is_kept(two, card, is_kept):
+    timing = Timing(target=two.targets[0].id, op=two.probe.op.name, mode="eager", first_call=2, new_shape=1)
+    two.checks.submit(two.scheduler.slots[card], two.probe, ProbeResult(cells_of(two.probe), timing=timing))
+    (result,) = two.settled()
+    assert result.timing == (timing if is_kept else None)
 
 
 def test_a_finding_waits_for_the_other_card(two):

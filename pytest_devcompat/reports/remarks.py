@@ -43,7 +43,7 @@ def remarks_on_run(matrix: Matrix, width: int) -> Iterator[str]:
 
 def _worse_than_cpu(matrix: Matrix, not_red: Sequence[Sighting]) -> Iterator[str]:
     own_limits = [(cell, finding) for cell, finding in not_red if _is_the_cards_own(finding)]
-    failures = group_failures(own_limits, by_phase=False)
+    failures = group_failures(matrix, own_limits, by_phase=False)
     for failure in failures[:MOST_LIMITS]:
         cell = failure.cell
         finding = failure.finding

@@ -43,7 +43,7 @@ def summarise(
             red.append((cell, finding))
         else:
             not_red.append((cell, finding))
-    failures = group_failures(red, by_phase=True)
+    failures = group_failures(matrix, red, by_phase=True)
     failures.sort(key=lambda failure: (rank(failure.finding.verdict), ops_by_importance.index(failure.cell.op)))
 
     lines: list[Line] = [(f"PROBLEM: {problem}", "red") for problem in matrix.problems]
@@ -99,13 +99,13 @@ def _failure_in_full(
     op = cell.op if title == cell.op else f"{title} ({cell.op})"
     yield f"FAILED {op}, {cell.phase}: {finding_in_brief(finding)}", "red"
 
-    target_name = names_of(matrix.targets)[cell.target]
+    first_id, *other_ids = unique(own.target for own in failure.cells)
+    places = [names_of(matrix.targets)[first_id], *(matrix.targets[other].device for other in other_ids)]
     extent = f"{counted(len(failure.cells), 'cell')} in {', '.join(failure.dtypes)}"
     if any(own.ran_on for own in failure.cells):
-        own_card = matrix.targets[cell.target].device
-        cards = unique(own.ran_on or own_card for own in failure.cells)
+        cards = unique(own.ran_on or matrix.targets[own.target].device for own in failure.cells)
         extent += f", computed on {', '.join(cards)}"
-    yield f"  {target_name}; {extent}", "plain"
+    yield f"  {', '.join(places)}; {extent}", "plain"
 
     yield cut(f"  {finding.message}", 2 * width), "plain"
     for line in next_steps(finding, folder, matrix.known_defects):

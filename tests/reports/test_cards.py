@@ -38,6 +38,15 @@ def test_the_summary_tells_a_bad_kernel_from_a_bad_card():
     assert suspects(*CARDS) == [f"SUSPECT CARD: {SUSPICION}"]
 
 
+def test_a_fault_of_the_kernel_is_told_once_for_the_cards_of_one_machine():
+    cards = [target(cell(BAD_KERNEL), device=f"npu:{index}") for index in (0, 2, 3)]
+    lines = summary(*cards)
+    assert [line[:6] for line in lines].count("FAILED") == 1
+    assert lines[1] == "  paddle 3.3.1 on npu:0, npu:2, npu:3; 3 cells in float32"
+    lines = summary(*cards, target(cell(BAD_KERNEL), device="npu:0", host="bbbbbbbb"))
+    assert [line[:6] for line in lines].count("FAILED") == 2
+
+
 @pytest.mark.parametrize("result", ["same", "differs"])
 def test_a_card_is_not_suspect_if_the_other_card_fails_too(result):
     failing = finding(other_card={"device": "npu:1", "result": result})

@@ -74,6 +74,11 @@ def test_mindspores_softmax_gradient_depends_on_history(run):
     assert found
 
 
+def test_a_sum_that_is_never_written_does_not_pass_by_finding_zeros(run):
+    found = {finding["api"] for finding in run.findings(known="mindspore-sum-of-nothing")}
+    assert found >= {"mindspore.ops.nll_loss", "mindspore.ops.cross_entropy"}
+
+
 def test_every_finding_has_a_script_that_compiles(run):
     for name in (names := {finding["repro"] for finding in run.findings()}):
         compile((run.report / name).read_text(), name, "exec")

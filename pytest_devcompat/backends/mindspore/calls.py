@@ -53,7 +53,15 @@ def end_mixed_precision() -> None:
     ms.common.api._pynative_executor.clear_res()
 
 
+def soil_free_memory() -> None:
+    """A kernel that writes no result for an empty input would otherwise find zeros there, and seem to be right."""
+    with contextlib.suppress(Exception):  # The cells of `add` report a failure here.
+        (ms.Tensor(np.full(65536, 1.5, "float32")) + 1).asnumpy()
+
+
 def tensor(array: Any, dtype: str, trainable: bool = False) -> Any:
+    if np.size(array) == 0 and ms.get_context("device_target") == "CPU":
+        soil_free_memory()
     if dtype == "bfloat16":
         return ms.Tensor(np.asarray(array, "float32"), ms.bfloat16)
     return ms.Tensor(np.asarray(array, dtype))

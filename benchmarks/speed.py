@@ -147,7 +147,7 @@ def cards(folder):
         run = run_pytest(folder / device.replace(":", ""), f"--device={device}", *selection, environment=environment)
         seconds[device] = time.perf_counter() - started
         cells = [cell for cell in run.cells() if cell["target"].endswith("npu:0")]
-        verdicts[device] = [(cell["op"], cell["variant"], cell["dtype"], cell["verdict"]) for cell in cells]
+        verdicts[device] = [[cell[name] for name in ("op", "variant", "dtype", "phase", "verdict")] for cell in cells]
         print(f"{device}: {seconds[device]:.0f} s for {len(cells)} cells, exit status {run.status}")
     assert verdicts["npu"] == verdicts["npu:0"]
     print(f"cards: eight are {seconds['npu:0'] / seconds['npu']:.1f} times as fast as one, with the same verdicts")

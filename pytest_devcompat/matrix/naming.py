@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.matrix.records import Cell, Target
@@ -60,6 +60,13 @@ def names_of(targets: Mapping[str, Target]) -> dict[str, str]:
             name += f" ({uses[name]})"
         names[target_id] = name
     return names
+
+
+def joint_name(target_ids: Sequence[str], targets: Mapping[str, Target], names: Mapping[str, str]) -> str:
+    """One name for several devices of an installation, such as "paddle 3.3.1 on npu:0, npu:1"."""
+    first_id, *other_ids = target_ids
+    other_devices = [targets[target_id].device for target_id in other_ids]
+    return ", ".join([names[first_id], *other_devices])
 
 
 def _sort_key(target_id: str, target: Target) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_devcompat.grouping import group_by, unique
-from pytest_devcompat.matrix.naming import installation_of, kind_of, names_of
+from pytest_devcompat.matrix.naming import installation_of, joint_name, kind_of, names_of
 from pytest_devcompat.matrix.query import Sighting, sightings_in
 from pytest_devcompat.matrix.reasons import NoteKind, NotRun
 from pytest_devcompat.matrix.records import UNKNOWN_DETECTION, USE_FLOAT32, Finding, Matrix
@@ -122,13 +122,12 @@ def _verdict_counts(matrix: Matrix, names: Names) -> Iterator[str]:
 
 def _lines_by_device(matrix: Matrix, names: Names, remarks: Mapping[str, str]) -> Iterator[str]:
     """`remarks` are by target. The devices of one installation share a line if their remarks are equal."""
-    sharing_a_line: dict[tuple[object, str], list[str]] = {}
-    for target_id, remark in remarks.items():
-        installation = installation_of(target_id, matrix.targets[target_id])
-        sharing_a_line.setdefault((installation, remark), []).append(target_id)
-    for (_, remark), (first_id, *other_ids) in sharing_a_line.items():
-        other_devices = [matrix.targets[target_id].device for target_id in other_ids]
-        yield f"{', '.join([names[first_id], *other_devices])}: {remark}"
+
+    def line_of(target_id: str) -> tuple[object, str]:
+        return installation_of(target_id, matrix.targets[target_id]), remarks[target_id]
+
+    for (_, remark), target_ids in group_by(remarks, line_of).items():
+        yield f"{joint_name(target_ids, matrix.targets, names)}: {remark}"
 
 
 def _out_of_time(matrix: Matrix) -> Iterator[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_devcompat.comparison.suspects import suspect_cards
 from pytest_devcompat.grouping import unique
-from pytest_devcompat.matrix.naming import names_of
+from pytest_devcompat.matrix.naming import joint_name, names_of
 from pytest_devcompat.matrix.query import sightings_in
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix
 from pytest_devcompat.matrix.verdicts import rank
@@ -99,13 +99,13 @@ def _failure_in_full(
     op = cell.op if title == cell.op else f"{title} ({cell.op})"
     yield f"FAILED {op}, {cell.phase}: {finding_in_brief(finding)}", "red"
 
-    first_id, *other_ids = unique(own.target for own in failure.cells)
-    places = [names_of(matrix.targets)[first_id], *(matrix.targets[other].device for other in other_ids)]
+    target_ids = unique(own.target for own in failure.cells)
+    name = joint_name(target_ids, matrix.targets, names_of(matrix.targets))
     extent = f"{counted(len(failure.cells), 'cell')} in {', '.join(failure.dtypes)}"
     if any(own.ran_on for own in failure.cells):
         cards = unique(own.ran_on or matrix.targets[own.target].device for own in failure.cells)
         extent += f", computed on {', '.join(cards)}"
-    yield f"  {', '.join(places)}; {extent}", "plain"
+    yield f"  {name}; {extent}", "plain"
 
     yield cut(f"  {finding.message}", 2 * width), "plain"
     for line in next_steps(finding, folder, matrix.known_defects):

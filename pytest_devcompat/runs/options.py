@@ -167,9 +167,10 @@ class _Reader:
         for text in self._texts("extension"):
             is_file = text.endswith(".py")
             sources.append(os.path.abspath(self._path("extension", text)) if is_file else text)
-        for source in unique(sources):
+        sources = unique(sources)
+        for source in sources:
             extension.load(source)
-        return unique(sources)
+        return sources
 
     def _seed(self) -> int:
         word = self._last("seed") or "0"

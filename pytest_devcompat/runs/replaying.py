@@ -16,6 +16,7 @@ from pytest_devcompat.engine.planning.plan import Plan
 from pytest_devcompat.engine.scheduling.jobs import StoredFinding
 from pytest_devcompat.engine.settings import Settings
 from pytest_devcompat.errors import SetupError
+from pytest_devcompat.grouping import group_by
 from pytest_devcompat.matrix.naming import plain_name
 from pytest_devcompat.matrix.records import Cell, Finding, Matrix
 from pytest_devcompat.reports.knowledge import known_defects
@@ -30,10 +31,7 @@ def replay_findings(
 
     A framework that is named gets its own findings. If it has none, it gets those of the other frameworks.
     """
-    by_framework: dict[str, list[tuple[Cell, Finding]]] = {}
-    for cell, finding in findings:
-        by_framework.setdefault(matrix.targets[cell.target].framework, []).append((cell, finding))
-
+    by_framework = group_by(findings, lambda sighting: matrix.targets[sighting[0].target].framework)
     with Engine(log) as engine:
         frameworks = settings.frameworks
         if not frameworks:

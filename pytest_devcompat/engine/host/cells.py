@@ -12,7 +12,8 @@ from pytest_devcompat.engine.planning.probe import Probe
 from pytest_devcompat.engine.triage.failure import Failure
 from pytest_devcompat.engine.triage.recheck import Recheck
 from pytest_devcompat.matrix.reasons import Note, NoteKind, NotRun, Reason
-from pytest_devcompat.matrix.records import VERDICTS, Cell, Finding
+from pytest_devcompat.matrix.records import Cell, Finding
+from pytest_devcompat.matrix.verdicts import rank
 from pytest_devcompat.privacy import scrub
 
 LARGEST_RECORDED_ERROR = 1e30
@@ -85,9 +86,14 @@ class ProbeCells:
 
 def append_finding(cell: Cell, finding: Finding) -> None:
     """Keeps the worst finding first, and the cell's verdict in step with it."""
-    cell.findings = sorted([*cell.findings, finding], key=lambda each: VERDICTS.index(each.verdict))
+    cell.findings = sorted([*cell.findings, finding], key=lambda each: rank(each.verdict))
     cell.verdict = cell.findings[0].verdict
     cell.set_reason(None)
+
+
+def new_findings(cell: Cell, other: Cell) -> list[Finding]:
+    """The findings of the other cell that the first one lacks."""
+    return list(match(cell.findings, other.findings, {}, "").appeared)
 
 
 def _is_inherited(failure: Failure) -> bool:
@@ -103,7 +109,7 @@ def _add_further_cases(cell: Cell, further: Cell) -> None:
         cell.verdict = "not-run"
         cell.set_reason(Reason(NotRun.HELPER_FAILS, further.reason or ""))
     (case_set,) = further.case_sets
-    for finding in match(cell.findings, further.findings, {}, "").appeared:
+    for finding in new_findings(cell, further):
         append_finding(cell, replace(finding, case_set=case_set))
     cell.cases += further.cases
     cell.computed_on_device += further.computed_on_device

@@ -14,9 +14,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from pytest_devcompat.comparison.matching import match
-from pytest_devcompat.engine.host.cells import append_finding
-from pytest_devcompat.matrix.records import Cell, CellKey, Finding, key_of
+from pytest_devcompat.engine.host.cells import append_finding, new_findings
+from pytest_devcompat.matrix.records import Cell, CellKey, key_of
 
 HOLD_SECONDS = 10
 LATE = "late"
@@ -56,7 +55,7 @@ class Ledger:
             self._held[key].cell = _joined(self._held[key].cell, cell)
         elif key not in self._published:
             self._held[key] = _Held(cell, holder, self._clock())
-        elif _new_findings(self._published[key], cell):
+        elif new_findings(self._published[key], cell):
             self.add_extra(replace(cell, variant=f"{cell.variant}.{LATE}"), holder)
 
     def publish_due(self) -> list[Cell]:
@@ -87,10 +86,6 @@ def _joined(cell: Cell, other: Cell | None) -> Cell:
         return cell
     if other.cases > cell.cases:
         cell, other = other, cell
-    for finding in _new_findings(cell, other):
+    for finding in new_findings(cell, other):
         append_finding(cell, finding)
     return cell
-
-
-def _new_findings(cell: Cell, other: Cell) -> list[Finding]:
-    return list(match(cell.findings, other.findings, {}, "").appeared)

@@ -9,7 +9,10 @@ from types import SimpleNamespace
 
 import torch
 import torch.nn.functional as F
+import torch_arrays
+import torch_layers
 import torch_models
+import torch_transformer
 
 from pytest_devcompat.backends.mindspore.bindings import mint as bind_mint
 from pytest_devcompat.backends.torch.backend import BACKEND
@@ -162,6 +165,9 @@ _FUNCTIONS = {
     **{name: partial(_optimized, name) for name in _OPTIMIZERS},
     "slice": _slice,
     "dropout": _dropout,
+    **torch_arrays.FUNCTIONS,
+    **torch_layers.FUNCTIONS,
+    **torch_transformer.FUNCTIONS,
 }
 # On some CPUs oneDNN's half-precision convolutions read memory that is not theirs. opt_einsum fails on empty input.
 torch.backends.mkldnn.enabled = torch.backends.opt_einsum.enabled = False

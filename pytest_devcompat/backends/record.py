@@ -63,6 +63,8 @@ class Binding:
     """Fixes the choices for which the API has no argument. Never use it to hide a refusal or a defect."""
     conventions: Mapping[str, Any] = field(default_factory=dict)
     """Tells the reference where the framework documents another result than PyTorch's, such as how halves round."""
+    devices: Sequence[str] = ()
+    """Set this for a vendor's own API: the kinds of device that have it. On the others it has no cells."""
 
     @classmethod
     def absent(cls, op: str) -> Binding:

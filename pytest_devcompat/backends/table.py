@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
+import pkgutil
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from pytest_devcompat.backends.record import Binding, Code
@@ -35,6 +38,7 @@ class Table:
         suffix: str = "",
         limits: Pins | None = None,
         conventions: Mapping[str, Any] | None = None,
+        devices: Sequence[str] = (),
     ) -> None:
         """Adds one binding, from a template or from a function of the case's attributes.
 
@@ -51,6 +55,7 @@ class Table:
             suffix=suffix or self._suffix,
             limits=limits or {},
             conventions=conventions or {},
+            devices=devices,
         )
         self.bindings.append(binding)
 
@@ -70,6 +75,14 @@ class Table:
         if not match:
             raise ValueError(f"a binding must name its API, and {text!r} names none")
         return self._modules[match["module"]] + match["rest"]
+
+
+def bindings_in(package: ModuleType) -> list[Binding]:
+    """Returns the `BINDINGS` of every module in a backend's `bindings` package."""
+    bindings: list[Binding] = []
+    for module in pkgutil.iter_modules(package.__path__):
+        bindings += importlib.import_module(f"{package.__name__}.{module.name}").BINDINGS
+    return bindings
 
 
 def fill_in(template: str, attrs: Attributes) -> str:

@@ -34,6 +34,22 @@ FAMILIES = (
     "unary",
     "views",
     "random_ops",
+    "attention",
+    "transformer",
+    "experts",
+    "quantization",
+    "detection",
+    "layers",
+    "further_losses",
+    "assigning",
+    "creation",
+    "arranging",
+    "statistics",
+    "products",
+    "matrices",
+    "arithmetic",
+    "special_functions",
+    "distributions",
 )
 """The modules in `definitions`, in the order in which their ops run. Each has a list `OPS`."""
 

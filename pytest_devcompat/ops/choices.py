@@ -87,10 +87,11 @@ class Choices:
     def flag(self, name: str) -> bool:
         return self.pick(name, (False, True))
 
-    def size(self, name: str, low: int, high: int, edges: Sequence[int] = ()) -> int:
+    def size(self, name: str, low: int, high: int, edges: Sequence[int] = (), limit: int | None = None) -> int:
         """An integer from `low` to `high`. About one time in three, it is one of the larger `edges` instead.
 
         The domain has every integer up to the largest edge, so that shrinking can find the size where a fault starts.
+        The variants for large inputs go beyond the domain, but never beyond `limit`.
         """
         high = max(low, high)
         domain = range(low, max((high, *edges)) + 1)

@@ -39,6 +39,8 @@ class Call:
     """The choices that make an invalid case valid."""
     trains: bool = False
     """True for a call that only training makes. An exported model never makes it."""
+    updated: Sequence[str] = ()
+    """The inputs that the op is meant to change, such as running statistics. It must leave the others alone."""
     input_dtypes: Mapping[str, str] = field(default_factory=dict)
     """The dtype of each float input that does not have the cell's dtype, by its name."""
     output_dtypes: Mapping[int, str] = field(default_factory=dict)
@@ -101,6 +103,13 @@ class Op:
     deployed_by_default: bool = False
     """Whether the default level runs it as an exported model too."""
     differentiable: bool = True
+    has_free_values: bool = True
+    """False if its float inputs must keep a structure, as a positive definite matrix or a list of boxes must.
+
+    The generic variants then do not scale, repeat or replace their values.
+    """
+    specials: Sequence[float] = ()
+    """Those of NaN and the infinities for which the op has a defined result, if no variant of its own tries them."""
 
     @property
     def phases(self) -> Sequence[str]:

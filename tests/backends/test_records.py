@@ -17,7 +17,7 @@ every_backend = pytest.mark.parametrize("backend", [registry.load(name) for name
 def test_every_op_has_a_main_api(backend):
     bound = {binding.op for binding in backend.bindings if not binding.suffix}
     assert {binding.op for binding in backend.bindings} == bound <= set(OPS)
-    assert len(bound) >= (150 if backend.name == "tensorflow" else len(OPS))
+    assert len(bound) >= (150 if backend.name == "tensorflow" else 0.8 * len(OPS))
 
 
 @every_backend

@@ -5,18 +5,11 @@ from __future__ import annotations
 import re
 
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, ModeDetails, Releases, Syntax, Tracing
-from pytest_devcompat.backends.mindspore.bindings import (
-    cross_entropy,
-    indexing,
-    layers,
-    math,
-    mint,
-    pooling,
-    training,
-)
+from pytest_devcompat.backends.mindspore import bindings
 from pytest_devcompat.backends.mindspore.naming import PROGRAMS
 from pytest_devcompat.backends.model_code import model_bindings
 from pytest_devcompat.backends.record import Backend, Binding
+from pytest_devcompat.backends.table import bindings_in
 from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.ops.record import MODES
@@ -91,14 +84,8 @@ BACKEND = Backend(
     distribution="mindspore",
     bindings=(
         Binding("cold_start", "mindspore.Tensor.__add__", lambda attrs: f"x + {attrs.scalar}"),
-        *pooling.BINDINGS,
-        *cross_entropy.BINDINGS,
-        *indexing.BINDINGS,
-        *layers.BINDINGS,
-        *math.BINDINGS,
-        *mint.BINDINGS,
+        *bindings_in(bindings),
         *model_bindings(PROGRAMS, "mindspore.nn.Cell", RENAMED_PARAMETERS),
-        *training.BINDINGS,
     ),
     modes=MODES,
     devices=Devices(

@@ -8,16 +8,10 @@ from collections.abc import Sequence
 
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax, Tracing
 from pytest_devcompat.backends.model_code import model_bindings
-from pytest_devcompat.backends.paddle.bindings import (
-    cross_entropy,
-    indexing,
-    layers,
-    math,
-    pooling,
-    training,
-)
+from pytest_devcompat.backends.paddle import bindings
 from pytest_devcompat.backends.paddle.naming import PROGRAMS
 from pytest_devcompat.backends.record import Backend, Binding
+from pytest_devcompat.backends.table import bindings_in
 from pytest_devcompat.device import Device
 from pytest_devcompat.matrix.known_defects import release_of
 from pytest_devcompat.ops.record import MODES
@@ -90,13 +84,8 @@ BACKEND = Backend(
     distribution="paddlepaddle",
     bindings=(
         Binding("cold_start", "paddle.Tensor.__add__", lambda attrs: f"x + {attrs.scalar}"),
-        *pooling.BINDINGS,
-        *cross_entropy.BINDINGS,
-        *indexing.BINDINGS,
-        *layers.BINDINGS,
-        *math.BINDINGS,
+        *bindings_in(bindings),
         *model_bindings(PROGRAMS, "paddle.nn.Layer"),
-        *training.BINDINGS,
     ),
     modes=MODES,
     devices=Devices(

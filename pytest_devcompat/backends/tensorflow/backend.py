@@ -6,7 +6,8 @@ import re
 
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax
 from pytest_devcompat.backends.record import Backend, Binding
-from pytest_devcompat.backends.tensorflow.bindings import images, losses, math, training, views
+from pytest_devcompat.backends.table import bindings_in
+from pytest_devcompat.backends.tensorflow import bindings
 from pytest_devcompat.device import Device
 
 REFUSALS = {
@@ -61,11 +62,7 @@ BACKEND = Backend(
     aliases=("tf",),
     bindings=(
         Binding("cold_start", "tensorflow.Tensor.__add__", lambda attrs: f"x + {attrs.scalar}"),
-        *images.BINDINGS,
-        *losses.BINDINGS,
-        *math.BINDINGS,
-        *training.BINDINGS,
-        *views.BINDINGS,
+        *bindings_in(bindings),
     ),
     refusals=REFUSALS,
     error_noise=re.compile("|".join(NOISE_PATTERNS)),

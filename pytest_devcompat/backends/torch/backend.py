@@ -7,7 +7,8 @@ import re
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax, Tracing
 from pytest_devcompat.backends.model_code import model_bindings
 from pytest_devcompat.backends.record import Backend, Binding
-from pytest_devcompat.backends.torch.bindings import layers, math, pooling, training
+from pytest_devcompat.backends.table import bindings_in
+from pytest_devcompat.backends.torch import bindings
 from pytest_devcompat.backends.torch.naming import PROGRAMS
 from pytest_devcompat.device import Device
 
@@ -62,11 +63,8 @@ BACKEND = Backend(
     aliases=("pytorch",),
     bindings=(
         Binding("cold_start", "torch.Tensor.__add__", lambda attrs: f"x + {attrs.scalar}"),
-        *pooling.BINDINGS,
-        *layers.BINDINGS,
-        *math.BINDINGS,
+        *bindings_in(bindings),
         *model_bindings(PROGRAMS, "torch.nn.Module"),
-        *training.BINDINGS,
     ),
     modes=("eager", "graph", "amp"),
     refusals=REFUSALS,

@@ -29,6 +29,8 @@ def catalogue_probes(target: Target, settings: Settings) -> Iterator[Probe]:
             bindings = bindings[:1]
             variants = variants[:1]
         for binding in bindings:
+            if binding.devices and target.device.kind not in binding.devices:
+                continue
             for variant in variants:
                 yield from _probes_of_variant(target, settings, op, binding, variant)
 

@@ -1,0 +1,7 @@
+"""Further elementwise ops of several operands."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

@@ -1,0 +1,7 @@
+"""Further ops that join, split and rearrange tensors."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

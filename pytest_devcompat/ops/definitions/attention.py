@@ -1,0 +1,7 @@
+"""Attention and what surrounds it."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

@@ -1,0 +1,7 @@
+"""The ops of object detectors."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

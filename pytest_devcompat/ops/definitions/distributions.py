@@ -1,0 +1,7 @@
+"""Random ops whose distribution has parameters."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

@@ -1,0 +1,7 @@
+"""Losses for counts, several labels and dense prediction."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

@@ -1,0 +1,7 @@
+"""Further pooling, activations and recurrent cells."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

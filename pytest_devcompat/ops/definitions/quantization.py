@@ -1,0 +1,7 @@
+"""Quantized tensors and their products."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

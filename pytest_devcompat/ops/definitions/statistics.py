@@ -1,0 +1,7 @@
+"""Order statistics, moments and distances."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

@@ -1,0 +1,7 @@
+"""The parts of a transformer block."""
+
+from __future__ import annotations
+
+from pytest_devcompat.ops.record import Op
+
+OPS: list[Op] = []

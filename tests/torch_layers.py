@@ -1,0 +1,3 @@
+"""Linear algebra, layers, detection and random ops in PyTorch, where their binding cannot serve as the second implementation."""
+
+FUNCTIONS = {}

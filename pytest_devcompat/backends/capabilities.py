@@ -67,10 +67,22 @@ class Syntax:
     """The expression that stops the gradient of the input `{}`. Empty if each tensor has a flag for that."""
     permute: str = "{}.transpose({})"
     """The expression for an input with its axes in the order of a tuple. It should give a view, if there are views."""
+    expand: str = ""
+    """The expression for an input that is broadcast to a shape. Empty if the framework has no views."""
+    clone: str = ""
+    """The expression for a copy of an input. The in-place forms need it."""
+    on_host: str = ""
+    """The expression that moves an input to the host's memory, if an op on a card can take it from there."""
+    accumulates: bool = False
+    """True if tensors keep their gradients, and `backward` in `calls.py` adds to them for an op that is marked so."""
     model_base: str = ""
     """The base class of a model, such as `nn.Layer`. The modes amp and deploy need it."""
     model_method: str = ""
     """The method of a model that computes its output, such as `forward`."""
+
+    @property
+    def has_views(self) -> bool:
+        return bool(self.expand)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from pytest_devcompat.backends.call_forms import CallForms
 from pytest_devcompat.backends.capabilities import (
     MATCHES_NOTHING,
     Devices,
@@ -65,6 +66,8 @@ class Binding:
     """Tells the reference where the framework documents another result than PyTorch's, such as how halves round."""
     devices: Sequence[str] = ()
     """Set this for a vendor's own API: the kinds of device that have it. On the others it has no cells."""
+    origin: str = ""
+    """For a call form that was derived from another binding, that binding's API. Its known defects apply here too."""
 
     @classmethod
     def absent(cls, op: str) -> Binding:
@@ -96,6 +99,9 @@ class Backend:
     """Matches what is cut from the framework's errors: stack traces, and names that change from case to case."""
     more_defects: Sequence[Path] = ()
     """Files of known defects, besides those in the folder's `known_defects/`."""
+    has_slow_cpu: bool = False
+    """True if a tiny case takes so long on the CPU that the default level runs half as many of them there."""
+    call_forms: CallForms = field(default_factory=CallForms)
     devices: Devices = field(default_factory=Devices)
     fallbacks: Fallbacks = field(default_factory=Fallbacks)
     mode_details: ModeDetails = field(default_factory=ModeDetails)
@@ -131,6 +137,16 @@ class Backend:
         main = [binding for binding in bindings if not binding.suffix]
         others = [binding for binding in bindings if binding.suffix]
         return main + others
+
+    def binding_in_form(self, op: str, form: str) -> Binding | None:
+        """Returns the op's binding as a method, an operator, in place or with `out=`, if it has that form."""
+        if (op, form) not in self._in_forms:
+            self._in_forms[op, form] = self.call_forms.derive(form, self.bindings_of(op))
+        return self._in_forms[op, form]
+
+    @cached_property
+    def _in_forms(self) -> dict[tuple[str, str], Binding | None]:
+        return {}
 
     @cached_property
     def _by_op(self) -> dict[str, list[Binding]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from pytest_devcompat.engine.triage.failure import Failure
 from pytest_devcompat.engine.triage.script import script_text
 from pytest_devcompat.matrix.records import Finding
 from pytest_devcompat.ops import case_files
-from pytest_devcompat.ops.choices import Inapplicable
+from pytest_devcompat.ops.choices import Case, Inapplicable
+from pytest_devcompat.ops.generic import variants as generic
 
 
 class CatalogueCases(CaseSource):
@@ -29,6 +31,9 @@ class CatalogueCases(CaseSource):
         return case_set(folder, probe.op.name, probe.variant.name)
 
     def samples(self, context: ProbeContext, probe: Probe, folder: Path, fullest_first: bool) -> Iterator[Sample]:
+        if probe.variant.transformation:
+            yield from _generic_samples(context, probe, folder)
+            return
         # The variant of a model's need has a suffix, and borrows the cases of the variant before it.
         variant = probe.variant.name.partition(".")[0]
         cases = case_files.read(folder, probe.op.name)[variant]
@@ -56,6 +61,33 @@ class CatalogueCases(CaseSource):
 
     def script(self, failure: Failure, device: Device, timeout: float) -> str:
         return script_text(failure, device, timeout)
+
+
+def _generic_samples(context: ProbeContext, probe: Probe, folder: Path) -> Iterator[Sample]:
+    """One sample for each theme in each round. Each starts from another of the op's own cases."""
+    own_cases = generic.starting_cases(probe.op, probe.variant, case_files.read(folder, probe.op.name))
+    themes = probe.transformation.themes(probe.op, probe.dtype)
+    made = []
+    for number, theme in enumerate(itertools.islice(itertools.cycle(themes), probe.case_count)):
+        for case in generic.candidates(probe.op, probe.transformation, theme, own_cases, first=number):
+            try:
+                sample = CatalogueSample(probe, case)
+            except Inapplicable:
+                continue
+            if sample.case not in made and _shows_theme(sample, case) and not _is_plainly_hazardous(context, sample):
+                made.append(sample.case)
+                yield sample
+                break
+
+
+def _shows_theme(sample: CatalogueSample, case: Case) -> bool:
+    """A choice that the case or the API does not allow is replaced without a word, and may leave a plain call."""
+    return sample.probe.transformation.is_shown_by(case, sample.case)
+
+
+def _is_plainly_hazardous(context: ProbeContext, sample: Sample) -> bool:
+    plain = sample.plain() if context.defects.is_hazardous(sample) else None
+    return plain is not None and context.defects.is_hazardous(plain)
 
 
 _CATALOGUE = CatalogueCases()

@@ -16,12 +16,14 @@ class CaseCounts:
 
     eager: int
     compiled: int
+    rounds: int
+    """How often a generic variant tries each of its themes."""
 
 
 LEVELS = {
-    "smoke": CaseCounts(eager=5, compiled=1),
-    "default": CaseCounts(eager=20, compiled=2),
-    "deep": CaseCounts(eager=200, compiled=20),
+    "smoke": CaseCounts(eager=5, compiled=1, rounds=0),
+    "default": CaseCounts(eager=20, compiled=2, rounds=1),
+    "deep": CaseCounts(eager=200, compiled=20, rounds=3),
 }
 
 CPU_TIMEOUT = 60.0

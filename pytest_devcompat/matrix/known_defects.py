@@ -48,14 +48,14 @@ class KnownDefect:
             return False
         return not self.fixed_in or release < release_of(self.fixed_in)
 
-    def covers(self, api: str, values: Mapping[str, Any]) -> bool:
-        """True if the defect may show in this case. The phase is tested only if `values` has one."""
+    def covers(self, values: Mapping[str, Any]) -> bool:
+        """True if the defect may show in this case of one of its APIs. The phase is tested only if `values` has one."""
         for name, test in self.when.items():
             if name == "phase" and name not in values:
                 continue
             if not _passes(values.get(name), test):
                 return False
-        return self.concerns(api)
+        return True
 
     def may_cover(self, values: Mapping[str, Any]) -> bool:
         """True if some case with these values lies inside the condition. A value that is not given may be anything."""

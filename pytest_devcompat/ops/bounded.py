@@ -90,6 +90,11 @@ class Bounded:
         return self.value.shape
 
     @property
+    def result_shape(self) -> tuple[int, ...]:
+        """The shape of the tensor that an op should return. A subclass may describe that tensor in another shape."""
+        return self.shape
+
+    @property
     def ndim(self) -> int:
         return self.value.ndim
 
@@ -225,6 +230,16 @@ class Bounded:
         count = self._length_along(axis) if total.value.size else 1
         return total / count
 
+    def cumsum(self, backwards: bool = False) -> Bounded:
+        """The running sums along the last axis."""
+        step = -1 if backwards else 1
+
+        def add(array: Array) -> Array:
+            return np.cumsum(array[..., ::step], -1)[..., ::step]
+
+        # A kernel may add in any order, so even an early result is allowed the roundings of a whole row.
+        return self._added_up(add, self.shape[-1], lambda grad: grad.cumsum(not backwards))
+
     def sum_to(self, shape: tuple[int, ...]) -> Bounded:
         """Undoes broadcasting from `shape`: it sums over each axis that broadcasting added or stretched."""
         if self.shape == shape:
@@ -334,6 +349,14 @@ class Bounded:
         if isinstance(axis, tuple):
             return math.prod(self.shape[each] for each in axis)
         return self.shape[axis]
+
+
+class Offset(Bounded):
+    """An expected result of integers that float64 cannot hold. Each is `value` plus its element of `offset`."""
+
+    def __init__(self, value: Array, is_open: Array, offset: Array) -> None:
+        super().__init__(value, np.where(is_open, ANY_FINITE, 0.0), whole=True)
+        self.offset = offset
 
 
 def _is_whole(values: Array) -> bool:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import fnmatch
 import importlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pytest_devcompat.errors import unknown_name
 from pytest_devcompat.ops import case_files
+from pytest_devcompat.ops.definitions.complex_numbers import with_complex_dtypes
+from pytest_devcompat.ops.dtypes import NARROW_INTEGERS
 from pytest_devcompat.ops.record import Op
 
 FAMILIES = (
@@ -50,6 +53,8 @@ FAMILIES = (
     "arithmetic",
     "special_functions",
     "distributions",
+    "complex_numbers",
+    "fft",
 )
 """The modules in `definitions`, in the order in which their ops run. Each has a list `OPS`."""
 
@@ -57,12 +62,20 @@ _RUN_FIRST = ("cold_start", "avg_pool2d", "cross_entropy", "conv2d")
 """These are broken most often, so a user sees their results first."""
 
 
+def _with_narrow_integers(op: Op) -> Op:
+    """An op that computes with int32 values gets int8 and int16 too. Indices and random ranges would not fit them."""
+    has_integers = "int32" in op.dtypes or "int64" in op.dtypes
+    if not has_integers or op.suite in ("random", "creation") or op.name == "one_hot" or "int8" in op.dtypes:
+        return op
+    return replace(op, dtypes=(*op.dtypes, *NARROW_INTEGERS))
+
+
 def _ops_in_running_order() -> dict[str, Op]:
     by_name = {}
     for family in FAMILIES:
         module = importlib.import_module(f"{__package__}.definitions.{family}")
         for op in module.OPS:
-            by_name[op.name] = op
+            by_name[op.name] = _with_narrow_integers(with_complex_dtypes(op))
     first = {name: by_name[name] for name in _RUN_FIRST}
     return first | by_name
 

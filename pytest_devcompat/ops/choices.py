@@ -28,12 +28,33 @@ T = TypeVar("T")
 
 VECTOR_EDGES = (15, 16, 17, 31, 32, 33, 63, 64, 65)
 """Sizes around the block widths of vectorised kernels."""
+HIGHEST_RANK = 8
+"""MindSpore and Ascend's kernels allow no more axes than this."""
+LONGEST_AXIS = 2**18
+_LENGTH_WORDS = (
+    *("size", "batch", "channels", "classes", "filters", "rows", "columns", "width"),
+    *("indices", "queries", "keys", "heads", "bins", "searched", "hidden", "tokens"),
+)
+"""A choice whose name starts with one of these is the length of an axis."""
+_LARGEST = dict.fromkeys(_LENGTH_WORDS, LONGEST_AXIS) | {
+    "kernel": 32,
+    "stride": 32,
+    "steps": 64,
+    "head": 256,
+    "groups": 2048,
+    "copies": 2**31,
+}
+"""How far a choice may be stretched beyond the op's own domain, by the first word of its name."""
 USUAL_SIZES_PER_EDGE = 2
 """A usual size is drawn about this many times as often as an edge size."""
 
 
 class Inapplicable(Exception):
     """The pins leave no value for a choice. For example, a variant asks for a dilation and the API has none."""
+
+
+def is_length(name: str) -> bool:
+    return name.partition("_")[0] in _LENGTH_WORDS
 
 
 def any_value(value: Any, chosen: Case) -> bool:
@@ -62,22 +83,27 @@ class Choices:
         conventions: Mapping[str, Any] | None = None,
         draw: Callable[[Sequence[Any]], Any] | None = None,
         beyond: Mapping[str, Any] | None = None,
+        stretches: bool = False,
     ) -> None:
         """Answers come from `given`. Where that has no allowed answer, `draw` picks one from a list of options.
 
         `beyond` has values that some choices may take beside the op's own, such as the kernel size 11 of a real model.
+        With `stretches`, a size or a rank in `given` may lie far beyond the op's own domain.
         """
         self._given = given
         self._pins = pins
         self._conventions = conventions or {}
         self._draw = draw
         self._beyond = beyond or {}
+        self._stretches = stretches
         self.chosen: Case = {}
         self.conventions_used: dict[str, Any] = {}
         self.domains: dict[str, Sequence[Any]] = {}
 
     def pick(self, name: str, options: Sequence[T]) -> T:
         """One of `options`, which are listed with the simplest first."""
+        if self._stretches and isinstance(options[0], int):
+            options = self._stretched(name, options)
         return self._choose(name, options, likely=options)
 
     def pick_each(self, options: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
@@ -94,7 +120,9 @@ class Choices:
         The variants for large inputs go beyond the domain, but never beyond `limit`.
         """
         high = max(low, high)
-        domain = range(low, max((high, *edges)) + 1)
+        domain: Sequence[int] = range(low, max((high, *edges)) + 1)
+        if self._stretches:
+            domain = self._stretched(name, domain, limit)
         likely = _likely_sizes(low, high, edges) if self._draw else ()
         return self._choose(name, domain, likely)
 
@@ -102,6 +130,25 @@ class Choices:
         """What the framework documents, on a point where frameworks differ. The default is what PyTorch does."""
         self.conventions_used[name] = self._conventions.get(name, default)
         return self.conventions_used[name]
+
+    def again(self, changes: Mapping[str, Any]) -> Choices:
+        """New choices that give the answers of these once more, with some changes."""
+        given = {**self.chosen, **changes}
+        return Choices(given, self._pins, self._conventions, beyond=self._beyond, stretches=self._stretches)
+
+    def _stretched(self, name: str, domain: Sequence[Any], limit: int | None = None) -> Sequence[Any]:
+        given = self._given.get(name)
+        if type(given) is not int:
+            return domain
+        # An op that takes no input with three axes has one fixed rank, or means something else by it.
+        if name == "rank" and 3 in domain and 3 < given <= HIGHEST_RANK:
+            return (*domain, *range(max(domain) + 1, given + 1))
+        largest = _LARGEST.get(name.partition("_")[0], 0)
+        if limit is not None:
+            largest = min(largest, limit)
+        if not largest or (isinstance(domain, range) and given in domain):
+            return domain
+        return _widened(domain, min(given, largest))
 
     def _choose(self, name: str, domain: Sequence[Any], likely: Sequence[Any]) -> Any:
         if name in self._beyond:
@@ -115,6 +162,10 @@ class Choices:
 
     def _replacement(self, name: str, given: Any, domain: Sequence[Any], likely: Sequence[Any]) -> Any:
         """The answer to use where the given one is missing or not allowed."""
+        if isinstance(domain, range) and isinstance(given, int) and not self._draw:
+            nearest = min(max(given, domain.start), domain.stop - 1)
+            if self._is_allowed(name, nearest):  # This spares a search through a stretched domain.
+                return nearest
         allowed = [option for option in domain if self._is_allowed(name, option)]
         if not allowed:
             raise Inapplicable(name)

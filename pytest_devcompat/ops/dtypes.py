@@ -93,18 +93,29 @@ _FLOAT_FORMATS = (
 )
 FORMATS = {float_format.name: float_format for float_format in _FLOAT_FORMATS}
 """The float formats, by name."""
+COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
+PART_OF = {whole: part for part, whole in COMPLEX_OF.items()}
+"""For each complex dtype, the dtype of its real and imaginary parts."""
 DTYPES: dict[str, NumberFormat] = {
     **FORMATS,
     "int32": IntegerFormat("int32", lowest=-(2**31), largest=2**31 - 1, wide=2**26),
     "int64": IntegerFormat("int64", lowest=-(2**63), largest=2**63 - 1, wide=2**40),
     "uint8": IntegerFormat("uint8", lowest=0, largest=255, wide=255),
     "bool": IntegerFormat("bool", lowest=0, largest=1, wide=1),
+    "int8": IntegerFormat("int8", lowest=-128, largest=127, wide=60),
+    "int16": IntegerFormat("int16", lowest=-(2**15), largest=2**15 - 1, wide=2**12),
+    **{whole: FORMATS[part] for whole, part in PART_OF.items()},
 }
-"""Every format, by name."""
+"""The format of each dtype. That of a complex dtype is the format of its parts."""
 
 FLOATS = tuple(FORMATS)
 HALVES = ("float16", "bfloat16")
 SIGNED = (*FLOATS, "int32", "int64")
 NUMBERS = (*SIGNED, "uint8")
 INTEGERS_AND_BOOL = ("int32", "int64", "uint8", "bool")
-EVERY_DTYPE = tuple(DTYPES)
+EVERY_DTYPE = (*FLOATS, *INTEGERS_AND_BOOL)
+"""Every dtype but the rare ones."""
+NARROW_INTEGERS = ("int8", "int16")
+COMPLEX = tuple(PART_OF)
+RARE_DTYPES = (*NARROW_INTEGERS, *COMPLEX)
+"""The catalogue adds these to the ops that they suit. They run only in an op's first variant."""

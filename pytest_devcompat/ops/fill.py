@@ -96,6 +96,8 @@ class Fill:
         middle = min(count, MOST_DISTINCT_VALUES) // 2
         ranks = (self.random.permutation(count) % MOST_DISTINCT_VALUES - middle).reshape(shape)
         if isinstance(self.dtype, IntegerFormat):
+            if self.dtype.largest < middle + self.dtype.wide and self.dtype.is_signed:
+                return self.rounded(np.fmod(ranks, self.dtype.largest + 1))
             if not self.dtype.is_signed:
                 return self.rounded(ranks % (self.dtype.largest + 1))
             if self.data == "reals":

@@ -5,17 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.choices import Choices, Pins
-from pytest_devcompat.ops.dtypes import DTYPES, FLOATS, Array
+from pytest_devcompat.ops.dtypes import DTYPES, FLOATS, PART_OF, RARE_DTYPES, Array
 from pytest_devcompat.ops.fill import DATA_KINDS, Fill
+from pytest_devcompat.ops.usage import Usage
+
+if TYPE_CHECKING:
+    from pytest_devcompat.ops.generic.transformation import Transformation
 
 MODES = ("eager", "graph", "amp", "deploy")
 PHASES = ("forward", "backward")
 ANY_INTEGER = "integer"
 """Stands for the dtype of an output that may have whichever integer dtype the framework likes."""
+
+IMAGINARY_SEED_MASK = 0x1A000000
 
 Attributes = SimpleNamespace
 """The arguments of a call that are not tensors, such as `stride`. The reference and the bindings read them."""
@@ -45,6 +53,10 @@ class Call:
     """The dtype of each float input that does not have the cell's dtype, by its name."""
     output_dtypes: Mapping[int, str] = field(default_factory=dict)
     """The dtype of each output that does not have the cell's dtype, by its position. It may be ANY_INTEGER."""
+    usage: Usage = field(default_factory=Usage)
+    """Only the generic variants set this and the next field."""
+    stands_for: Callable[[int], Call] | None = None
+    """For a call whose integers the reference cannot hold: the same call with smaller ones."""
 
 
 Builder = Callable[[Choices, Fill], Call]
@@ -65,6 +77,8 @@ class Variant:
     """Set this if the variant is a procedure and its op is not. See `Op.procedure_phase`."""
     beyond: Mapping[str, Any] = field(default_factory=dict)
     """Values that a real model uses and that lie outside the op's own choices, such as a kernel size of 11."""
+    transformation: Transformation | None = None
+    """Only a generic variant has one. Its cases are not stored, but made from those of the op's own variants."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +124,10 @@ class Op:
     """
     specials: Sequence[float] = ()
     """Those of NaN and the infinities for which the op has a defined result, if no variant of its own tries them."""
+    complex_reference: Callable[..., Any] | None = None
+    """An op with complex dtypes needs this. It is like `reference`, and takes each float input as a `Complex`."""
+    complex_specials: Sequence[float] = ()
+    """The real NaN and infinities for which the C standard defines the function of a complex number."""
 
     @property
     def phases(self) -> Sequence[str]:
@@ -118,12 +136,21 @@ class Op:
         return PHASES if self.differentiable else ("forward",)
 
     def dtypes_of(self, variant: Variant) -> list[str]:
-        if not variant.dtypes:
+        if variant.dtypes:
+            # An op of integers lacks the float dtype that a shared variant asks for, and takes its own first one.
+            return [dtype for dtype in self.dtypes if dtype in variant.dtypes] or [self.dtypes[0]]
+        if variant is self.variants[0] or self.dtypes[0] in RARE_DTYPES:
             return list(self.dtypes)
-        return [dtype for dtype in self.dtypes if dtype in variant.dtypes]
+        return [dtype for dtype in self.dtypes if dtype not in RARE_DTYPES]
 
-    def call(self, choices: Choices, seed: int, dtype: str) -> tuple[Call, Fill]:
+    def call(self, choices: Choices, seed: int, dtype: str, fill_class: type[Fill] = Fill) -> tuple[Call, Fill]:
         """Builds one case. The Fill is returned too, since the upstream gradients come from its seed."""
         data_kind = choices.pick("data", DATA_KINDS)
-        fill = Fill(seed, data_kind, DTYPES[dtype])
-        return self.build(choices, fill), fill
+        fill = fill_class(seed, data_kind, DTYPES[dtype])
+        call = self.build(choices, fill)
+        if dtype in PART_OF:
+            imaginary = self.build(choices.again({}), fill_class(seed ^ IMAGINARY_SEED_MASK, data_kind, fill.dtype))
+            for name, array in call.inputs.items():
+                if array.dtype.kind == "f" and name not in call.input_dtypes:
+                    call.inputs[name] = np.asarray(array + 1j * imaginary.inputs[name], dtype)
+        return call, fill

@@ -38,3 +38,7 @@ class Sampled(Bounded):
         self.sample_shape = tuple(sample_shape)
         self.slack = np.append((high - low) / 2, [spread * deviation, spread, spread * math.sqrt(2)])
         """How far chance may move each statistic, on top of the rounding error."""
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        return self.sample_shape

@@ -33,5 +33,18 @@ def statistics(sample: Any) -> Any:
     return np.append(quantiles, [values.mean(), between_neighbours, between_calls])
 
 
+def is_same(first: Any, second: Any) -> bool:
+    """Whether two arrays hold exactly the same. Older releases of NumPy cannot be told that NaN equals NaN."""
+    if first.shape != second.shape:
+        return False
+    is_equal = first == second
+    return bool(is_equal.all() or (is_equal | (np.isnan(first) & np.isnan(second))).all())
+
+
+def as_pairs(array: Any) -> Any:
+    """Gives complex numbers a last axis that holds their real and imaginary parts."""
+    return np.stack([np.real(array), np.imag(array)], -1)
+
+
 def has_dtype(observed: str, allowed: Any) -> bool:
     return observed in allowed or ("integer" in allowed and "int" in observed)

@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence
 
+from pytest_devcompat.worker.compare import is_same
+from pytest_devcompat.worker.copies import copied, folded
 from pytest_devcompat.worker.loading import is_fault_of_source, load_from_file, load_in_memory
 
 if TYPE_CHECKING:
@@ -25,6 +27,10 @@ class Case:
     compile: bool
     with_modes: bool
     casts: bool
+    watched: list[int]
+    copies: int
+    input_axes: list[int | None]
+    output_axes: list[int | None]
     inputs: list[Any]
     earlier_inputs: list[Any]
     upstream: list[Any]
@@ -65,6 +71,8 @@ def run_case(calls: Calls, case: Case) -> Iterator[Reply]:
     try:
         forward = _forward(calls, case)
         reply = _read_back(calls, forward.outputs, forward.log_start, started)
+        reply.arrays = _with_copies(folded, reply.arrays, case.output_axes, case.copies)
+        _watch_inputs(calls, case, forward, reply)
     except Exception as error:
         yield _failure(error)
         return
@@ -107,7 +115,9 @@ def _forward(calls: Calls, case: Case) -> _Forward:
 
 
 def _call(calls: Calls, case: Case, trainable: Sequence[int]) -> _Forward:
-    inputs = _tensors(calls, case.inputs, case.dtypes, trainable)
+    arrays = _with_copies(copied, case.inputs, case.input_axes, case.copies)
+    inputs = _tensors(calls, arrays, case.dtypes, trainable)
+    del arrays  # They can be gigabytes.
     log_start = log_size()
     load = load_in_memory if case.mode == "eager" else load_from_file
     make_op = load(calls, case.source, case.with_modes)
@@ -122,10 +132,38 @@ def _call(calls: Calls, case: Case, trainable: Sequence[int]) -> _Forward:
 
 def _backward(calls: Calls, case: Case, forward: _Forward, result_dtypes: Sequence[str]) -> Reply:
     started = time.perf_counter()
-    upstream = _tensors(calls, case.upstream, result_dtypes, trainable=())
+    arrays = _with_copies(copied, case.upstream, case.output_axes, case.copies)
+    upstream = _tensors(calls, arrays, result_dtypes, trainable=())
+    for position, view_of in getattr(forward.op, "upstream_views", {}).items():
+        upstream[position] = view_of(upstream[position])
     log_start = log_size()
     gradients = calls.backward(forward.op, forward.inputs, forward.outputs, case.trainable, upstream, case.compile)
-    return _read_back(calls, gradients, log_start, started)
+    reply = _read_back(calls, gradients, log_start, started)
+    axes = [case.input_axes[position] for position in case.trainable] if case.input_axes else []
+    reply.arrays = _with_copies(folded, reply.arrays, axes, case.copies)
+    _watch_inputs(calls, case, forward, reply)
+    return reply
+
+
+def _with_copies(change: Callable[..., Any], arrays: list[Any], axes: Sequence[int | None], count: int) -> list[Any]:
+    """`change` makes the copies of an array, or folds them. An ordinary case has no axes."""
+    changed = [change(array, axis, count) for array, axis in zip(arrays, axes)]
+    return changed + arrays[len(changed) :]
+
+
+def _watch_inputs(calls: Calls, case: Case, forward: _Forward, reply: Reply) -> None:
+    """Puts into the reply which inputs the phase has changed. They are not watched after that."""
+    changed = []
+    for position in case.watched:
+        now = calls.to_numpy(forward.inputs[position])
+        if is_same(now, case.inputs[position]):
+            continue
+        # A device may change values as it receives them, as when it has no float64. That is not the op's doing.
+        received = calls.to_numpy(calls.tensor(case.inputs[position], case.dtypes[position]))
+        if not is_same(now, received):
+            changed.append(position)
+    reply.header["changed_inputs"] = changed
+    case.watched = [position for position in case.watched if position not in changed]
 
 
 def _tensors(calls: Calls, arrays: Sequence[Any], dtypes: Sequence[str], trainable: Sequence[int]) -> list[Any]:

@@ -25,7 +25,10 @@ class Calls(Protocol):
         upstream: Sequence[Any],
         graph: bool,
     ) -> list[Any]:
-        """`op.parameters`, if it is there, has the layer's parameter for each input that became one, by position."""
+        """`op.parameters`, if it is there, has the layer's parameter for each input that became one, by position.
+
+        If `op.accumulates` is there, each leaf first gets its own values as its gradient, and the pass adds to that.
+        """
 
     def synchronize(self) -> None: ...
     def to_numpy(self, value: Any) -> Any: ...

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import zlib
 from typing import Any
 
 import numpy as np
 
-from pytest_devcompat.worker.compare import has_dtype, mismatches, statistics
+from pytest_devcompat.worker.compare import as_pairs, has_dtype, mismatches, statistics
 
 
 def run_child(environment: dict[str, str], seconds: float) -> tuple[bool, int | None, str]:
@@ -57,19 +59,35 @@ def supervise(environment: dict[str, str], seconds: float, fallback_log: str, ke
     return 0
 
 
+def unpacked(dtype: str, shape: tuple[int, ...], text: str) -> Any:
+    """An array that is too large to be written out as numbers."""
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype).reshape(shape).copy()
+
+
 def is_off(name: str, observed: Any, dtype: str, place: str | None, expected: dict[str, Any]) -> bool:
     """Prints a result beside its reference, and returns whether it is wrong."""
-    values = np.array(expected["values"], "float64").reshape(expected["shape"])
-    tolerance = np.array(expected["tolerance"], "float64").reshape(expected["shape"])
-    if observed.shape == expected.get("sample_shape"):
-        name = f"quantiles, mean and correlations of {name}"
-        observed = statistics(observed)
-    is_elsewhere = None not in (place, expected["device"]) and place != expected["device"]
-    if is_elsewhere or observed.shape != values.shape or not has_dtype(dtype, expected["dtypes"]):
-        off = True
-    else:
-        off = mismatches(observed.astype("float64"), values, tolerance, expected["largest"], expected["nan"]).any()
+    shape = observed.shape
+    values = np.array(expected["values"], "float64")
+    off = None not in (place, expected["device"]) and place != expected["device"]
+    off = off or shape != expected["shape"] or not has_dtype(dtype, expected["dtypes"])
+    if shape == expected["shape"]:
+        if expected["form"] == "statistics":
+            name = f"quantiles, mean and correlations of {name}"
+            observed = statistics(observed)
+        elif expected["form"] == "pairs":
+            name = f"real and imaginary parts of {name}"
+            observed = as_pairs(observed)
+        if "offset" in expected:
+            name = f"{name}, less {expected['offset']}"
+            observed = observed - np.reshape(expected["offset"], shape)
+        if "places" in expected:
+            name = f"{len(expected['places'])} elements of {name}"
+            observed = observed.ravel()[expected["places"]]
+        values = values.reshape(observed.shape)
+        tolerance = np.array(expected["tolerance"], "float64").reshape(observed.shape)
+        is_wrong = mismatches(observed.astype("float64"), values, tolerance, expected["largest"], expected["nan"])
+        off = off or is_wrong.any()
     print(f"{name}: {'OFF' if off else 'right'}")
-    print(f"observed: {dtype} {observed.shape} {place or ''}\n{observed}")
-    print(f"expected: {' or '.join(expected['dtypes'])} {values.shape} {expected['device'] or ''}\n{values}")
+    print(f"observed: {dtype} {shape} {place or ''}\n{observed}")
+    print(f"expected: {' or '.join(expected['dtypes'])} {expected['shape']} {expected['device'] or ''}\n{values}")
     return bool(off)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
+from pytest_devcompat.backends.call_forms import CallForms
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, ModeDetails, Releases, Syntax, Tracing
 from pytest_devcompat.backends.mindspore import bindings
-from pytest_devcompat.backends.mindspore.naming import PROGRAMS
+from pytest_devcompat.backends.mindspore.naming import MODULES, PROGRAMS
 from pytest_devcompat.backends.model_code import model_bindings
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.backends.table import bindings_in
@@ -101,7 +103,15 @@ BACKEND = Backend(
         detection=fallback_detection,
     ),
     mode_details=ModeDetails(compiled_amp_levels=("O1",), has_second_order=True),
-    syntax=Syntax(detach="ops.stop_gradient({})", model_base="nn.Cell", model_method="construct"),
+    call_forms=CallForms(Path(__file__).with_name("call_forms.toml"), modules=MODULES),
+    has_slow_cpu=True,
+    syntax=Syntax(
+        detach="ops.stop_gradient({})",
+        expand="{}.broadcast_to({})",
+        clone="{} * 1",
+        model_base="nn.Cell",
+        model_method="construct",
+    ),
     tracing=Tracing(other_names=OTHER_NAMES, dtype_names={"bool": "bool_"}),
     releases=Releases(nightly=("2.7.0", "2.8.0", "2.9.0", "2.10.0"), launcher_since="2.3"),
 )

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
+from pytest_devcompat.backends.call_forms import CallForms
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax, Tracing
 from pytest_devcompat.backends.model_code import model_bindings
 from pytest_devcompat.backends.paddle import bindings
-from pytest_devcompat.backends.paddle.naming import PROGRAMS
+from pytest_devcompat.backends.paddle.naming import MODULES, PROGRAMS
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.backends.table import bindings_in
 from pytest_devcompat.device import Device
@@ -101,7 +103,15 @@ BACKEND = Backend(
         detection=fallback_detection,
     ),
     mode_details=ModeDetails(deploy_remedy="turn oneDNN off with config.disable_mkldnn()", has_second_order=True),
-    syntax=Syntax(model_base="nn.Layer", model_method="forward"),
+    call_forms=CallForms(Path(__file__).with_name("call_forms.toml"), modules=MODULES),
+    syntax=Syntax(
+        expand="{}.expand({})",
+        clone="{}.clone()",
+        on_host="{}.cpu()",
+        accumulates=True,
+        model_base="nn.Layer",
+        model_method="forward",
+    ),
     tracing=Tracing(
         other_names={"batchnorm": "batch_norm", "syncbatchnorm": "batch_norm", "upsample": "interpolate", "sgd": "sgd"},
         autocast="paddle.amp.auto_cast(level={level!r}, dtype={dtype!r})",

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 
+from pytest_devcompat.backends.call_forms import CallForms
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.backends.table import bindings_in
 from pytest_devcompat.backends.tensorflow import bindings
+from pytest_devcompat.backends.tensorflow.naming import MODULES
 from pytest_devcompat.device import Device
 
 REFUSALS = {
@@ -74,6 +76,7 @@ BACKEND = Backend(
     ),
     fallbacks=Fallbacks(detection=fallback_detection),
     mode_details=ModeDetails(why_missing=why_mode_is_missing),
+    call_forms=CallForms(modules=MODULES),
     syntax=Syntax(permute="tf.transpose({}, {})"),
     releases=Releases(nightly=("2.22.0",)),
     imports=Imports(is_often_a_helper=True),

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
+from pytest_devcompat.backends.call_forms import CallForms
 from pytest_devcompat.backends.capabilities import Devices, Fallbacks, Imports, ModeDetails, Releases, Syntax, Tracing
 from pytest_devcompat.backends.model_code import model_bindings
 from pytest_devcompat.backends.record import Backend, Binding
 from pytest_devcompat.backends.table import bindings_in
 from pytest_devcompat.backends.torch import bindings
-from pytest_devcompat.backends.torch.naming import PROGRAMS
+from pytest_devcompat.backends.torch.naming import MODULES, PROGRAMS
 from pytest_devcompat.device import Device
 
 REFUSALS = {
@@ -82,7 +84,16 @@ BACKEND = Backend(
         detection=fallback_detection,
     ),
     mode_details=ModeDetails(amp_levels=("O1",), has_second_order=True),
-    syntax=Syntax(permute="{}.permute({})", model_base="nn.Module", model_method="forward"),
+    call_forms=CallForms(Path(__file__).with_name("call_forms.toml"), modules=MODULES),
+    syntax=Syntax(
+        permute="{}.permute({})",
+        expand="{}.expand({})",
+        clone="{}.clone()",
+        on_host="{}.cpu()",
+        accumulates=True,
+        model_base="nn.Module",
+        model_method="forward",
+    ),
     tracing=Tracing(
         other_names=OTHER_NAMES,
         autocast="torch.autocast(place().type, getattr(torch, {dtype!r}))",

@@ -71,6 +71,11 @@ def compiled(function: Any) -> Any:
 
 def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
     leaves = [getattr(op, "parameters", {}).get(position, inputs[position]) for position in trainable]
+    if getattr(op, "accumulates", False):
+        for leaf in leaves:
+            leaf.grad = leaf.detach().clone()
+        torch.autograd.backward(outputs[: len(upstream)], upstream)
+        return [leaf.grad for leaf in leaves]
     return list(torch.autograd.grad(outputs[: len(upstream)], leaves, upstream))
 
 

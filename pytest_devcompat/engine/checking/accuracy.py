@@ -8,10 +8,11 @@ import numpy as np
 
 from pytest_devcompat.engine.checking.outcome import Outcome
 from pytest_devcompat.engine.checking.tolerance import SAFETY, tolerance
-from pytest_devcompat.ops.bounded import Bounded
+from pytest_devcompat.ops.bounded import Bounded, Offset
+from pytest_devcompat.ops.complex_values import Paired
 from pytest_devcompat.ops.dtypes import FORMATS, Array, FloatFormat, NumberFormat
 from pytest_devcompat.ops.sampled import QUANTILES, Sampled
-from pytest_devcompat.worker.compare import mismatches, statistics
+from pytest_devcompat.worker.compare import as_pairs, mismatches, statistics
 
 COARSER = {"float64": ("float32", "float16", "bfloat16"), "float32": ("float16", "bfloat16")}
 """A result that is off in its own dtype, but right in one of these, is imprecise and not wrong."""
@@ -19,12 +20,17 @@ HALF_PRECISION_EXCESS = 30
 """An error of this many bounds is more than a careless float32 function makes."""
 BIAS_SAMPLES = 6
 """It takes this many relative errors to tell a bias."""
+KEPT_PLACES = 16
 _TINY = 1e-300
 """This is added to a bound before dividing by it, so that an exact result under a bound of 0 gives 0."""
 
 
 def judge_values(name: str, observed: Array, expected: Bounded, dtype: NumberFormat) -> Outcome:
-    if observed.dtype.kind == "c":
+    if isinstance(expected, Offset):
+        return _judge_large_integers(name, observed, expected)
+    if isinstance(expected, Paired):
+        observed = as_pairs(observed)
+    elif observed.dtype.kind == "c":
         return Outcome("wrong", "dtype", f"{name} is complex, expected {dtype.name}")
     # An integer that this cast changes is past 2**53, and no right answer is near that.
     observed = observed.astype(np.float64)
@@ -53,6 +59,7 @@ def judge_values(name: str, observed: Array, expected: Bounded, dtype: NumberFor
                 f"off by {_times(largest_excess)} times {dtype.name}'s bound, within {coarser}'s: {element}",
                 detail=coarser,
                 error_over_bound=largest_excess,
+                places=_some_places(is_off),
                 relative_errors=_relative_errors(observed, expected, is_off),
                 like_half_precision=coarser != "float32" and largest_excess >= HALF_PRECISION_EXCESS,
             )
@@ -65,7 +72,7 @@ def judge_values(name: str, observed: Array, expected: Bounded, dtype: NumberFor
         symptom = "value"
         element = _worst_element(name, observed, expected, is_off, excess)
     message = f"{element} ({is_off.sum()} of {is_off.size} elements are off)"
-    return Outcome("wrong", symptom, message, error_over_bound=largest_excess)
+    return Outcome("wrong", symptom, message, error_over_bound=largest_excess, places=_some_places(is_off))
 
 
 def bias(relative_errors: Sequence[float]) -> float | None:
@@ -75,6 +82,22 @@ def bias(relative_errors: Sequence[float]) -> float | None:
     median = float(np.median(relative_errors))
     is_close = np.abs(np.array(relative_errors) - median) <= 0.1 * abs(median)
     return median if is_close.mean() >= 0.75 else None
+
+
+def _some_places(is_off: Array) -> tuple[int, ...]:
+    places = np.flatnonzero(is_off)
+    return tuple(places[:: max(1, len(places) // KEPT_PLACES)].tolist())
+
+
+def _judge_large_integers(name: str, observed: Array, expected: Offset) -> Outcome:
+    wanted = np.asarray(expected.value.astype(np.int64) + expected.offset)
+    # Python compares an integer with a float exactly, and NumPy does not.
+    is_off = np.asarray((observed.astype(object) != wanted.astype(object)) & (expected.error == 0))
+    if not is_off.any():
+        return Outcome()
+    place = np.unravel_index(is_off.argmax(), is_off.shape)
+    element = f"{name}{[int(i) for i in place]} is {observed[place]}, expected {wanted[place]}"
+    return Outcome("wrong", "value", f"{element} ({is_off.sum()} of {is_off.size} elements are off)")
 
 
 def _judge_distribution(name: str, observed: Array, expected: Sampled, dtype: NumberFormat) -> Outcome:

@@ -18,7 +18,6 @@ from pytest_devcompat.matrix.records import VERDICTS
 from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.dtypes import FORMATS, HALVES, Array, NumberFormat
 from pytest_devcompat.ops.record import ANY_INTEGER
-from pytest_devcompat.ops.sampled import Sampled
 from pytest_devcompat.worker.compare import has_dtype
 
 _SHAPES_AND_NUMBERS = re.compile(r"[\[(][-\d\s,]*[\])]|(?<![A-Za-z\d])-?\d+")
@@ -42,7 +41,7 @@ def judge_results(expected: Sequence[Expected], reply: PhaseReply, mixed_precisi
         return Outcome("wrong", "shape", f"{len(reply.arrays)} results came back, expected {len(expected)}")
     results = list(zip(expected, reply.arrays, reply.dtypes, strict=True))
     for wanted, array, _ in results:
-        shape = wanted.value.sample_shape if isinstance(wanted.value, Sampled) else wanted.value.shape
+        shape = wanted.value.result_shape
         if array.shape != shape:
             return Outcome("wrong", "shape", f"{wanted.name} has shape {array.shape}, expected {shape}")
     outcomes = [_judge_result(*result) for result in results]

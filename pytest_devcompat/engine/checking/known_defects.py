@@ -14,7 +14,7 @@ from pytest_devcompat.matrix.known_defects import KnownDefect
 class KnownDefects:
     def __init__(self, defects: Sequence[KnownDefect]) -> None:
         self._defects = defects
-        self._by_api: dict[str, list[KnownDefect]] = {}
+        self._by_apis: dict[tuple[str, str], list[KnownDefect]] = {}
 
     @classmethod
     def of(cls, target: Target, settings: Settings) -> KnownDefects:
@@ -30,11 +30,10 @@ class KnownDefects:
 
     def matching(self, sample: Sample, phase: str, outcome: Outcome, with_history: bool = False) -> KnownDefect | None:
         """The defect that explains the failure. `with_history` looks among those that need earlier cases instead."""
-        api = sample.probe.binding.api
-        for defect in self._of_api(api):
+        for defect in self._of_api(sample):
             if defect.needs_history != with_history or not defect.explains(outcome.verdict, outcome.message):
                 continue
-            if defect.covers(api, {**sample.values, "phase": phase}):
+            if defect.covers({**sample.values, "phase": phase}):
                 return defect
         return None
 
@@ -42,20 +41,21 @@ class KnownDefects:
         """Whether the case may damage its process, and with it the cases that follow."""
         if sample.invalid:
             return True
-        api = sample.probe.binding.api
-        return any("crash" in defect.verdicts and defect.covers(api, sample.values) for defect in self._of_api(api))
+        return any("crash" in defect.verdicts and defect.covers(sample.values) for defect in self._of_api(sample))
 
     def expected_in(self, sample: Sample) -> list[KnownDefect]:
         """The defects that should show in this case every time. If the case passes, they may be gone."""
         if sample.is_empty:
             return []
-        api = sample.probe.binding.api
-        reliable = (
-            defect for defect in self._of_api(api) if not (defect.needs_history or defect.intermittent or defect.rare)
-        )
-        return [defect for defect in reliable if defect.covers(api, sample.values)]
+        reliable = [each for each in self._of_api(sample) if not (each.needs_history or each.intermittent or each.rare)]
+        # What a generic variant adds can hide a defect of the plain call, as a frozen input hides its wrong gradient.
+        if sample.probe.variant.transformation:
+            reliable = [defect for defect in reliable if "variant" in defect.when]
+        return [defect for defect in reliable if defect.covers(sample.values)]
 
-    def _of_api(self, api: str) -> list[KnownDefect]:
-        if api not in self._by_api:
-            self._by_api[api] = [defect for defect in self._defects if defect.concerns(api)]
-        return self._by_api[api]
+    def _of_api(self, sample: Sample) -> list[KnownDefect]:
+        binding = sample.probe.binding
+        apis = (binding.api, binding.origin)
+        if apis not in self._by_apis:
+            self._by_apis[apis] = [defect for defect in self._defects if any(map(defect.concerns, filter(None, apis)))]
+        return self._by_apis[apis]

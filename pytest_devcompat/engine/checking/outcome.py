@@ -6,16 +6,21 @@ from dataclasses import dataclass
 
 from pytest_devcompat.matrix.reasons import Note
 
+CHANGED_INPUT = "input"
+"""The symptom of an op that has written into a tensor that it should only read."""
+
 
 @dataclass(frozen=True)
 class Outcome:
     verdict: str = "pass"
     symptom: str = ""
-    """A word for what was seen: value, shape, dtype, nonfinite, or the kind of an error."""
+    """A word for what was seen: value, shape, dtype, nonfinite, input, or the kind of an error."""
     message: str = ""
     detail: str = ""
     """Tells apart two failures with one symptom. It is the same for every case of one failure."""
     error_over_bound: float = 0.0
+    places: tuple[int, ...] = ()
+    """The flat positions of some wrong elements. The script of a large case compares those."""
     relative_errors: tuple[float, ...] = ()
     """A few of them, if the result is imprecise. They tell a steady bias from lost precision."""
     like_half_precision: bool = False

@@ -6,20 +6,23 @@ waits until every case has run.
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from pytest_devcompat.engine.checking import memory_fit, plain_call
 from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, last_outcome, last_phase, outcome_in
 from pytest_devcompat.engine.checking.tally import Tally
 from pytest_devcompat.engine.context import ProbeContext
 from pytest_devcompat.engine.execution.lifecycle import Step
 from pytest_devcompat.engine.planning.budget import OutOfTime
-from pytest_devcompat.engine.planning.probe import SECOND_ORDER, Probe
+from pytest_devcompat.engine.planning.probe import Probe
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.engine.triage.blame import assign_blame, needs_history_too
 from pytest_devcompat.engine.triage.failure import Blame, Failure, FailureGroup
 from pytest_devcompat.logs.error_kinds import MACHINE_KINDS
-from pytest_devcompat.matrix.reasons import NoteKind
+from pytest_devcompat.matrix.reasons import NoteKind, NotRun, Reason
+from pytest_devcompat.privacy import scrub
 
 FEWEST_CASES = 2
 """However short time is, a cell runs one case with each kind of data."""
@@ -74,7 +77,10 @@ class Search:
     def _without_hazards(self, samples: Iterable[Sample], hazardous: list[Sample]) -> Iterator[Sample]:
         """Puts the cases that may damage the process aside. They run last, so that they cannot affect the others."""
         for sample in samples:
-            if self._context.defects.is_hazardous(sample):
+            too_large = memory_fit.why_too_large(sample)
+            if too_large:
+                self._leave_out(too_large)
+            elif self._context.defects.is_hazardous(sample):
                 hazardous.append(sample)
             else:
                 yield sample
@@ -83,15 +89,11 @@ class Search:
         waiting: list[Sample] = []
         while not self._is_finished:
             size = self._batch_size()
-            while len(waiting) < size:
-                sample = next(samples, None)
-                if sample is None:
-                    break
-                waiting.append(sample)
+            # One more than the batch is fetched, which tells whether the batch is the last.
+            waiting += itertools.islice(samples, max(0, size + 1 - len(waiting)))
             if not waiting:
                 return
-            is_last = len(self._tally.seen) + len(waiting) == self._probe.case_count
-            done = self._run_batch(waiting, check=is_last)
+            done = self._run_batch(waiting[:size], check=len(waiting) <= size)
             waiting = waiting[done:]
 
     def _run_one_by_one(self, hazardous: Sequence[Sample]) -> None:
@@ -105,6 +107,8 @@ class Search:
 
     def _batch_size(self) -> int:
         """The first batch is small while the dtype may still be refused, so that no references are wasted."""
+        if self._probe.is_large:
+            return 1
         if self._context.accepted_dtypes.has_cell_dtype(self._probe.binding.api, self._probe.dtype):
             return LARGEST_BATCH
         untried = self._refusals_needed - len(self._tally.seen)
@@ -124,7 +128,10 @@ class Search:
             if sample.invalid and last_outcome(outcomes).raised:
                 sample, outcomes = self._judge_refusal(sample, outcomes)
                 earlier = self._history()[:-1]
-            self._count(sample, outcomes, earlier)
+            if memory_fit.was_too_large(sample, outcomes):
+                self._count_smaller(sample, outcomes)
+            else:
+                self._count(sample, outcomes, earlier)
             if self._is_dtype_refused():
                 self._context.refused_dtypes.add(self._refusal_key)
                 self._is_finished = True
@@ -180,28 +187,40 @@ class Search:
         return sample, {**outcomes, phase: Outcome(raised=True)}
 
     def _count(self, sample: Sample, outcomes: Outcomes, earlier: Sequence[Step]) -> None:
-        if self._probe.form == SECOND_ORDER and self._fails_at_first_order(sample, outcomes):
-            self._tally.note("cases that already fail at the first order were left out")
-            self._is_batch_spoilt = True
-            return
-        self._tally.add(sample, outcomes, self._phases)
+        phases = self._phases
+        not_own = plain_call.phases_failing_plainly(self._context, sample, outcomes)
+        if not_own:
+            self._tally.obstacle = plain_call.PLAIN_CALL_FAILS
+            self._is_batch_spoilt = any(outcomes[phase].costs_worker for phase in not_own)
+            outcomes = {phase: outcome for phase, outcome in outcomes.items() if phase not in not_own}
+            phases = list(outcomes)
+            if not outcomes:
+                return
+        self._tally.add(sample, outcomes, phases)
         if not outcome_in(outcomes, "forward").raised:
             self._context.accepted_dtypes.add(sample)
         failing = {phase: outcome for phase, outcome in outcomes.items() if outcome.verdict != "pass"}
         for phase, outcome in failing.items():
             listed = self._context.defects.matching(sample, phase, outcome)
             self._add_failure(Failure.first_seen(sample, phase, outcome, listed), earlier)
-        if not failing:
+        if not failing and not not_own:
             for defect in self._context.defects.expected_in(sample):
                 self._tally.known_but_passed[defect.id] += 1
 
-    def _fails_at_first_order(self, sample: Sample, outcomes: Outcomes) -> bool:
-        """Such a failure has its own cell, and says nothing about the second gradient."""
-        outcome = last_outcome(outcomes)
-        if outcome.is_right or outcome.symptom.startswith("unsupported"):
-            return False
-        first_order = self._session.run(sample.moved(form=""))
-        return not all(outcome.is_right for outcome in first_order.values())
+    def _count_smaller(self, sample: Sample, outcomes: Outcomes) -> None:
+        """Takes the place of a case that did not fit into memory."""
+        cause = f"a case of {sample.values['elements']:,} elements did not fit ({last_outcome(outcomes).message})"
+        fitting = memory_fit.run_smaller(self._session, sample, self._runs_backward)
+        if not fitting:
+            self._leave_out(Reason(NotRun.TOO_LARGE, cause))
+            return
+        smaller, smaller_outcomes = fitting
+        self._tally.note(f"{cause}, so one of {smaller.values['elements']:,} was run", NoteKind.MADE_SMALLER)
+        self._count(smaller, smaller_outcomes, self._history()[:-1])
+
+    def _leave_out(self, reason: Reason) -> None:
+        self._tally.obstacle = Reason(reason.kind, scrub(reason.text))
+        self._tally.note(reason.text, NoteKind.MADE_SMALLER)
 
     def _add_failure(self, seen: Failure, earlier: Sequence[Step]) -> None:
         group = self._groups.get(seen.key)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pytest_devcompat.engine.checking.outcome import Outcomes, outcome_in
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.engine.triage.failure import FailureGroup
-from pytest_devcompat.matrix.reasons import Note, NoteKind
+from pytest_devcompat.matrix.reasons import Note, NoteKind, Reason
 
 Seen = Sequence[tuple[Sample, Outcomes]]
 
@@ -25,6 +25,8 @@ class Tally:
     error_over_bound: dict[str, float] = field(default_factory=dict)
     known_but_passed: Counter[str] = field(default_factory=Counter)
     """By known defect, how many cases inside its condition showed no fault."""
+    obstacle: Reason | None = None
+    """Why some case was left out. It is the reason of a cell for which no case is left."""
 
     def add(self, sample: Sample, outcomes: Outcomes, phases: Sequence[str]) -> None:
         """`phases` are those that the case was meant to run."""

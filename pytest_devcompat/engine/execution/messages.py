@@ -29,6 +29,12 @@ class CaseRequest:
     """The compiled op is first called with these, which have other shapes."""
     casts: bool = False
     """True if the source turns on mixed precision by itself, outside the mode amp."""
+    watched: Sequence[int] = ()
+    """The positions of the inputs that the op must leave as they are."""
+    copies: int = 1
+    input_axes: Sequence[int | None] = ()
+    """For a huge case, the axis along which the worker makes `copies` copies of each input. See `worker/copies.py`."""
+    output_axes: Sequence[int | None] = ()
 
     @property
     def arrays(self) -> list[Array]:
@@ -44,6 +50,10 @@ class CaseRequest:
             "compile": self.compile,
             "with_modes": self.with_modes,
             "casts": self.casts or self.mode == "amp",
+            "watched": self.watched,
+            "copies": self.copies,
+            "input_axes": self.input_axes,
+            "output_axes": self.output_axes,
             "earlier_count": len(self.earlier_inputs),
             "upstream_count": len(self.upstream),
         }
@@ -67,4 +77,6 @@ class PhaseReply:
     dtypes: Sequence[str] = ()
     devices: Sequence[str | None] = ()
     """Where each result is, or None if the framework cannot tell."""
+    changed_inputs: Sequence[int] = ()
+    """The positions of the watched inputs that no longer hold what was sent."""
     seconds: float = 0.0

@@ -19,6 +19,8 @@ from pytest_devcompat.privacy import scrub
 LARGEST_RECORDED_ERROR = 1e30
 """JSON has no infinity."""
 _NOT_REACHED = Reason(NotRun.NOT_REACHED, "no case came through to this phase")
+_NO_CASE = Reason(NotRun.NO_CASE, "none of the op's cases can be called in this way")
+_WITHOUT_CASES = (NotRun.NOT_REACHED, NotRun.NO_CASE, NotRun.PLAIN_CALL_FAILS)
 
 
 class ProbeCells:
@@ -38,7 +40,7 @@ class ProbeCells:
             if tally.has_right_case_in(cell.phase):
                 cell.verdict = "pass"
             else:
-                cell.set_reason(_NOT_REACHED)
+                cell.set_reason(tally.obstacle or (_NOT_REACHED if tally.seen else _NO_CASE))
             cell.cases = tally.cases[cell.phase]
             cell.case_sets = {case_set: cell.cases}
             cell.computed_on_device = tally.computed_on_device[cell.phase]
@@ -102,7 +104,7 @@ def _is_inherited(failure: Failure) -> bool:
 
 
 def _add_further_cases(cell: Cell, further: Cell) -> None:
-    if cell.reason_kind is NotRun.NOT_REACHED and further.verdict == "pass":
+    if cell.reason_kind in _WITHOUT_CASES and further.verdict == "pass":
         cell.verdict = "pass"
         cell.set_reason(None)
     elif cell.verdict == "pass" and further.reason_kind is NotRun.HELPER_FAILS:

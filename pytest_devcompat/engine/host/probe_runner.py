@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_devcompat.comparison.changes import Pair
 from pytest_devcompat.engine.case_source import Helper
 from pytest_devcompat.engine.catalogue_cases import cases_of
-from pytest_devcompat.engine.checking import mixed_precision
+from pytest_devcompat.engine.checking import mixed_precision, plain_call
 from pytest_devcompat.engine.checking.search import Search
 from pytest_devcompat.engine.checking.tally import Tally
 from pytest_devcompat.engine.context import ProbeContext
@@ -41,6 +41,7 @@ class ProbeRunner:
         """The probe starts no case after `seconds`. Raises OutOfTime, DeviceDown or CannotJudge."""
         self.context.session.on_timed = self._timings.add
         pointless = None if probe.own_cases else mixed_precision.why_pointless(self.context, probe)
+        pointless = pointless or plain_call.why_pointless(self.context, probe)
         if pointless:
             return ProbeResult(probe.not_run(pointless))
         cells = self._probe(probe, seconds, clears_helpers=True)

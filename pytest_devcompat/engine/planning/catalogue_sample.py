@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,20 +11,23 @@ import numpy as np
 
 from pytest_devcompat.backends.record import Code
 from pytest_devcompat.engine.checking.judge import Expected, judge_results
-from pytest_devcompat.engine.checking.outcome import Outcome
+from pytest_devcompat.engine.checking.outcome import CHANGED_INPUT, Outcome
 from pytest_devcompat.engine.execution.messages import CaseRequest, PhaseReply
+from pytest_devcompat.engine.planning import expected_results, usage_text
 from pytest_devcompat.engine.planning.probe import AFTER_CONV, SECOND_ORDER, Probe
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.engine.planning.source_text import source_text
-from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.choices import Inapplicable, Pins
-from pytest_devcompat.ops.dtypes import DTYPES, FORMATS, Array
-from pytest_devcompat.ops.expectation import Expectation, output_dtype
+from pytest_devcompat.ops.dtypes import FORMATS, Array
+from pytest_devcompat.ops.expectation import Expectation
+from pytest_devcompat.ops.generic.layouts import view_choice
 from pytest_devcompat.ops.instance import instance_of
-from pytest_devcompat.ops.record import ANY_INTEGER, Attributes
+from pytest_devcompat.ops.record import Attributes, Variant
 
 SHAPE_CHANGES = "shape_changes"
 """The choice that graph mode adds to a case: whether the graph was called with other shapes before."""
+LARGEST_PLAIN_SIZE = 130
+"""No size in an op's own cases is larger."""
 
 
 class CatalogueSample(Sample):
@@ -32,15 +35,9 @@ class CatalogueSample(Sample):
         """`pins` replace those of the variant. Raises Inapplicable if the API cannot express the case."""
         self.probe = probe
         self.pins = probe.pins if pins is None else pins
-        binding = probe.binding
-        self._instance = instance_of(
-            probe.op, probe.dtype, given, (self.pins, binding.limits), binding.conventions, probe.variant.beyond
-        )
-        self.call = self._instance.call
-        self.case = self._instance.case
-        self.domains = self._instance.domains
-        self.invalid = self.call.invalid
-        self.is_empty = self._instance.is_empty
+        self._take_instance(given)
+        if probe.variant.transformation:
+            self._suit_generic_case(given)
         self.earlier_call: CatalogueSample | None = None
         """In graph mode, the same graph is called with this case first."""
 
@@ -64,6 +61,25 @@ class CatalogueSample(Sample):
     def repaired(self) -> CatalogueSample:
         return self.edited({}, {**self.pins, **self.call.repair})
 
+    def plain(self) -> CatalogueSample | None:
+        probe = self.probe
+        if probe.form == SECOND_ORDER:
+            return self.moved(form="")
+        bindings = probe.target.backend.bindings_of(probe.op.name)
+        binding = next((each for each in bindings if each.api == probe.binding.origin), probe.binding)
+        variant = Variant(probe.op.variants[0].name, forward_only=probe.variant.forward_only)
+        try:
+            return self.moved(variant=variant, binding=binding)
+        except Inapplicable:
+            return None
+
+    def halved(self) -> CatalogueSample:
+        sizes = {name: self.case[name] for name, domain in self.domains.items() if isinstance(domain, range)}
+        longest = "copies" if "copies" in sizes else max(sizes, key=sizes.__getitem__)
+        if sizes[longest] <= (1 if longest == "copies" else LARGEST_PLAIN_SIZE):
+            raise Inapplicable("size")
+        return self.edited({longest: sizes[longest] // 2})
+
     @cached_property
     def values(self) -> Mapping[str, Any]:
         return {
@@ -72,6 +88,7 @@ class CatalogueSample(Sample):
             "dtype": self.probe.dtype,
             "mode": self.probe.mode,
             "form": self.probe.form,
+            "variant": self.probe.variant.name,
             # An op such as diff makes an empty result from an input that is not empty.
             "no_elements": self.is_empty or "empty_axis" in self.case,
         }
@@ -108,18 +125,20 @@ class CatalogueSample(Sample):
 
     @cached_property
     def code(self) -> Code:
-        attributes = Attributes(**vars(self.call.attributes))
-        attributes.mode = self.probe.mode
-        attributes.form = self.probe.form
-        attributes.dtype = self.probe.dtype
-        code = self.probe.binding.source(attributes)
-        return Code(f"return {code}") if isinstance(code, str) else code
+        return self._code_for(self.call.attributes)
 
     @property
     def trainable(self) -> list[int]:
         """The positions of the inputs that take a gradient."""
         names = list(self.call.inputs)
         return [names.index(name) for name in self.call.trainable]
+
+    @property
+    def watched(self) -> list[int]:
+        """The positions of the inputs that the op must leave alone. A procedure or a compiler may reuse any."""
+        if self.probe.mode != "eager" or self.probe.procedure_phase or self.invalid or self.call.usage.copies:
+            return []
+        return [position for position, name in enumerate(self.call.inputs) if name not in self.call.updated]
 
     @property
     def compiles(self) -> bool:
@@ -136,27 +155,37 @@ class CatalogueSample(Sample):
 
     def source(self, name: str = "make_op") -> str:
         """The text of a function that takes the inputs, does the set-up and returns the op as a function."""
-        return source_text(self.probe, self.call, self.code, list(self.arrays), name)
+        upstream_views = self.expectation.upstream_views if self.call.usage.upstream_view else {}
+        return source_text(self.probe, self.call, self.code, list(self.arrays), name, upstream_views)
 
     def request(self, backward: bool) -> CaseRequest:
         differentiates = backward and self.probe.has_both_phases
+        copies = self.call.usage.copies
         return CaseRequest(
             source=self.source(),
             inputs=list(self.arrays.values()),
             dtypes=self.dtypes,
-            result_shapes=[output.shape for output in self.expectation.outputs],
+            result_shapes=[output.result_shape for output in self.expectation.outputs],
             mode=self.probe.mode,
             trainable=self.trainable if differentiates else (),
             upstream=self.expectation.upstream if differentiates else (),
             compile=self.compiles,
             with_modes=self.needs_modes,
             earlier_inputs=list(self.earlier_call.arrays.values()) if self.earlier_call else (),
+            watched=self.watched,
+            copies=copies.count if copies else 1,
+            input_axes=list(copies.input_axes.values()) if copies else (),
+            output_axes=self.expectation.output_axes,
         )
 
     def judge(self, phase: str, reply: PhaseReply) -> Outcome:
         if self.invalid:
             return Outcome("unchecked", "accepted", f"{self.invalid} was accepted in silence")
-        return judge_results(self.expected(phase), reply, mixed_precision=self.probe.mode == "amp")
+        outcome = judge_results(self.expected(phase), reply, mixed_precision=self.probe.mode == "amp")
+        if reply.changed_inputs and outcome.verdict != "wrong":
+            name = list(self.call.inputs)[reply.changed_inputs[0]]
+            return Outcome("wrong", CHANGED_INPUT, f"the {phase} pass has changed its input {name}")
+        return outcome
 
     def places_to_check(self, reply: PhaseReply) -> Sequence[str | None]:
         # A predictor hands its results to the host, and a tensor without memory may claim any place.
@@ -168,48 +197,52 @@ class CatalogueSample(Sample):
 
     def expected(self, phase: str) -> list[Expected]:
         if self.probe.form == SECOND_ORDER:
-            return list(self._expected_second_gradients())
+            return list(expected_results.second_gradients(self.probe, self.call, self.expectation))
         if self.is_gradient_phase(phase):
-            return list(self._expected_gradients())
-        return list(self._expected_outputs())
+            return list(expected_results.gradients(self.probe, self.call, self.expectation))
+        return list(expected_results.outputs(self.probe, self.call, self.expectation))
 
-    def _expected_outputs(self) -> Iterator[Expected]:
-        outputs = self.expectation.outputs
-        for position, value in enumerate(outputs):
-            name = "output" if len(outputs) == 1 else f"output {position}"
-            dtype = output_dtype(self.probe.op, self.call, position, self.probe.dtype)
-            yield self._expected(name, value, dtype)
+    def _take_instance(self, given: Mapping[str, Any]) -> None:
+        probe = self.probe
+        pins = (self.pins, probe.binding.limits)
+        conventions = probe.binding.conventions
+        self._instance = instance_of(
+            probe.op, probe.dtype, given, pins, conventions, probe.variant.beyond, probe.transformation
+        )
+        self.call = self._instance.call
+        self.case = self._instance.case
+        self.domains = self._instance.domains
+        self.invalid = self.call.invalid
+        self.is_empty = self._instance.is_empty
 
-    def _expected_gradients(self) -> Iterator[Expected]:
-        for name, value in zip(self.call.trainable, self.expectation.gradients, strict=True):
-            if name in self.call.strided:
-                value = value.move_axis(-1, -2)
-            yield self._expected(f"gradient of {name}", value, self._float_dtype_of(name))
+    def _suit_generic_case(self, given: Mapping[str, Any]) -> None:
+        """Raises Inapplicable unless the framework, the binding and the reference can all take the case."""
+        held = usage_text.inputs_in_setup(self.call, self.code)
+        if any(name in self.call.usage.views for name in held):
+            self._take_instance({**given, **{view_choice(name): "plain" for name in held}})
+        usage = self.call.usage
+        replaced = {*usage.aliases, *usage.aliases.values(), *usage.numbers, *usage.on_host}
+        if not usage_text.can_express(self.probe.target.backend.syntax, usage) or replaced.intersection(held):
+            raise Inapplicable("usage")
+        if usage.copies and self._code_for(usage.copies.longer_attributes) != self.code:
+            raise Inapplicable("copies")
+        sizes = [array.size for array in self.call.inputs.values()]
+        sizes += [output.value.size for output in self.expectation.outputs]
+        if usage.copies:
+            # A folded output holds two copies, and each input's gradient is as large as the input.
+            element_bytes = np.dtype(self.probe.dtype.replace("bfloat16", "float32")).itemsize
+            self.bytes = usage.copies.count * sum(sizes) * element_bytes * len(self.probe.phases) * 2 // 3
 
-    def _expected_second_gradients(self) -> Iterator[Expected]:
-        names = list(self.call.trainable)
-        names += [f"upstream_{number}" for number in range(len(self.expectation.upstream))]
-        for name, value in zip(names, self.expectation.second_gradients, strict=True):
-            yield self._expected(f"second gradient of {name}", value, self._float_dtype_of(name))
-
-    def _expected(self, name: str, value: Bounded, dtype: str) -> Expected:
-        cell_dtype = self.probe.dtype
-        if dtype == ANY_INTEGER:
-            narrowest = cell_dtype if cell_dtype in ("int32", "uint8") else "int64"
-            return Expected(name, value, DTYPES[narrowest], (dtype,))
-        if dtype not in FORMATS or cell_dtype not in FORMATS:
-            return Expected(name, value, DTYPES[dtype], (dtype,))
-        coarser = max(FORMATS[dtype], FORMATS[cell_dtype], key=lambda number_format: number_format.roundoff)
-        allowed = [dtype]
-        if self.probe.mode == "amp":
-            # Each framework has its own policy for which ops mixed precision lowers.
-            allowed += [other for other in (cell_dtype, "float32") if other != dtype]
-        return Expected(name, value, coarser, tuple(allowed))
+    def _code_for(self, case_attributes: Attributes) -> Code:
+        attributes = Attributes(**vars(case_attributes))
+        attributes.mode = self.probe.mode
+        attributes.form = self.probe.form
+        attributes.dtype = self.probe.dtype
+        code = self.probe.binding.source(attributes)
+        return Code(f"return {code}") if isinstance(code, str) else code
 
     def _float_dtype_of(self, name: str) -> str:
-        """Under mixed precision the inputs are float32, with values that the cell's dtype can hold."""
-        usual = "float32" if self.probe.mode == "amp" else self.probe.dtype
-        return self.call.input_dtypes.get(name, usual)
+        return expected_results.dtype_of_input(self.probe, self.call, name)
 
     def _suits_its_form(self) -> bool:
         if self.call.strided or self.invalid or self.is_empty:

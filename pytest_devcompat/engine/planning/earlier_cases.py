@@ -17,6 +17,7 @@ from pytest_devcompat.matrix.stored import Stored, open_matrix
 from pytest_devcompat.ops import case_files, catalogue
 from pytest_devcompat.ops.choices import Case
 from pytest_devcompat.ops.fill import DATA_KINDS
+from pytest_devcompat.ops.generic.variants import GENERIC_NAMES, REVISION
 
 
 def has_cases(folder: Path, op: str) -> bool:
@@ -27,10 +28,13 @@ def has_cases(folder: Path, op: str) -> bool:
 @lru_cache(maxsize=4096)
 def case_set(folder: Path, op: str, variant: str) -> str:
     """A digest of the cases that a cell chooses from. The suffixes of a variant's name make no difference to it."""
-    cases = None
+    cases: object = None
     if has_cases(folder, op):
         plain_variant = variant.partition(".")[0]
-        cases = case_files.read(folder, op).get(plain_variant)
+        by_variant = case_files.read(folder, op)
+        cases = by_variant.get(plain_variant)
+        if cases is None and plain_variant in GENERIC_NAMES:
+            cases = [REVISION, *(case_set(folder, op, own) for own in by_variant)]
     return hashlib.sha256(json.dumps(cases, sort_keys=True).encode()).hexdigest()[:8]
 
 

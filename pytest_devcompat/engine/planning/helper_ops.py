@@ -25,7 +25,7 @@ def helpers_of(sample: CatalogueSample) -> list[Helper]:
         return []
     own_name = probe.binding.api.rpartition(".")[2]
     # Where the API is indexing itself, a subscript on an input is not a helper.
-    inputs = () if own_name in ("__getitem__", "__setitem__") else tuple(sample.call.inputs)
+    inputs = () if own_name in ("__getitem__", "__setitem__") else (*sample.call.inputs, "base")
     helpers = []
     for name in _ops_in(probe.target.backend, sample.source(), own_name, inputs):
         op = catalogue.OPS[name]

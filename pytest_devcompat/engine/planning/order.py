@@ -9,6 +9,7 @@ from functools import cache
 from pytest_devcompat.engine.planning.probe import Probe
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.dtypes import HALVES
+from pytest_devcompat.ops.generic.variants import GENERIC_NAMES
 from pytest_devcompat.ops.record import Op, Variant
 
 FIRST_ROUND = 0
@@ -20,7 +21,9 @@ def round_of(probe: Probe) -> int:
     is_plain_call = probe.dtype == probe.op.dtypes[0] and probe.mode == "eager"
     if not is_plain_call or probe.binding.suffix or probe.form:
         number += 1
-    if probe.variant is not probe.op.variants[0]:
+    if probe.transformation.is_telling:
+        number += 1
+    elif probe.variant is not probe.op.variants[0]:
         number += 2
     # Invalid input comes last, because each case of it can cost a restart of the framework.
     if has_invalid_input(probe):
@@ -46,7 +49,7 @@ def most_informative_first(probes: Sequence[Probe]) -> list[Probe]:
 def same_cases_together(probes: Sequence[Probe]) -> list[Probe]:
     """Orders the probes of one op so that its frameworks and APIs meet each case while its reference is cached."""
     op = probes[0].op
-    variants = [variant.name for variant in op.variants]
+    variants = [variant.name for variant in op.variants] + list(GENERIC_NAMES)
     dtypes = [*op.dtypes, *HALVES]
 
     def place(probe: Probe) -> tuple[bool, bool, int, int]:
@@ -57,7 +60,7 @@ def same_cases_together(probes: Sequence[Probe]) -> list[Probe]:
 
 
 def has_invalid_input(probe: Probe) -> bool:
-    return not probe.own_cases and _is_invalid(probe.op, probe.variant)
+    return not (probe.own_cases or probe.variant.transformation) and _is_invalid(probe.op, probe.variant)
 
 
 @cache

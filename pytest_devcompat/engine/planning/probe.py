@@ -13,7 +13,8 @@ from pytest_devcompat.engine.target import Target
 from pytest_devcompat.matrix.reasons import Reason
 from pytest_devcompat.matrix.records import Cell, CellKey
 from pytest_devcompat.ops.choices import Pins
-from pytest_devcompat.ops.dtypes import FORMATS
+from pytest_devcompat.ops.dtypes import COMPLEX, FORMATS
+from pytest_devcompat.ops.generic.transformation import UNCHANGED, Transformation
 from pytest_devcompat.ops.record import Op, Variant
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ class Probe:
     """True if an exported model runs with the backend's `deploy_remedy`."""
     own_cases: CaseSource | None = None
     """Where its cases come from, if not from the catalogue."""
+    fewer_cases: int | None = None
+    """Set if it runs fewer cases than its level has."""
 
     @cached_property
     def id(self) -> ProbeId:
@@ -82,7 +85,7 @@ class Probe:
     def phases(self) -> Sequence[str]:
         if self.procedure_phase:
             return (self.procedure_phase,)
-        has_gradient = self.dtype in FORMATS and self.mode != "deploy" and not self.variant.forward_only
+        has_gradient = self.dtype in (*FORMATS, *COMPLEX) and self.mode != "deploy" and not self.variant.forward_only
         return self.op.phases if has_gradient else self.op.phases[:1]
 
     @property
@@ -96,16 +99,30 @@ class Probe:
         return self.form in self.target.backend.mode_details.compiled_amp_levels
 
     @property
+    def transformation(self) -> Transformation:
+        return self.variant.transformation or UNCHANGED
+
+    @property
+    def is_large(self) -> bool:
+        return self.transformation.is_large
+
+    @property
+    def builds_on_plain_call(self) -> bool:
+        return self.variant.transformation is not None or self.form == SECOND_ORDER
+
+    @property
     def is_costly(self) -> bool:
         """Whether one case is so slow that triage should repeat it only a few times."""
-        return self.is_compiled or self.own_cases is not None
+        return self.is_compiled or self.is_large or self.own_cases is not None
 
     @cached_property
     def case_count(self) -> int:
         if self.own_cases:
             return self.own_cases.count(self)
         counts = LEVELS[self.target.record.level]
-        return counts.compiled if self.is_compiled else counts.eager
+        if self.variant.transformation:
+            return counts.rounds * len(self.transformation.themes(self.op, self.dtype))
+        return counts.compiled if self.is_compiled else self.fewer_cases or counts.eager
 
     def key(self, phase: str) -> CellKey:
         return (*self.id, phase)

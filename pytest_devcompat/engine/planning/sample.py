@@ -30,6 +30,8 @@ class Sample(abc.ABC):
     """What is wrong with the input, if the op ought to refuse it."""
     is_empty: bool = False
     """True if an input has no element."""
+    bytes: int = 0
+    """For a large case, about how much memory its inputs and results take together."""
 
     @property
     @abc.abstractmethod
@@ -64,6 +66,14 @@ class Sample(abc.ABC):
     def repaired(self) -> Sample:
         """The valid twin of an invalid case."""
         return self
+
+    def plain(self) -> Sample | None:
+        """The case without what a generic variant or the second gradient has added, if there is such a case."""
+        return None
+
+    def halved(self) -> Sample:
+        """A large case at half its size. Raises Inapplicable if it is no longer large."""
+        raise Inapplicable("size")
 
     def for_cpu(self) -> Sample:
         """The form of the case that the CPU is asked to run, when the case has failed on a card."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pytest_devcompat.backends.record import Binding
+from pytest_devcompat.engine.planning import case_counts
 from pytest_devcompat.engine.planning.catalogue_sample import CatalogueSample
 from pytest_devcompat.engine.planning.probe import AFTER_CONV, FORMS, SECOND_ORDER, Probe
 from pytest_devcompat.engine.settings import Settings
@@ -12,10 +13,11 @@ from pytest_devcompat.engine.target import Target
 from pytest_devcompat.matrix.reasons import NotRun, Reason
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.choices import Choices, Inapplicable
-from pytest_devcompat.ops.dtypes import HALVES
+from pytest_devcompat.ops.dtypes import HALVES, RARE_DTYPES
+from pytest_devcompat.ops.generic.variants import generic_variants
 from pytest_devcompat.ops.record import Op, Variant
 
-SECOND_ORDER_DTYPES = ("float32", "float64")
+SECOND_ORDER_DTYPES = {"smoke": (), "default": ("float32",), "deep": ("float32", "float64")}
 
 
 def catalogue_probes(target: Target, settings: Settings) -> Iterator[Probe]:
@@ -29,10 +31,47 @@ def catalogue_probes(target: Target, settings: Settings) -> Iterator[Probe]:
             bindings = bindings[:1]
             variants = variants[:1]
         for binding in bindings:
-            if binding.devices and target.device.kind not in binding.devices:
+            if not _is_on_device(target, binding):
                 continue
             for variant in variants:
                 yield from _probes_of_variant(target, settings, op, binding, variant)
+        if not is_smoke:
+            yield from _generic_probes(target, settings, op)
+
+
+def _generic_probes(target: Target, settings: Settings, op: Op) -> Iterator[Probe]:
+    """The generic variants run only in the target's main mode."""
+    mode = "graph" if target.why_no("eager") else "eager"
+    is_selected = mode in op.modes and (not settings.modes or mode in settings.modes)
+    if not is_selected or target.why_no(mode) or not target.backend.bindings_of(op.name):
+        return
+    for variant in generic_variants(op):
+        for binding in _generic_bindings(target, op, variant):
+            for dtype in variant.dtypes:
+                if not settings.dtypes or dtype in settings.dtypes:
+                    yield Probe(target, op, binding, variant, dtype, mode)
+
+
+def _generic_bindings(target: Target, op: Op, variant: Variant) -> list[Binding]:
+    transformation = variant.transformation
+    assert transformation
+    backend = target.backend
+    if transformation.lowest_level not in ("default", target.record.level):
+        return []
+    if transformation.needs_views(op) and not backend.syntax.has_views:
+        return []
+    bindings = [binding for binding in backend.bindings_of(op.name) if _is_on_device(target, binding)]
+    if not transformation.call_form:
+        return [binding for binding in bindings if transformation.for_further_apis or not binding.suffix]
+    binding = backend.binding_in_form(op.name, transformation.call_form)
+    # Where the main API is the operator itself, its own cells say it all.
+    if not binding or (variant.name == "operator" and binding.api == binding.origin):
+        return []
+    return [binding]
+
+
+def _is_on_device(target: Target, binding: Binding) -> bool:
+    return not binding.devices or target.device.kind in binding.devices
 
 
 def _probes_of_variant(
@@ -51,12 +90,23 @@ def _probes_of_variant(
         reason = impossible or target.why_no(mode)
         forms = target.backend.mode_details.amp_levels if mode == "amp" else FORMS[mode]
         for dtype in dtypes:
+            if dtype in RARE_DTYPES and dtype != op.dtypes[0] and (binding.suffix or not _is_main_mode(target, mode)):
+                continue
             for form in forms:
                 if form == SECOND_ORDER and not (is_leading and _wants_second_order(target, op, dtype)):
                     continue
-                probe = Probe(target, op, binding, variant, dtype, mode, reason, form=form)
+                count = _fewer_cases(target, op, variant, dtype, form)
+                probe = Probe(target, op, binding, variant, dtype, mode, reason, form=form, fewer_cases=count)
                 if _suits_its_form(probe):
                     yield probe
+
+
+def _fewer_cases(target: Target, op: Op, variant: Variant, dtype: str, form: str) -> int | None:
+    if target.record.level != "default":
+        return None
+    if form == SECOND_ORDER:
+        return case_counts.SECOND_ORDER
+    return None if target.device.is_accelerator else case_counts.cases_on_cpu(target, op, variant, dtype)
 
 
 def _has_mode(target: Target, settings: Settings, op: Op, variant: Variant, mode: str) -> bool:
@@ -105,8 +155,7 @@ def _runs_further_mode(op: Op, mode: str, level: str) -> bool:
 
 def _wants_second_order(target: Target, op: Op, dtype: str) -> bool:
     return (
-        target.record.level == "deep"
-        and dtype in SECOND_ORDER_DTYPES
+        dtype in SECOND_ORDER_DTYPES[target.record.level]
         and target.backend.mode_details.has_second_order
         and len(op.phases) > 1
     )

@@ -15,12 +15,15 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pytest_devcompat.backends.record import Code
+from pytest_devcompat.engine.planning import usage_text
 from pytest_devcompat.engine.planning.probe import AFTER_CONV, SECOND_ORDER, Probe
+from pytest_devcompat.ops.dtypes import FORMATS
 from pytest_devcompat.ops.record import Call
+from pytest_devcompat.ops.usage import View
 
 _INDENT = "    "
 
@@ -35,7 +38,9 @@ class _Parts:
     """What stands before `make_op`."""
 
 
-def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], name: str) -> str:
+def source_text(
+    probe: Probe, call: Call, code: Code, arguments: Sequence[str], name: str, upstream_views: Mapping[int, View]
+) -> str:
     """`arguments` are the names of all the arrays that the op is called with."""
     preparations = _preparations(probe, call)
     if probe.form == SECOND_ORDER:
@@ -43,13 +48,14 @@ def source_text(probe: Probe, call: Call, code: Code, arguments: Sequence[str], 
     elif probe.mode in ("amp", "deploy") and not probe.procedure_phase:
         parts = _in_model(probe, call, code, preparations, name)
     else:
-        parts = _Parts("\n".join([*preparations, code.body]))
+        parts = _Parts("\n".join([*preparations, usage_text.around_result(call.usage, code.body)]))
 
     steps = [code.setup.strip(), *parts.setup, _function("op", arguments, parts.body)]
     if code.parameters:
         inputs = list(call.inputs)
         entries = [f"{inputs.index(input_name)}: {parameter}" for input_name, parameter in code.parameters.items()]
         steps.append(f"op.parameters = {{{', '.join(entries)}}}")
+    steps += usage_text.for_backward(probe.target.backend.syntax, call.usage, upstream_views)
     steps.append("return op")
     make_op = _function(name, arguments, "\n\n".join(step for step in steps if step))
     blocks = [code.definitions.strip(), parts.definitions, make_op]
@@ -65,9 +71,9 @@ def _preparations(probe: Probe, call: Call) -> list[str]:
         if name in call.strided:
             order = (*range(array.ndim - 2), array.ndim - 1, array.ndim - 2)
             statements.append(f"{name} = {syntax.permute.format(name, order)}")
-        if differentiates and syntax.detach and name not in call.trainable and array.dtype.kind == "f":
+        if differentiates and syntax.detach and name not in call.trainable and array.dtype.kind in "fc":
             statements.append(f"{name} = {syntax.detach.format(name)}")
-    return statements
+    return statements + usage_text.before_call(syntax, call, is_integer=probe.dtype not in FORMATS)
 
 
 def _second_order(call: Call, code: Code, preparations: Sequence[str], arguments: Sequence[str]) -> _Parts:

@@ -14,7 +14,8 @@ from pytest_devcompat.matrix.records import Cell, HistoryStep
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.choices import Inapplicable, Pins
 from pytest_devcompat.ops.dtypes import DTYPES
-from pytest_devcompat.ops.record import Op
+from pytest_devcompat.ops.generic.variants import generic_variants
+from pytest_devcompat.ops.record import Op, Variant
 
 LARGEST_SEED = 2**32 - 1
 
@@ -27,14 +28,16 @@ def probe_of(target: Target, cell: Cell) -> Probe:
     """The probe that fills such a cell on the target. For an API of another framework, the main API is used."""
     op = _op(cell.op)
     name, *suffixes = cell.variant.split(".")
-    variants = {variant.name: variant for variant in op.variants}
+    variants = {variant.name: variant for variant in (*op.variants, *generic_variants(op))}
     if name not in variants:
         raise CannotReplay(f"{op.name} has no variant {name!r}")
     if cell.mode not in op.modes or target.why_no(cell.mode):
         raise CannotReplay(f"{op.name} has no {cell.mode!r} mode with {target.backend.name}")
     named_forms = [form for form in FORMS[cell.mode] if form in suffixes]
     form = named_forms[0] if named_forms else FORMS[cell.mode][0]
-    binding = _binding(target, op, cell.api, suffixes)
+    binding = _binding_for(variants[name], target, op, cell.api, suffixes)
+    if not binding:
+        raise CannotReplay(f"{target.backend.name} has no {name} form of {op.name}")
     probe = Probe(target, op, binding, variants[name], _dtype(cell.dtype), cell.mode, form=form)
     if cell.phase not in probe.phases:
         raise CannotReplay(f"{op.name} has no {cell.phase!r} phase in {probe.dtype}")
@@ -54,11 +57,14 @@ def earlier_sample(probe: Probe, step: HistoryStep) -> CatalogueSample:
         mode, form = probe.mode, probe.form
     else:
         mode, form = "eager", ""
-    binding = _binding(probe.target, op, step.api, [probe.binding.suffix])
     dtype = _dtype(step.dtype)
 
-    variants = sorted(op.variants, key=lambda variant: variant is not probe.variant)
-    probes = [Probe(probe.target, op, binding, variant, dtype, mode, planned=False, form=form) for variant in variants]
+    probes = []
+    for variant in sorted([*op.variants, *generic_variants(op)], key=lambda variant: variant is not probe.variant):
+        binding = _binding_for(variant, probe.target, op, step.api, [probe.binding.suffix])
+        if binding:
+            probes.append(Probe(probe.target, op, binding, variant, dtype, mode, planned=False, form=form))
+    probes.sort(key=lambda candidate: candidate.binding.api != step.api)
     candidates = [(candidate, candidate.pins) for candidate in probes]
     candidates.append((probes[0], UNPINNED))
     return _exact(candidates, step.case)
@@ -99,6 +105,12 @@ def _dtype(name: str) -> str:
     if name not in DTYPES:
         raise CannotReplay(f"there is no dtype {name!r}")
     return name
+
+
+def _binding_for(variant: Variant, target: Target, op: Op, api: str, suffixes: Sequence[str]) -> Binding | None:
+    if variant.transformation and variant.transformation.call_form:
+        return target.backend.binding_in_form(op.name, variant.transformation.call_form)
+    return _binding(target, op, api, suffixes)
 
 
 def _binding(target: Target, op: Op, api: str, suffixes: Sequence[str]) -> Binding:

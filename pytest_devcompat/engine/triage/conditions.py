@@ -116,5 +116,9 @@ def _other_cases(smallest: Sample, folder: Path) -> Iterator[Changes]:
 def _single_changes(smallest: Sample) -> Iterator[Changes]:
     for step in (1, -1, 2):
         for name, domain in smallest.domains.items():
+            if smallest.probe.is_large and isinstance(domain, range):
+                # Going round to the far end of a domain could multiply the size of a case that is large already.
+                yield {name: smallest.case[name] + step}
+                continue
             place = domain.index(smallest.case[name])
             yield {name: domain[(place + step) % len(domain)]}

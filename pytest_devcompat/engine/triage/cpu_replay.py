@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Literal
 
 from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, last_outcome, outcome_in
@@ -10,6 +11,7 @@ from pytest_devcompat.engine.execution.session import DeviceSession
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.engine.triage.experiments import REPEATS
 from pytest_devcompat.engine.triage.failure import Blame, Failure
+from pytest_devcompat.ops.choices import Inapplicable
 from pytest_devcompat.ops.dtypes import FORMATS
 
 SUREST_DTYPE = "float32"
@@ -39,9 +41,10 @@ def _compare(cpu: DeviceSession, failure: Failure, sample: Sample) -> OnCpu:
     # A fault above the kernels shows in any dtype, so one that the CPU has can stand in.
     has_stand_in = sample.probe.dtype in FORMATS and sample.probe.dtype != SUREST_DTYPE
     if has_stand_in and failure.outcome.verdict != "unsupported":
-        stand_in = sample.moved(dtype=SUREST_DTYPE)
-        if _is_same(failure, _replay(cpu, failure, stand_in)):
-            return "same"
+        with contextlib.suppress(Inapplicable):
+            stand_in = sample.moved(dtype=SUREST_DTYPE)
+            if _is_same(failure, _replay(cpu, failure, stand_in)):
+                return "same"
     return "refused"
 
 

@@ -55,7 +55,8 @@ class Failure:
     def key(self) -> Hashable:
         """This is equal for all the cases, in all the cells, that show one failure."""
         probe = self.sample.probe
-        return probe.binding.api, probe.mode, probe.form, self.phase, self.outcome.signature, self.listed
+        way_of_calling = (probe.binding.api, probe.mode, probe.form, probe.transformation)
+        return way_of_calling, self.phase, self.outcome.signature, self.listed
 
     @property
     def guilty_sample(self) -> Sample:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from pytest_devcompat.device import Device
-from pytest_devcompat.engine.checking.judge import Expected
-from pytest_devcompat.engine.checking.tolerance import tolerance
+from pytest_devcompat.engine.checking.outcome import CHANGED_INPUT
 from pytest_devcompat.engine.planning.catalogue_sample import CatalogueSample
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.engine.triage.failure import Blame, Failure
+from pytest_devcompat.engine.triage.script_data import expected_code, expected_inputs, literal, watched_inputs
 from pytest_devcompat.engine.triage.script_frame import (
     heading,
     joined,
@@ -23,12 +19,11 @@ from pytest_devcompat.engine.triage.script_frame import (
     source_of,
     supervision,
 )
-from pytest_devcompat.ops.dtypes import Array
-from pytest_devcompat.ops.sampled import Sampled
 from pytest_devcompat.worker import compare, heap, script_parts
+from pytest_devcompat.worker.copies import copied, folded
 
 _INDENT = "    "
-_COMPARING = (compare.mismatches, compare.statistics, compare.has_dtype, script_parts.is_off)
+_COMPARING = (compare.mismatches, compare.statistics, compare.as_pairs, compare.has_dtype, script_parts.is_off)
 _MAIN = """\
 def main():
     os.chdir(sys.argv[2])
@@ -71,9 +66,13 @@ def script_text(failure: Failure, device: Device, timeout: float) -> str:
     parts = [heading(failure, device)]
     for step, name in earlier.items():
         parts.append(_case_code(_of_catalogue(step), name, f"make_{name}", earlier_phase))
-    parts.append(_case_code(sample, "case", "make_op", phase))
+    changes_input = failure.outcome.symptom == CHANGED_INPUT
+    parts.append(_case_code(sample, "case", "make_op", phase, returns_inputs=changes_input))
     if checks_values:
-        parts.append(_expected_code(sample, phase, device))
+        expected = expected_inputs(sample) if changes_input else sample.expected(phase)
+        # A predictor hands its results to the host.
+        place = None if sample.probe.mode == "deploy" or changes_input else str(device)
+        parts.append(expected_code(expected, place, failure.outcome.places))
 
     parts.append(supervision(target, failure.outcome, device, timeout))
     parts.append(module_code(target.backend.folder / "calls.py"))
@@ -81,6 +80,10 @@ def script_text(failure: Failure, device: Device, timeout: float) -> str:
         parts.append(module_code(target.backend.folder / "modes.py"))
     parts += [_of_catalogue(step).source(f"make_{name}") for step, name in earlier.items()]
     parts.append(sample.source("make_op"))
+    if any(step.probe.is_large for step in (*earlier, sample)):
+        parts += map(source_of, (copied, folded))
+    if any("unpacked(" in part for part in parts):
+        parts.append(source_of(script_parts.unpacked))
     parts += map(source_of, _COMPARING if checks_values else [heap.stir_heap])
     parts.append(_main_code(failure, device, [earlier[step] for step in failure.history], checks_values))
     return joined(parts)
@@ -91,7 +94,7 @@ def _of_catalogue(sample: Sample) -> CatalogueSample:
     return sample
 
 
-def _case_code(sample: CatalogueSample, name: str, maker: str, phase: str) -> str:
+def _case_code(sample: CatalogueSample, name: str, maker: str, phase: str, returns_inputs: bool = False) -> str:
     """A function that runs the case as far as `phase`, and returns each result's values, dtype and device."""
     inputs = ", ".join(sample.arrays)
     has_backward = sample.is_gradient_phase(phase)
@@ -112,56 +115,51 @@ def _case_code(sample: CatalogueSample, name: str, maker: str, phase: str) -> st
         lines.append(f"results = op({inputs})")
     lines.append("results = list(results) if isinstance(results, (list, tuple)) else [results]")
     if has_backward:
-        upstream = [
-            f"tensor({_literal(array)}, dtype_of(results[{position}]))"
-            for position, array in enumerate(sample.expectation.upstream)
-        ]
-        lines.append(f"upstream = [{', '.join(upstream)}]")
+        lines.append(_upstream(sample))
         lines.append(f"results = backward(op, [{inputs}], results, {sample.trainable}, upstream, {sample.compiles})")
     lines.append("synchronize()")
-    lines.append("return [(to_numpy(r), dtype_of(r), device_of(r)) for r in results]")
+    if returns_inputs:
+        lines.append(f"results = [{', '.join(watched_inputs(sample))}]")
+    lines.append(_returning(sample, has_backward))
     return f"def {name}():\n" + textwrap.indent("\n".join(lines), _INDENT)
 
 
 def _tensors(sample: CatalogueSample, trainable: Sequence[str]) -> dict[str, str]:
+    copies = sample.call.usage.copies
     tensors = {}
     for (name, array), dtype in zip(sample.arrays.items(), sample.dtypes, strict=True):
         option = ", trainable=True" if name in trainable else ""
-        tensors[name] = f"tensor({_literal(array)}, {dtype!r}{option})"
+        values = _copied(sample, literal(array), copies.input_axes[name] if copies else None)
+        tensors[name] = f"tensor({values}, {dtype!r}{option})"
     return tensors
 
 
-def _literal(array: Array) -> str:
-    return f"np.reshape({_wrapped(np.ravel(array).tolist())}, {np.shape(array)})"
+def _copied(sample: CatalogueSample, values: str, axis: int | None) -> str:
+    copies = sample.call.usage.copies
+    return f"copied({values}, {axis}, {copies.count})" if copies and axis is not None else values
 
 
-def _wrapped(value: Any) -> str:
-    """Its `repr`, with a line break after the first comma past each 80 characters."""
-    return re.sub(r"(.{80,}?,) ", r"\1\n    ", repr(value))
+def _upstream(sample: CatalogueSample) -> str:
+    expectation = sample.expectation
+    upstream = []
+    for position, array in enumerate(expectation.upstream):
+        axis = expectation.output_axes[position] if expectation.output_axes else None
+        gradient = f"tensor({_copied(sample, literal(array), axis)}, dtype_of(results[{position}]))"
+        if position in expectation.upstream_views:
+            gradient = f"op.upstream_views[{position}]({gradient})"
+        upstream.append(gradient)
+    return f"upstream = [{', '.join(upstream)}]"
 
 
-def _expected_code(sample: CatalogueSample, phase: str, device: Device) -> str:
-    # A predictor hands its results to the host.
-    place = None if sample.probe.mode == "deploy" else str(device)
-    entries = [f"    {result.name!r}: {_wrapped(_plain(result, place))},\n" for result in sample.expected(phase)]
-    return "EXPECTED = {\n" + "".join(entries) + "}"
-
-
-def _plain(expected: Expected, place: str | None) -> dict[str, Any]:
-    """The form that `script_parts.is_off` takes."""
-    reference = expected.value
-    entry = {
-        "values": np.ravel(reference.value).tolist(),
-        "tolerance": np.ravel(tolerance(reference, expected.format)).tolist(),
-        "shape": reference.shape,
-        "dtypes": expected.dtypes,
-        "device": place,
-        "largest": expected.format.largest,
-        "nan": reference.may_be_nan,
-    }
-    if isinstance(reference, Sampled):
-        entry["sample_shape"] = reference.sample_shape
-    return entry
+def _returning(sample: CatalogueSample, has_backward: bool) -> str:
+    copies = sample.call.usage.copies
+    if not copies:
+        return "return [(to_numpy(r), dtype_of(r), device_of(r)) for r in results]"
+    axes = sample.expectation.output_axes
+    if has_backward:
+        axes = [copies.input_axes[name] for name in sample.call.trainable]
+    values = f"folded(to_numpy(r), axis, {copies.count})"
+    return f"return [({values}, dtype_of(r), device_of(r)) for r, axis in zip(results, {list(axes)})]"
 
 
 def _main_code(failure: Failure, device: Device, earlier: Sequence[str], checks_values: bool) -> str:

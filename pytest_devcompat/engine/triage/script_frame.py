@@ -31,6 +31,7 @@ Written by pytest-devcompat. Exits with 1 while the defect is there, 0 once it i
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import ctypes
 import os
@@ -38,6 +39,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import zlib
 from math import inf, nan
 
 import numpy as np

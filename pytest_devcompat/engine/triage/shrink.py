@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,11 @@ SIBLING_RUNS = 30
 """A further cell with the same failure starts from the first cell's smallest case, and needs fewer runs."""
 SIBLING_STARTS = 1
 KNOWN_SIBLING_RUNS = 6
+LARGE_RUNS = 140
+"""The bisection of a size takes up to 20 runs."""
+LARGE_KNOWN_RUNS = 8
+"""A known defect needs no threshold, and each run of a large case is costly."""
+BISECTED_FROM = 128
 
 
 def shrink(context: ProbeContext, failure: Failure) -> Failure:
@@ -37,8 +42,11 @@ def shrink(context: ProbeContext, failure: Failure) -> Failure:
 
 
 def _effort(context: ProbeContext, failure: Failure) -> Effort:
+    is_large = failure.sample.probe.is_large
+    if is_large and failure.known:
+        return Effort(context, LARGE_KNOWN_RUNS, SIBLING_STARTS)
     if context.precedent_of(failure).smallest is None:
-        return Effort(context, SHRINK_RUNS, SHRINK_STARTS)
+        return Effort(context, LARGE_RUNS if is_large else SHRINK_RUNS, SHRINK_STARTS)
     runs = KNOWN_SIBLING_RUNS if failure.known else SIBLING_RUNS
     return Effort(context, runs, SIBLING_STARTS)
 
@@ -67,12 +75,50 @@ class _Shrinker:
     def _simplify_each_choice(self) -> bool:
         """Returns whether any choice became simpler."""
         has_improved = False
+        # A long axis makes every other run costly, so it is cut first.
+        for name in self._long_sizes():
+            has_improved |= self._bisect(name)
         for name in list(self.best.sample.domains):
+            if name in self._long_sizes():
+                continue
             for value in self._simpler_values(name):
                 if self._adopt({name: value}):
                     has_improved = True
                     break
         return has_improved
+
+    def _long_sizes(self) -> list[str]:
+        sample = self.best.sample
+        if not sample.probe.is_large:
+            return []
+        sizes = [name for name, domain in sample.domains.items() if isinstance(domain, range)]
+        return [name for name in sizes if sample.case[name] > BISECTED_FROM]
+
+    def _bisect(self, name: str) -> bool:
+        """Finds the size at which the failure starts. Returns whether the size became smaller.
+
+        Most thresholds are powers of two, and many faults need a size that is no multiple of a vector's width. So the
+        sizes just past a power of two are searched first.
+        """
+        before = self.best.sample.case.get(name, 0)
+        past_powers = [2**power + 1 for power in range(before.bit_length()) if 2**power + 1 < before]
+        passing = self._search(name, past_powers)
+        failing = self.best.sample.case.get(name, 0)
+        if failing - 1 > passing and self._adopt({name: failing - 1}):
+            self._search(name, range(passing + 1, failing - 1))
+        return self.best.sample.case.get(name, 0) < before
+
+    def _search(self, name: str, sizes: Sequence[int]) -> int:
+        """Adopts the first of the sizes that fails. Returns the one before it, or 0."""
+        low = 0
+        high = len(sizes)
+        while low < high:
+            middle = (low + high) // 2
+            if self._adopt({name: sizes[middle]}):
+                high = middle
+            else:
+                low = middle + 1
+        return sizes[low - 1] if low else 0
 
     def _simpler_values(self, name: str) -> list[Any]:
         sample = self.best.sample

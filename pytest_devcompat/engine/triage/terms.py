@@ -18,7 +18,8 @@ CHANCE = 0.002
 NOT_A_MULTIPLE = "%"
 _OPERATORS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge, "<=": operator.le, ">": operator.gt}
 _VECTOR_WIDTHS = (2, 4, 8, 16)
-_NEVER_A_CAUSE = ("seed", "dtype", "mode", "form", "no_elements")
+_NEVER_A_CAUSE = ("seed", "dtype", "mode", "form", "variant", "no_elements")
+_THRESHOLD_FROM = 100
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Term:
             return f"{self.name} is {str(self.value).lower()}"
         if self.relation == NOT_A_MULTIPLE:
             return f"{self.name} is not a multiple of {self.value}"
+        if self.relation == ">=" and type(self.value) is int and self.value > _THRESHOLD_FROM:
+            return f"{self.name} is over {self.value - 1:,}"
         if not self.other_name:
             value = f"{self.value:g}" if isinstance(self.value, float) else self.value
             return f"{self.name} {self.relation} {value}"

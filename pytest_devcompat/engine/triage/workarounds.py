@@ -67,6 +67,10 @@ def _candidates(failure: Failure, may_compile: bool) -> Iterator[_Workaround]:
     if failure.outcome.symptom == "unsupported-dtype":
         return
     yield from _other_layouts(failure.sample)
+    if probe.transformation.call_form:
+        if probe.binding.origin != probe.binding.api:
+            yield _Workaround(f"call {probe.binding.origin}", _plain_call)
+        return
     for binding in probe.target.backend.bindings_of(probe.op.name):
         if binding is not probe.binding and binding.conventions == probe.binding.conventions:
             yield _Workaround(f"call {binding.api}", partial(_through_api, binding))
@@ -74,7 +78,13 @@ def _candidates(failure: Failure, may_compile: bool) -> Iterator[_Workaround]:
         yield _moving("turn mixed precision off", mode="eager", form="", dtype="float32")
     elif probe.mode != "eager":
         yield _moving("use eager mode", mode="eager", form="")
-    elif may_compile and not probe.form and "graph" in probe.op.modes and not probe.target.why_no("graph"):
+    elif (
+        may_compile
+        and not probe.builds_on_plain_call
+        and not probe.form
+        and "graph" in probe.op.modes
+        and not probe.target.why_no("graph")
+    ):
         yield _moving("use graph mode", mode="graph")
 
 
@@ -96,6 +106,15 @@ def _other_layouts(sample: Sample) -> Iterator[_Workaround]:
         yield _Workaround(f"use the {layout} layout", partial(_with_choice, "layout", layout))
     if sample.case.get("strided"):
         yield _Workaround("make the input contiguous", partial(_with_choice, "strided", False))
+    if sample.probe.variant.name == "views":
+        yield _Workaround("make the inputs contiguous", _plain_call)
+
+
+def _plain_call(sample: Sample) -> Sample:
+    plain = sample.plain()
+    if not plain:
+        raise Inapplicable("case")
+    return plain
 
 
 def _moving(words: str, **probe_fields: Any) -> _Workaround:

@@ -17,8 +17,10 @@ from pytest_devcompat.ops.bounded import Bounded, select
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import (
     EMPTY,
+    INFINITIES,
     LARGE_VALUES,
     MATRICES,
+    NONFINITE,
     STRIDED,
     WITH_AXES,
     call_of_one_input,
@@ -107,6 +109,8 @@ def glu(attrs: Attributes, x: Bounded) -> Bounded:
 
 
 _VARIANTS = variants("any_shape", LARGE_VALUES, STRIDED, EMPTY, base={"scale": (1, 2)})
+_BY_COMPARISON = ("relu", "relu6", "hardsigmoid", "hardtanh", "hardshrink", "softshrink", "threshold")
+"""These have no defined result for NaN. IEEE 754 has one maximum that returns NaN, and another that skips it."""
 
 
 def _activation(name: str, reference: Callable[[Attributes, Bounded], Bounded], **options: Sequence[Any]) -> Op:
@@ -117,7 +121,8 @@ def _activation(name: str, reference: Callable[[Attributes, Bounded], Bounded], 
         x = fill.values(shape, choices.pick("scale", (1, 2, 32)))
         return call_of_one_input(choices, x, Attributes(**choices.pick_each(options)))
 
-    return Op(name, name, "activations", build, reference, _VARIANTS)
+    specials = INFINITIES if name in _BY_COMPARISON else NONFINITE
+    return Op(name, name, "activations", build, reference, _VARIANTS, specials=specials)
 
 
 def _deployed(op: Op) -> Op:

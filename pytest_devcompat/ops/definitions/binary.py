@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -222,6 +223,13 @@ def lerp(attrs: Attributes, x: Bounded, y: Bounded, weight: Bounded) -> Bounded:
 
 # Ops
 
+_SPECIALS: dict[str, Sequence[float]] = {
+    "pow": (math.nan, math.inf),
+    "atan2": NONFINITE,
+    "logaddexp": NONFINITE,
+    "remainder": (math.nan,),
+}
+
 
 def _binary(
     name: str,
@@ -241,7 +249,9 @@ def _binary(
     if nonfinite:
         extra_variants.append(SPECIAL_VALUES)
     listed = variants("broadcasting", *extra_variants, STRIDED, EMPTY, base={"operand": "tensor"})
-    return Op(name, name, "elementwise", operands.build, reference, listed, dtypes=dtypes)
+    return Op(
+        name, name, "elementwise", operands.build, reference, listed, dtypes=dtypes, specials=_SPECIALS.get(name, ())
+    )
 
 
 def _exact(

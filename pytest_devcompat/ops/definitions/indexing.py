@@ -18,6 +18,7 @@ from pytest_devcompat.ops.bounded import Bounded, select
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import (
     MATRICES,
+    NONFINITE,
     OUT_OF_RANGE,
     STRIDED,
     WITH_AXES,
@@ -63,11 +64,11 @@ def _call_with_x(choices: Choices, fill: Fill, ranks: Sequence[int] = WITH_AXES)
     return call_of_one_input(choices, fill.values(shape), Attributes())
 
 
-def _choose_count(choices: Choices, most: int = 5, edges: Sequence[int] = (17,)) -> int:
+def _choose_count(choices: Choices, most: int = 5, edges: Sequence[int] = (17,), limit: int | None = None) -> int:
     """How many indices there are."""
     if choices.flag("empty"):
         return 0
-    return choices.size("indices", 1, most, edges)
+    return choices.size("indices", 1, most, edges, limit)
 
 
 def _choose_list_or_matrix(choices: Choices, fill: Fill, size: int, columns: int) -> Array:
@@ -147,7 +148,7 @@ def build_elementwise(choices: Choices, fill: Fill, has_source: bool = False, di
     # Stored cases draw these numbers even where they do not use them.
     permutations = fill.random.uniform(size=shape).argsort(axis)
     if distinct:
-        shape[axis] = _choose_count(choices, min(size, FEW_INDICES), edges=())
+        shape[axis] = _choose_count(choices, min(size, FEW_INDICES), edges=(), limit=size)
         call.inputs["index"] = permutations.take(np.arange(shape[axis]), axis, mode="wrap").astype(dtype)
     else:
         shape[axis] = _choose_count(choices, FEW_INDICES, edges=())
@@ -186,7 +187,7 @@ def build_index_put(choices: Choices, fill: Fill) -> Call:
         count = _choose_count(choices, FEW_INDICES, edges=())
         flat_index = fill.indices([count], places)
     else:
-        count = _choose_count(choices, min(places, FEW_INDICES), edges=())
+        count = _choose_count(choices, min(places, FEW_INDICES), edges=(), limit=places)
         flat_index = fill.random.permutation(places)[:count]
     dtype = choose_index_dtype(choices)
     call.inputs["index"] = (flat_index // columns).astype(dtype)
@@ -336,7 +337,17 @@ def _op(
     listed: Sequence[Variant] = _INDEX_VARIANTS,
     differentiable: bool = True,
 ) -> Op:
-    return Op(name, name, "indexing", build, reference, listed, dtypes=dtypes, differentiable=differentiable)
+    return Op(
+        name,
+        name,
+        "indexing",
+        build,
+        reference,
+        listed,
+        dtypes=dtypes,
+        differentiable=differentiable,
+        specials=NONFINITE,
+    )
 
 
 OPS = [

@@ -17,6 +17,7 @@ from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.choices import VECTOR_EDGES, Choices
 from pytest_devcompat.ops.common import (
     EMPTY,
+    NONFINITE,
     STRIDED,
     choose_axis,
     choose_batch,
@@ -227,7 +228,7 @@ def _product(
     listed: Sequence[Variant] = _MATRIX_VARIANTS,
     dtypes: Sequence[str] = FLOATS,
 ) -> Op:
-    return Op(name, name, "linear_algebra", build, reference, listed, dtypes=dtypes)
+    return Op(name, name, "linear_algebra", build, reference, listed, dtypes=dtypes, specials=NONFINITE)
 
 
 OPS = [
@@ -240,6 +241,7 @@ OPS = [
         variants=variants("any_shape", Variant("broadcast_batches", {"shapes": BROADCASTS}), STRIDED, EMPTY),
         dtypes=SIGNED,
         compiled_by_default=True,
+        specials=NONFINITE,
     ),
     _product("bmm", _shaped("bmk,bkn"), _without_attributes(matmul)),
     _product("mv", _shaped("mk,k"), _without_attributes(matmul)),

@@ -14,7 +14,15 @@ import numpy as np
 from pytest_devcompat.ops import functions as fn
 from pytest_devcompat.ops.bounded import Bounded, select
 from pytest_devcompat.ops.choices import Choices
-from pytest_devcompat.ops.common import STRIDED, WITH_AXES, choose_axis, choose_shape, choose_strided, variants
+from pytest_devcompat.ops.common import (
+    NONFINITE,
+    STRIDED,
+    WITH_AXES,
+    choose_axis,
+    choose_shape,
+    choose_strided,
+    variants,
+)
 from pytest_devcompat.ops.definitions.reductions import vector_norm
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.ops.fill import Fill
@@ -212,8 +220,9 @@ def _loss(
     def reference(attrs: Attributes, **inputs: Bounded) -> Bounded:
         return fn.reduced(losses(attrs, **inputs), attrs.reduction)
 
+    specials = NONFINITE if make_inputs is _prediction_and_target else ()
     listed = variants("any_shape", *extra_variants, STRIDED, base={"scale": 1})
-    return Op(name, name, "losses", build, reference, listed)
+    return Op(name, name, "losses", build, reference, listed, specials=specials)
 
 
 OPS = [

@@ -108,6 +108,8 @@ def build_batch_norm(choices: Choices, fill: Fill) -> Call:
     call.inputs["mean"] = fill.values([channels])
     call.inputs["variance"] = fill.positive([channels])
     call.trains = attrs.training
+    if attrs.training:
+        call.updated = ("mean", "variance")
     _keep_parameters_in_float32(call, fill)
     return call
 
@@ -259,7 +261,15 @@ OPS = [
         ),
         compiled_by_default=True,
     ),
-    Op("layer_norm", "layer normalisation", _SUITE, build_layer_norm, layer_norm, variants("any_shape", STRIDED)),
+    Op(
+        "layer_norm",
+        "layer normalisation",
+        _SUITE,
+        build_layer_norm,
+        layer_norm,
+        variants("any_shape", STRIDED),
+        specials=(math.nan,),
+    ),
     Op(
         "group_norm",
         title="group normalisation",
@@ -276,7 +286,15 @@ OPS = [
         reference=group_norm,
         variants=variants("any_shape", STRIDED, base=_CHANNELS_FIRST),
     ),
-    Op("rms_norm", "RMS normalisation", _SUITE, build_rms_norm, rms_norm, variants("any_shape", STRIDED)),
+    Op(
+        "rms_norm",
+        "RMS normalisation",
+        _SUITE,
+        build_rms_norm,
+        rms_norm,
+        variants("any_shape", STRIDED),
+        specials=(math.nan,),
+    ),
     Op("normalize", "scaling to unit length", _SUITE, build_normalize, normalize, variants("any_axis", STRIDED)),
     Op(
         "local_response_norm",

@@ -236,6 +236,16 @@ def _result_shape(attrs: Attributes, shape: Sequence[int]) -> list[int]:
 
 # Ops
 
+_SPECIALS: dict[str, Sequence[float]] = {
+    "prod": NONFINITE,
+    "nansum": INFINITIES,
+    "logsumexp": NONFINITE,
+    "var": (math.nan,),
+    "std": (math.nan,),
+    "count_nonzero": NONFINITE,
+}
+"""For the ops that have no variant `nonfinite` of their own."""
+
 
 def _reduction(
     name: str, reduce: Reducer, dtypes: Sequence[str], cases: Cases, extra_variants: Sequence[Variant] = ()
@@ -257,6 +267,7 @@ def _reduction(
         variants=variants("any_axes", *listed, base={"zeros": False, "scale": 1}),
         dtypes=dtypes,
         differentiable=not cases.output_dtype,
+        specials=_SPECIALS.get(name, ()),
     )
 
 

@@ -27,6 +27,8 @@ from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
 LINEAR_NAMES = {1: "linear", 2: "bilinear", 3: "trilinear"}
 GRID_COORDINATES = np.arange(-48, 49) / 32
 """They go from -1.5 to 1.5, so some points lie outside the image. Every dtype holds them exactly."""
+LARGEST_SAMPLED_IMAGE = 21
+"""In a larger image, all of those coordinates could lie on the borders between pixels."""
 CLEARANCE = 0.1
 """A grid point stays this many pixels away from each place where its value or its gradient jumps."""
 
@@ -180,7 +182,7 @@ def build_grid_sample(choices: Choices, fill: Fill) -> Call:
     axes = AXES[choices.pick("spatial_axes", (2, 3))]
     batch = choices.size("batch", 1, 2)
     channels = choices.size("channels", 1, 3)
-    sizes = [choices.size(f"size_{axis}", 2, 5) for axis in axes]
+    sizes = [choices.size(f"size_{axis}", 2, 5, limit=LARGEST_SAMPLED_IMAGE) for axis in axes]
     output_sizes = [_choose_size(choices, "output", axis, 1, 3, long_widths=(17,)) for axis in axes]
     # A grid lists the coordinates of a point from the last axis to the first.
     coordinates = []

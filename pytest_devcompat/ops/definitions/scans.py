@@ -14,6 +14,8 @@ from pytest_devcompat.ops.bounded import Bounded, concatenate
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import (
     EMPTY,
+    INFINITIES,
+    NONFINITE,
     STRIDED,
     WITH_AXES,
     call_of_one_input,
@@ -45,10 +47,7 @@ def build_diff(choices: Choices, fill: Fill) -> Call:
 
 
 def cumsum(attrs: Attributes, rows: Bounded) -> Bounded:
-    """A running sum is a product with a triangular matrix of ones."""
-    length = rows.shape[-1]
-    triangle = np.triu(np.ones((length, length)))
-    return (rows.reshape((*rows.shape[:-1], 1, length)) @ triangle).reshape(rows.shape)
+    return rows.cumsum()
 
 
 def cumprod(attrs: Attributes, rows: Bounded) -> Bounded:
@@ -82,10 +81,14 @@ def _running_extreme(rows: Bounded, extreme_of: np.ufunc) -> tuple[Bounded, Boun
     extremes = extreme_of.accumulate(rows.value, -1)
     own_index_if_extreme = np.where(rows.value == extremes, np.arange(length), 0)
     index = np.maximum.accumulate(own_index_if_extreme, -1)
-    # `is_candidate[..., i, j]` says whether output i could have come from input j.
-    is_candidate = (rows.value[..., None, :] == extremes[..., None]) & np.tri(length, dtype=bool)
-    is_tied = is_candidate.sum(-1) > 1
-    in_a_tie = (is_candidate & is_tied[..., None]).any(-2)
+    # The outputs that have the same extreme form a run. Each input in the run that equals it is a candidate.
+    is_candidate = rows.value == extremes
+    starts_run = np.ones(rows.shape, bool)
+    starts_run[..., 1:] = extremes[..., 1:] != extremes[..., :-1]
+    run_start = np.maximum.accumulate(np.where(starts_run, np.arange(length), 0), -1)
+    is_tied = index != run_start
+    runs = starts_run.cumsum().reshape(rows.shape)
+    in_a_tie = is_candidate & np.isin(runs, runs[is_tied])
     values = rows.with_open_gradient(in_a_tie).take_along_axis(index, -1)
     return values, Bounded.constant(index).allowing_any(is_tied)
 
@@ -109,8 +112,9 @@ def _scan(
             return tuple(part.move_axis(-1, attrs.axis) for part in result)
         return result.move_axis(-1, attrs.axis)
 
+    specials = INFINITIES if name in ("cummax", "cummin") else NONFINITE
     listed = variants("any_axis", *extra_variants, STRIDED, EMPTY, base={"zeros": False})
-    return Op(name, name, "reductions", build, reference, listed, dtypes=dtypes, index_outputs=(1,))
+    return Op(name, name, "reductions", build, reference, listed, dtypes=dtypes, index_outputs=(1,), specials=specials)
 
 
 OPS = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -78,6 +79,8 @@ _VARIANTS = (
     Variant("empty_batch", _PLAIN | {"empty_batch": True, "rank": at_least(2)}),
 )
 OPS = [
-    Op("softmax", "softmax", "cross_entropy", build, softmax, _VARIANTS, compiled_by_default=True),
-    Op("log_softmax", "log softmax", "cross_entropy", build, log_softmax, _VARIANTS),
+    Op(
+        "softmax", "softmax", "cross_entropy", build, softmax, _VARIANTS, compiled_by_default=True, specials=(math.nan,)
+    ),
+    Op("log_softmax", "log softmax", "cross_entropy", build, log_softmax, _VARIANTS, specials=(math.nan,)),
 ]

@@ -101,8 +101,13 @@ def build_searchsorted(choices: Choices, fill: Fill) -> Call:
 
 def searchsorted(attrs: Attributes, x: Bounded, wanted: Bounded) -> Bounded:
     """The place of a wanted value is the number of elements that come before it."""
-    comes_before = np.less_equal if attrs.right else np.less
-    return Bounded.constant(comes_before(x.value[..., None, :], wanted.value[..., None]).sum(-1))
+    rows = x.value.reshape(-1, x.shape[-1])
+    queries = wanted.value.reshape(-1, wanted.shape[-1])
+    places = [
+        np.searchsorted(row, query, "right" if attrs.right else "left")
+        for row, query in zip(rows, queries, strict=True)
+    ]
+    return Bounded.constant(np.reshape(places, wanted.shape))
 
 
 def build_bincount(choices: Choices, fill: Fill) -> Call:

@@ -18,6 +18,7 @@ from pytest_devcompat.ops.common import (
     AXES,
     EMPTY,
     MATRICES,
+    NONFINITE,
     STRIDED,
     WITH_AXES,
     call_of_one_input,
@@ -362,7 +363,7 @@ def _view(
         return zero_and_elements.take(moved)
 
     listed = variants("any_shape", STRIDED, EMPTY) if may_be_empty else variants("any_shape", STRIDED)
-    return Op(name, name, "views", build, reference, listed, dtypes=dtypes)
+    return Op(name, name, "views", build, reference, listed, dtypes=dtypes, specials=NONFINITE)
 
 
 def _shuffle(name: str, choose_attributes: ChooseAttributes, move: Move) -> Op:
@@ -396,7 +397,34 @@ OPS = [
     _shuffle("pixel_shuffle", _for_pixel_shuffle, pixel_shuffle),
     _shuffle("pixel_unshuffle", _for_pixel_unshuffle, pixel_unshuffle),
     _shuffle("channel_shuffle", _for_channel_shuffle, channel_shuffle),
-    Op("cat", "cat", "views", build_cat, concatenated, variants("any_shape", STRIDED, EMPTY), dtypes=MOVED_DTYPES),
-    Op("stack", "stack", "views", build_stack, stacked, variants("any_shape", STRIDED, EMPTY), dtypes=MOVED_DTYPES),
-    Op("pad", "padding", "views", build_pad, pad, variants(*_PAD_VARIANTS, STRIDED), dtypes=(*FLOATS, "int64")),
+    Op(
+        "cat",
+        "cat",
+        "views",
+        build_cat,
+        concatenated,
+        variants("any_shape", STRIDED, EMPTY),
+        dtypes=MOVED_DTYPES,
+        specials=NONFINITE,
+    ),
+    Op(
+        "stack",
+        "stack",
+        "views",
+        build_stack,
+        stacked,
+        variants("any_shape", STRIDED, EMPTY),
+        dtypes=MOVED_DTYPES,
+        specials=NONFINITE,
+    ),
+    Op(
+        "pad",
+        "padding",
+        "views",
+        build_pad,
+        pad,
+        variants(*_PAD_VARIANTS, STRIDED),
+        dtypes=(*FLOATS, "int64"),
+        specials=NONFINITE,
+    ),
 ]

@@ -52,7 +52,10 @@ table.bind_each(
 
 def pad(attrs: Attributes) -> str:
     layout = {1: "NCL", 2: "NCHW", 3: "NCDHW"}[attrs.rank]
-    value = float(attrs.value or 0)
+    value = attrs.value or 0
+    # Older releases take only a float. An integer that no float can hold is passed as it is.
+    if float(value) == value:
+        value = float(value)
     return f"F.pad(x, {list(attrs.sides)}, {attrs.how!r}, {value}, data_format={layout!r})"
 
 

@@ -52,6 +52,8 @@ table.bind("sub", "x - {y}", "x.__sub__")
 table.bind("mul", "x * {y}", "x.__mul__")
 table.bind("div", "x / {y}", "x.__truediv__")
 table.bind("pow", "x ** {y}", "x.__pow__")
+for op, function in {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide", "pow": "pow"}.items():
+    table.bind(op, f"paddle.{function}(x, y)", suffix="function", limits={"operand": "tensor"})
 table.bind_all(["floor_divide", "remainder", "maximum", "minimum", "atan2", "logaddexp"], "paddle.{name}(x, y)")
 table.bind_all(["matmul", "bmm", "mv", "dot", "outer"], "paddle.{name}(x, y)")
 table.bind_all(["logical_and", "logical_or", "logical_xor"], "paddle.{name}(x, y)")

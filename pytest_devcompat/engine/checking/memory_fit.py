@@ -1,0 +1,55 @@
+"""Makes a large case smaller until it fits into memory. That a machine is too small is no fault of an op."""
+
+from __future__ import annotations
+
+from pytest_devcompat.engine.checking.outcome import Outcomes, last_outcome
+from pytest_devcompat.engine.execution.session import DeviceSession
+from pytest_devcompat.engine.planning.sample import Sample
+from pytest_devcompat.logs.error_kinds import OUT_OF_MEMORY
+from pytest_devcompat.matrix.reasons import NotRun, Reason
+from pytest_devcompat.ops.choices import Inapplicable
+from pytest_devcompat.system import memory
+
+ARRAYS_AT_ONCE = 4
+"""A worker holds each input and result as an array and as a tensor, and a kernel may need as much again."""
+CHECKED_FROM = 256 * memory.MB
+"""A case that needs less is simply tried."""
+SLOW_FROM = 2**24
+"""A case with this many elements may exceed the timeout without hanging."""
+
+
+def why_too_large(sample: Sample) -> Reason | None:
+    """Every case passes through the host's memory. If that ran out, the system could kill any process."""
+    needed = ARRAYS_AT_ONCE * sample.bytes
+    if needed < CHECKED_FROM:
+        return None
+    # Other workers may be starting a case of the same size.
+    room = memory.available() // 2
+    if needed <= room:
+        return None
+    text = (
+        f"a case needs about {memory.in_words(needed)} of the host's memory, and {memory.in_words(room)} can be spared"
+    )
+    return Reason(NotRun.TOO_LARGE, text)
+
+
+def was_too_large(sample: Sample, outcomes: Outcomes) -> bool:
+    if not sample.probe.is_large:
+        return False
+    outcome = last_outcome(outcomes)
+    if outcome.verdict == "timeout":
+        return sample.values.get("elements", 0) >= SLOW_FROM
+    # SIGKILL is how Linux ends a process that takes too much memory.
+    return outcome.symptom == OUT_OF_MEMORY or (outcome.verdict == "crash" and "SIGKILL" in outcome.message)
+
+
+def run_smaller(session: DeviceSession, sample: Sample, backward: bool) -> tuple[Sample, Outcomes] | None:
+    """Halves the case until it runs. Returns None if it does not fit even at the size of the op's other cases."""
+    while True:
+        try:
+            sample = sample.halved()
+        except Inapplicable:
+            return None
+        outcomes = session.run(sample, backward=backward)
+        if not was_too_large(sample, outcomes):
+            return sample, outcomes

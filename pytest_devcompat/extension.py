@@ -83,10 +83,18 @@ def _add_ops(source: str, extension: Extension) -> None:
         for variant in op.variants:
             _check_name(source, variant.name)
         if op.name in catalogue.OPS:
-            raise SetupError(f"{source} adds the op {op.name}, which is there already. Give it another name.")
+            if catalogue.OPS[op.name].suite == SUITE:
+                raise SetupError(f"{source} adds the op {op.name}, which is there already. Give it another name.")
+            _remove_bindings(op.name)
         catalogue.OPS[op.name] = replace(op, suite=SUITE)
-        if extension.cases:
-            case_files.STORED_ELSEWHERE[op.name] = extension.cases
+        case_files.STORED_ELSEWHERE[op.name] = extension.cases or case_files.NOWHERE
+
+
+def _remove_bindings(op: str) -> None:
+    """An extension's op replaces ours of the same name. Otherwise each op that we add could break an extension."""
+    for name in registry.NAMES:
+        backend = registry.load(name)
+        registry.register(replace(backend, bindings=[binding for binding in backend.bindings if binding.op != op]))
 
 
 def _add_backends(source: str, extension: Extension) -> None:

@@ -14,6 +14,7 @@ from pytest_devcompat.errors import SetupError, unknown_name
 from pytest_devcompat.ops import catalogue, draw
 from pytest_devcompat.ops.choices import Case, Choices, Inapplicable
 from pytest_devcompat.ops.common import ANY_RANK, choose_shape
+from pytest_devcompat.ops.complex_values import Complex, Paired
 from pytest_devcompat.ops.dtypes import DTYPES, Array, NumberFormat
 from pytest_devcompat.ops.expectation import output_dtype
 from pytest_devcompat.ops.instance import Instance, instance_of
@@ -53,8 +54,9 @@ class Example:
 
     @property
     def outputs(self) -> list[Array]:
-        """The reference's outputs, in float64."""
-        return [output.value.copy() for output in self._instance.expectation(0).outputs]
+        """The reference's outputs, in float64 or complex128."""
+        outputs = self._instance.expectation(0).outputs
+        return [Complex.of_pairs(each).value if isinstance(each, Paired) else each.value.copy() for each in outputs]
 
     def assert_outputs(self, *observed: Any) -> None:
         """Raises AssertionError unless the arrays agree with the reference, within the bound that the probes use."""
@@ -64,8 +66,8 @@ class Example:
             raise AssertionError(f"{self.op} has {len(expected)} outputs here, and {len(observed)} were given")
         for position, reference in enumerate(expected):
             array = np.asarray(observed[position])
-            if array.shape != reference.shape:
-                raise AssertionError(f"output {position} has shape {array.shape}, expected {reference.shape}")
+            if array.shape != reference.result_shape:
+                raise AssertionError(f"output {position} has shape {array.shape}, expected {reference.result_shape}")
             outcome = judge_values(f"output {position}", array, reference, self._output_format(position))
             if outcome.verdict != "pass":
                 raise AssertionError(f"{outcome.verdict}: {outcome.message}")

@@ -17,12 +17,12 @@ from pytest_devcompat.backends.program_text import Programs
 from pytest_devcompat.backends.record import Backend
 from pytest_devcompat.backends.snippets import call
 from pytest_devcompat.model_check.needs import Need, Tensor
-from pytest_devcompat.ops.dtypes import DTYPES, HALVES
+from pytest_devcompat.ops.dtypes import EVERY_DTYPE, HALVES, NARROW_INTEGERS
 from pytest_devcompat.worker.tracing.values import PLAIN_TEXT
 
 LARGEST_CALL = 2**26
 """The most elements that all the tensors of one call may have together."""
-_DTYPES = (*DTYPES, "int8", "int16")
+_DTYPES = (*EVERY_DTYPE, *NARROW_INTEGERS)
 _INDENT = "    "
 
 

@@ -11,11 +11,11 @@ from pytest_devcompat.model_check.needs import digest
 from pytest_devcompat.ops import case_files
 from pytest_devcompat.ops.choices import Case, Choices, Inapplicable, Pins
 from pytest_devcompat.ops.common import ORDINARY
+from pytest_devcompat.ops.generic.profile import PLAINEST_VARIANTS
 from pytest_devcompat.ops.record import Op, Variant
 
 SUITE = "needs"
 _ORDINARY = {**ORDINARY, "empty_batch": False, "label": "any_class"}
-_PLAINEST_VARIANTS = ("symmetric", "even_windows")
 _LARGEST = {"kernel": 16, "stride": 32, "dilation": 64, "padding": 64, "output": 16, "size": 48, "scale": 16}
 """How far a choice may go beyond the catalogue's own values, by the first word of its name."""
 
@@ -35,7 +35,7 @@ def fit(op: Op, binding: Binding, wanted: Mapping[str, Any]) -> Fit:
 
     # Attributes that are left open should have their plainest values, and not the edge cases that an op starts with.
     usual = [variant for variant in op.variants if not (variant.suite or variant.procedure_phase)]
-    usual.sort(key=lambda variant: variant.name not in _PLAINEST_VARIANTS)
+    usual.sort(key=lambda variant: variant.name not in PLAINEST_VARIANTS)
     alike = [variant for variant in usual if cases.one_with([_ORDINARY, variant.pins, kept])]
     like = alike[0] if alike else None
     base = like or op.variants[0]

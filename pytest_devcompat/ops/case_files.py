@@ -23,7 +23,9 @@ STORED_COUNT = 20
 """The number of stored cases of each variant."""
 STORED_ELSEWHERE: dict[str, Path] = {}
 """For each op that an extension adds, the folder of its stored cases."""
-CACHED_FILES = 512
+NOWHERE = STORED / "none"
+"""The folder of an extension that stores no cases. It does not exist."""
+CACHED_FILES = 1024
 """This is more than the number of ops, so that a run parses each file once."""
 DIGEST_LENGTH = 16
 

@@ -102,7 +102,7 @@ class Choices:
 
     def pick(self, name: str, options: Sequence[T]) -> T:
         """One of `options`, which are listed with the simplest first."""
-        if self._stretches and isinstance(options[0], int):
+        if self._stretches and type(options[0]) is int:
             options = self._stretched(name, options)
         return self._choose(name, options, likely=options)
 

@@ -55,7 +55,7 @@ def takes_out(name, callee, function):
     # PyTorch's built-in functions have no signature, but their operators have a schema.
     operator = getattr(torch.ops.aten, getattr(function, "__name__", callee), None)
     has_overload = operator is not None and any("out" in overload.lower() for overload in operator.overloads())
-    documented = "out=None" in (function.__doc__ or "") or "avg_pool" in callee
+    documented = "out=None" in (function.__doc__ or "") or callee.endswith(("avg_pool2d", "avg_pool3d"))
     return "out" in parameters_of(function) or (inspect.isbuiltin(function) and has_overload and documented)
 
 

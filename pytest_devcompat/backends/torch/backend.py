@@ -16,8 +16,8 @@ from pytest_devcompat.device import Device
 
 REFUSALS = {
     "unsupported-dtype": r"not implemented for '\w+'|Expected (a long tensor|dtype int64) for index"
-    r"|expected target dtype|only applicable to index tensor of type",
-    "unsupported-attribute": r"step must be greater than zero",
+    r"|expected target dtype|only applicable to index tensor of type|expected dtype .* but got dtype",
+    "unsupported-attribute": r"step must be greater than zero|Tensor must have a (last dimension|stride|storage_offset)",
     "unsupported-op": r"No working C\+\+ compiler|Cannot find a working triton|^Unsupported: ",
 }
 HELPER_KERNELS = {"_copy_from", "_local_scalar_dense", "_to_copy", "copy_", "empty", "empty_strided", "fill_", "zero_"}

@@ -37,4 +37,6 @@ def second_gradients(op: Any, inputs: Any, trainable: Any, upstream: Any, direct
     zero = 0 * seeds[0].sum()
     variables = leaves + seeds
     second = torch.autograd.grad(along_directions + zero, variables, allow_unused=True)
-    return [torch.zeros_like(variable) if slope is None else slope for variable, slope in zip(variables, second)]
+    # Adding real zeros also replaces the placeholders without memory that PyTorch returns for some zero gradients.
+    zeros = [torch.zeros_like(variable) for variable in variables]
+    return [zero if slope is None else zero + slope for zero, slope in zip(zeros, second)]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pytest_devcompat.engine.checking.judge import Expected
 from pytest_devcompat.engine.planning.probe import Probe
 from pytest_devcompat.ops.bounded import Bounded
-from pytest_devcompat.ops.dtypes import DTYPES, FORMATS, PART_OF
+from pytest_devcompat.ops.dtypes import DTYPES, FORMATS, HALVES, PART_OF
 from pytest_devcompat.ops.expectation import Expectation, output_dtype
 from pytest_devcompat.ops.record import ANY_INTEGER, Call
 
@@ -35,7 +35,10 @@ def gradients(probe: Probe, call: Call, expectation: Expectation) -> Iterator[Ex
     for name, value in zip(call.trainable, expectation.gradients, strict=True):
         if name in call.strided:
             value = value.move_axis(-1, -2)
-        yield _expected(probe, _of_copies(call, f"gradient of {name}"), value, dtype_of_input(probe, call, name))
+        expected = _expected(probe, _of_copies(call, f"gradient of {name}"), value, dtype_of_input(probe, call, name))
+        # Where an operand has half precision, a gradient's formula may compute some of its terms in that.
+        halves = [dtype for dtype in call.input_dtypes.values() if dtype in HALVES]
+        yield expected._replace(format=FORMATS[halves[0]]) if halves else expected
 
 
 def second_gradients(probe: Probe, call: Call, expectation: Expectation) -> Iterator[Expected]:

@@ -14,6 +14,7 @@ from pytest_devcompat.matrix.reasons import NotRun, Reason
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.choices import Choices, Inapplicable
 from pytest_devcompat.ops.dtypes import HALVES, RARE_DTYPES
+from pytest_devcompat.ops.generic.profile import profile_of
 from pytest_devcompat.ops.generic.variants import generic_variants
 from pytest_devcompat.ops.record import Op, Variant
 
@@ -63,6 +64,8 @@ def _generic_bindings(target: Target, op: Op, variant: Variant) -> list[Binding]
     bindings = [binding for binding in backend.bindings_of(op.name) if _is_on_device(target, binding)]
     if not transformation.call_form:
         return [binding for binding in bindings if transformation.for_further_apis or not binding.suffix]
+    if op.suite == "extensions":  # The backend's forms of that name are those of our own op.
+        return []
     binding = backend.binding_in_form(op.name, transformation.call_form)
     # Where the main API is the operator itself, its own cells say it all.
     if not binding or (variant.name == "operator" and binding.api == binding.origin):
@@ -158,6 +161,7 @@ def _wants_second_order(target: Target, op: Op, dtype: str) -> bool:
         dtype in SECOND_ORDER_DTYPES[target.record.level]
         and target.backend.mode_details.has_second_order
         and len(op.phases) > 1
+        and not profile_of(op).is_complex
     )
 
 

@@ -45,7 +45,7 @@ def leaky_relu(x: Bounded, slope: Bounded | float) -> Bounded:
 
 def exponential_linear(x: Bounded, alpha: float, width: float = 1) -> Bounded:
     x = fn.kinked(x, 0)
-    negative_part = x.where(x.value <= 0)
+    negative_part = x.where(~(x.value > 0))  # This keeps a NaN.
     # Kernels may compute the gradient from the output, as output + alpha. It then has the rounding error of a 1.
     exponential = (negative_part / width).exp(absolute_error=1)
     return select(x.value > 0, x, alpha * (exponential - 1))

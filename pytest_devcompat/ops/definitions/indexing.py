@@ -337,6 +337,8 @@ def _op(
     listed: Sequence[Variant] = _INDEX_VARIANTS,
     differentiable: bool = True,
 ) -> Op:
+    # Frameworks agree on the padding row of an embedding only while it holds zeros.
+    specials = () if name == "embedding" else NONFINITE
     return Op(
         name,
         name,
@@ -346,7 +348,7 @@ def _op(
         listed,
         dtypes=dtypes,
         differentiable=differentiable,
-        specials=NONFINITE,
+        specials=specials,
     )
 
 

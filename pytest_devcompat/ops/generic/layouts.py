@@ -22,6 +22,8 @@ from pytest_devcompat.ops.usage import VIEW_KINDS, Usage, as_view, view_kinds_fo
 
 FILLER = 100
 """Surrounds a view. It is larger than the values inside, so that reading it by mistake shows."""
+_LIKE_THE_FIRST = ("y", "key", "source", "residual")
+"""The names of second operands that can have the shape of the first one. A weight or a grid cannot."""
 
 
 def view_choice(name: str) -> str:
@@ -52,7 +54,7 @@ def _filler(array: Array, dtype: str) -> float:
 
 def with_wide_axes(case: Case) -> Case:
     """Along an axis of length 1, every stride gives the same elements."""
-    return {name: 2 if is_length(name) and value == 1 else value for name, value in case.items()}
+    return {name: 2 if is_length(name) and type(value) is int and value == 1 else value for name, value in case.items()}
 
 
 class Views(Transformation):
@@ -115,16 +117,14 @@ class SameTensor(Transformation):
 
     def themes(self, op: Op, dtype: str) -> Sequence[Theme]:
         profile = profile_of(op)
-        if len(profile.operands) < 2 or not op.has_free_values or op.suite in ("recurrent", "convolution"):
-            return ()
-        if "bias" in profile.operands and op.suite == "normalisation":
+        if len(profile.operands) < 2 or not op.has_free_values or profile.operands[1] not in _LIKE_THE_FIRST:
             return ()
         plain_shapes = dict.fromkeys(("broadcast", "shapes", "equation", "addend"))
         return [plain_shapes | {"data": data, "parts": 2} for data in ("reals", "integers")]
 
     def candidates(self, op: Op, case: Case, theme: Theme) -> Iterator[Case]:
         """With every axis equally long, most operands have the same shape."""
-        lengths = [name for name, value in case.items() if is_length(name) or name.startswith("length_")]
+        lengths = [name for name, value in case.items() if is_length(name) and type(value) is int]
         same_lengths = dict.fromkeys([*lengths, *profile_of(op).lengths, "length_y"], 3)
         for passed in ("first", "second"):
             yield {**case, **same_lengths, **theme, "passed_twice": passed}

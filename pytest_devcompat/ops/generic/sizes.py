@@ -32,7 +32,8 @@ PLAINEST_STRUCTURE = dict.fromkeys(
     ("rank", "axes", "shapes", "equation", "broadcast", "grouping", "spatial_axes", "ties", "normalised_axes")
 )
 """These choices decide which axes there are and what they mean. None stands for the plainest value of a choice."""
-_SUITES_WITHOUT_SUMS = (*SUITES_OF_ELEMENTWISE_OPS, "views", "creation")
+_SUITES_WITH_LONG_SUMS = ("reductions", "cross_entropy", "normalisation", "linear_algebra", "transformer")
+"""In half precision, the other ops have one long axis. The calls of models give the convolutions their long sums."""
 
 
 class MarkedFill(Fill):
@@ -107,7 +108,7 @@ class Large(Stretching):
             lengths = lengths[-1:]
         # Sums of small integers are exact, so they show a single dropped term.
         themes: list[Theme] = [{"long": (name,), "axis": -1, "data": "integers"} for name in reversed(lengths)]
-        if dtype in HALVES and op.suite in _SUITES_WITHOUT_SUMS:
+        if dtype in HALVES and op.suite not in _SUITES_WITH_LONG_SUMS:
             return themes[:1]
         if has_axis:
             themes.append({"long": (lengths[0],), "axis": 0, "data": "reals"})
@@ -124,7 +125,7 @@ class Large(Stretching):
 
 
 def with_short_axes(op: Op, case: Case) -> Case:
-    lengths = [name for name, value in case.items() if is_length(name) and isinstance(value, int)]
+    lengths = [name for name, value in case.items() if is_length(name) and type(value) is int]
     # A name such as `rows` is a word in some ops, and then its plainest value is wanted.
     words = [name for name, value in case.items() if is_length(name) and isinstance(value, str)]
     short = dict.fromkeys([*lengths, *profile_of(op).lengths], OTHER_LENGTH)
@@ -132,7 +133,7 @@ def with_short_axes(op: Op, case: Case) -> Case:
 
 
 def _longest_affordable(op: Op, case: Case, name: str) -> int:
-    """The reference's work is measured at three short lengths, and a parabola through them predicts it for the others."""
+    """The reference's work is measured at three short lengths, and a parabola through them predicts the rest."""
     work = [_work(op, {**case, name: length}) for length in TRIAL_LENGTHS]
     require(work[-1] > work[0], "length")
     step = TRIAL_LENGTHS[0]

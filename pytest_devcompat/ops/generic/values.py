@@ -15,6 +15,7 @@ from pytest_devcompat.ops.expectation import Expectation, expect, output_dtype
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.generic.profile import SUITES_OF_ELEMENTWISE_OPS, profile_of
 from pytest_devcompat.ops.generic.transformation import (
+    HEADROOM,
     Theme,
     Transformation,
     require,
@@ -42,7 +43,7 @@ class ExtremeValues(Transformation):
 
     name = "extreme_values"
     for_further_apis = True
-    EXPONENTS = (0, 3, 5, 10, 36, -6, -12, -36)
+    EXPONENTS = (0, 3, 5, 10, 20, 36, -6, -12, -36)
 
     def dtypes(self, op: Op) -> Sequence[str]:
         wanted = ("float32", "float16") if _is_elementwise(op) else ("float32",)
@@ -56,7 +57,8 @@ class ExtremeValues(Transformation):
         elif _is_elementwise(op):
             exponents = (3, 5, 10, 36, -12, -36)
         else:
-            exponents = (10, 36, -36)
+            # Below this, many of these ops add or clamp to an epsilon that they document.
+            exponents = (10, 20, -12)
         return [{**_FULL_ROWS, "exponent": exponent} for exponent in exponents]
 
     def change(self, op: Op, choices: Choices, fill: Fill, call: Call) -> None:
@@ -131,6 +133,10 @@ class SpecialValues(Transformation):
         for output in outputs:
             # The bound's own arithmetic can meet 0 times infinity. A few roundings of the result are then allowed.
             output.error = np.where(np.isnan(output.error), 4 * np.abs(output.value) + 1, output.error)
+            # Near the end of the range, a step on the way may overflow, as exp does in cosh.
+            size = np.abs(output.value)
+            is_near_overflow = (size > fill.dtype.largest / HEADROOM) & (size < fill.dtype.largest)
+            output.error = np.where(is_near_overflow, np.inf, output.error)
             if not has_nan:
                 # A NaN then comes from a form such as 0 times infinity, which a better formula may avoid.
                 is_undefined = np.isnan(output.value)

@@ -127,7 +127,9 @@ def with_small_error(result):
 @every_op
 def test_a_small_error_in_forward_and_one_in_the_gradient_are_each_caught(op, torch):
     uncaught = {"output", "gradient"} if op.name in DIFFERENTIABLE else {"output"}
-    for result in beside_pytorch(op, op.dtypes[0], count=10):
+    # No factor makes a zero wrong, so these two get the error of an integer.
+    dtype = "int32" if op.name in ("zeros", "zeros_like") else op.dtypes[0]
+    for result in beside_pytorch(op, dtype, count=10):
         if judge_values("x", with_small_error(result), result.reference, result.number_format).verdict != "pass":
             uncaught.discard("gradient" if result.is_gradient else "output")
         if not uncaught:

@@ -5,7 +5,6 @@ import torch.nn.functional as F
 
 from pytest_devcompat.ops.definitions.assigning import KEYS
 
-
 # PyTorch's trigamma has only nine digits for a small argument. So these two move the argument up first.
 STEPS = torch.arange(256, dtype=torch.float64)
 

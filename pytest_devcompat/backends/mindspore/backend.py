@@ -88,6 +88,8 @@ BACKEND = Backend(
         *model_bindings(PROGRAMS, "mindspore.nn.Cell", RENAMED_PARAMETERS),
     ),
     modes=MODES,
+    # A method that only Ascend has says this on the other devices.
+    refusals={"unsupported-op": r"should not come here for \w+ py_method"},
     devices=Devices(
         environment=environment,
         hide_accelerators={"CUDA_VISIBLE_DEVICES": ""},

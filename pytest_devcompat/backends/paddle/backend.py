@@ -88,6 +88,7 @@ BACKEND = Backend(
         *model_bindings(PROGRAMS, "paddle.nn.Layer"),
     ),
     modes=MODES,
+    refusals={"unsupported-dtype": r"does not have 'paddle\.\w+' op registered"},
     devices=Devices(
         environment=environment,
         every_card=every_card,
@@ -103,7 +104,14 @@ BACKEND = Backend(
     mode_details=ModeDetails(deploy_remedy="turn oneDNN off with config.disable_mkldnn()", has_second_order=True),
     syntax=Syntax(model_base="nn.Layer", model_method="forward"),
     tracing=Tracing(
-        other_names={"batchnorm": "batch_norm", "syncbatchnorm": "batch_norm", "upsample": "interpolate", "sgd": "sgd"},
+        other_names={
+            "batchnorm": "batch_norm",
+            "syncbatchnorm": "batch_norm",
+            "upsample": "interpolate",
+            "sgd": "sgd",
+            "max": "amax",
+            "min": "amin",
+        },
         autocast="paddle.amp.auto_cast(level={level!r}, dtype={dtype!r})",
     ),
     releases=Releases(nightly=("2.6.2", "3.0.0", "3.1.1", "3.2.2", "3.3.1"), also_needs=also_needs),

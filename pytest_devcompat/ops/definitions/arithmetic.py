@@ -14,7 +14,6 @@ from pytest_devcompat.ops.bounded import Bounded, select
 from pytest_devcompat.ops.choices import VECTOR_EDGES, Choices
 from pytest_devcompat.ops.common import INFINITIES, NONFINITE, SPECIAL_VALUES, WITH_AXES, choose_shape, variants
 from pytest_devcompat.ops.definitions.binary import BEYOND_FLOAT32, Operands, choose_broadcasting_shapes
-from pytest_devcompat.ops.definitions.special_functions import with_signed_zeros
 from pytest_devcompat.ops.dtypes import SIGNED, Array
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Builder, Call, Op, Variant
@@ -58,13 +57,16 @@ def _shift_counts(fill: Fill, shape: Sequence[int], most: int) -> Array:
 
 
 def build_copysign(choices: Choices, fill: Fill) -> Call:
-    call = Operands(second=with_signed_zeros).build(choices, fill)
+    call = Operands().build(choices, fill)
+    if choices.flag("negative_zeros"):
+        call.inputs["y"] = fill.sprinkled(call.inputs["y"], [-0.0])
     call.trainable = ("x",)
     return call
 
 
 def build_xlogy(choices: Choices, fill: Fill) -> Call:
     call = Operands(_often_zero, Fill.positive).build(choices, fill)
+    call.attributes.defines_zero = choices.convention("xlogy_defines_zero", True)
     if choices.flag("logarithm_of_zero"):
         call.inputs["y"] = fill.sprinkled(call.inputs["y"], [0.0], share=0.5)
     return call
@@ -118,9 +120,11 @@ def extreme_number(attrs: Attributes, x: Bounded, y: Bounded, beats: np.ufunc) -
 
 
 def copysign(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
+    x = x.with_open_gradient(np.asarray(x.value == 0), math.inf)
     size = fn.absolute(x)
     signed = select(np.asarray(np.signbit(y.value) & np.ones(x.shape, bool)), -size, size)
     # Kernels may compute the slope as result / x. The second gradient is then a difference of two equal terms.
+    # At 0, where there is no slope, it is 0 / 0.
     is_divisible = np.isfinite(signed.value) & (signed.value != 0)
     slope = select(is_divisible, signed, 1) / select(is_divisible, x, 1)
 
@@ -136,7 +140,11 @@ def heaviside(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
 
 
 def xlogy(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
-    return select(np.asarray((x.value == 0) & (y.value == 0)), 0, x * fn.log(y))
+    both_zero = np.asarray((x.value == 0) & (y.value == 0))
+    product = select(both_zero, 0, x * fn.log(y))
+    if attrs.defines_zero:
+        return product
+    return product.allowing(np.where(both_zero, math.inf, 0.0))
 
 
 def of_integers(attrs: Attributes, x: Bounded, y: Bounded, function: np.ufunc) -> Bounded:

@@ -162,7 +162,9 @@ def build_scatter_reduce(choices: Choices, fill: Fill) -> Call:
     shape[attrs.axis] = size + writes
     values = fill.distinct(shape) if attrs.reduce in ("amax", "amin") else fill.small(shape)
     x, source = (part.copy() for part in np.split(values, [size], attrs.axis))
-    return _call_with_source(x, source, attrs, index=fill.indices(source.shape, size))
+    call = _call_with_source(x, source, attrs, index=fill.indices(source.shape, size))
+    call.facts = {"has_zeros": not values.all()}
+    return call
 
 
 def scatter_reduce(attrs: Attributes, x: Bounded, index: Array, source: Bounded) -> Bounded:

@@ -53,13 +53,10 @@ def _degrees(choices: Choices, fill: Fill, shape: list[int]) -> Array:
     return fill.values(shape, 45)
 
 
-def with_signed_zeros(fill: Fill, shape: Sequence[int]) -> Array:
-    return fill.sprinkled(fill.values(shape), (0.0, -0.0))
-
-
 def build_signbit(choices: Choices, fill: Fill) -> Call:
-    x = with_signed_zeros(fill, choose_shape(choices))
-    return Call({"x": x}, trainable=(), output_dtypes={0: "bool"})
+    x = fill.sprinkled(fill.values(choose_shape(choices)), (0.0, -0.0))
+    attrs = Attributes(sees_negative_zero=choices.convention("signbit_sees_negative_zero", True))
+    return Call({"x": x}, attrs, trainable=(), output_dtypes={0: "bool"})
 
 
 def build_scale(choices: Choices, fill: Fill) -> Call:
@@ -141,7 +138,7 @@ def frac(x: Bounded) -> Bounded:
 
 
 def signbit(attrs: Attributes, x: Bounded) -> Bounded:
-    return Bounded.constant(np.signbit(x.value))
+    return Bounded.constant(np.signbit(x.value) if attrs.sees_negative_zero else x.value < 0)
 
 
 def scale(attrs: Attributes, x: Bounded) -> Bounded:

@@ -217,6 +217,7 @@ def build_renorm(choices: Choices, fill: Fill) -> Call:
         axis=choose_axis(choices, len(shape)),
         order=choices.pick("order", (2, 1)),
         max_norm=choices.pick("max_norm", (2.5, 0.25, 6.5)),
+        # PyTorch adds this to each norm before it divides.
         eps=choices.convention("renorm_epsilon", 1e-7),
     )
     return Call({"x": fill.nonzero(shape)}, attrs)

@@ -7,14 +7,17 @@ from functools import partial
 from pytest_devcompat.backends.assignment import slice_assignment
 from pytest_devcompat.backends.mindspore.naming import MODULES
 from pytest_devcompat.backends.table import Table
-from pytest_devcompat.ops.record import ANY_INTEGER
 
 table = Table(MODULES)
 BINDINGS = table.bindings
 
 table.bind_all(["erfc", "erfinv", "exp2", "lgamma", "digamma"], "ops.{name}(x)")
-table.bind_all(["sinc", "frac", "deg2rad", "signbit", "i0"], "ops.{name}(x)")
-table.bind_all(["fmod", "fmax", "fmin", "copysign", "heaviside", "xlogy"], "ops.{name}(x, y)")
+table.bind_all(["sinc", "frac", "deg2rad", "i0"], "ops.{name}(x)")
+# MindSpore documents this as a test for a value below 0.
+table.bind("signbit", "ops.signbit(x)", conventions={"signbit_sees_negative_zero": False})
+# MindSpore documents the plain product, and no rule for an x of 0.
+table.bind("xlogy", "ops.xlogy(x, y)", conventions={"xlogy_defines_zero": False})
+table.bind_all(["fmod", "fmax", "fmin", "copysign", "heaviside"], "ops.{name}(x, y)")
 table.bind_all(["gcd", "bitwise_left_shift", "bitwise_right_shift"], "ops.{name}(x, y)")
 table.bind_all(["addcmul", "addcdiv"], "ops.{name}(x, y, z, {factor})")
 # MindSpore returns a Python bool.
@@ -55,13 +58,14 @@ table.bind_each(
 )
 
 table.bind_all(["max", "min", "nanmean"], "ops.{name}(x, {axis}, {keepdim})")
-table.bind_all(["dist", "cdist"], "ops.{name}(x, y, float({order!r}))")
+table.bind("dist", "ops.dist(x, y, {order})", limits={"order": (2, 1)})
 table.bind_each(
+    cdist="ops.cdist(x, y, float({order!r}))",
     aminmax="ops.aminmax(x, axis={axis}, keepdims={keepdim})",
     var_mean="ops.var_mean(x, {axis}, {correction}, {keepdim})",
     kthvalue="ms.mint.kthvalue(x, {k}, {axis}, {keepdim})",
-    renorm="ops.renorm(x, {order}, {axis}, {max_norm})",
+    histc="ops.histc(x, {bins}, {low}, {high})",
 )
 table.bind("quantile", "ops.quantile(x, {q}, {axis}, {keepdim})", limits={"interpolation": "linear"})
-table.bind("histc", "ops.histc(x, {bins}, {low}, {high})", conventions={"histogram_dtype": ANY_INTEGER})
+table.bind("renorm", "ops.renorm(x, {order}, {axis}, {max_norm})", conventions={"renorm_epsilon": 0})
 table.bind("clip_grad_norm", "ops.clip_by_global_norm((x, y), {max_norm})", conventions={"clipping_epsilon": 0})

@@ -28,7 +28,6 @@ table.bind_each(
     sequence_mask="tf.sequence_mask(x, {width})",
 )
 
-table.bind("diag", "tf.linalg.diag(x, k={offset})", limits={"rank": 1})
 table.bind_each(
     gather_nd="tf.gather_nd(x, index)",
     scatter_nd="tf.scatter_nd(index, x, {shape})",

@@ -141,8 +141,9 @@ def build_index_copy(choices: Choices, fill: Fill) -> Call:
     axis = choose_axis(choices, len(shape))
     size = shape[axis]
     x = fill.values(shape)
-    shape[axis] = choices.size("indices", 1, min(size, 5), limit=size)
-    index = fill.random.permutation(size)[: shape[axis]].astype(np.int64)
+    count = choices.size("indices", 1, min(size, 5), limit=size)
+    index = fill.random.permutation(size)[:count].astype(np.int64)
+    shape[axis] = len(index)
     return _call_with_source(x, fill.values(shape), Attributes(axis=axis), index=index)
 
 

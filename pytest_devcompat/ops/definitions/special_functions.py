@@ -23,6 +23,8 @@ NEWTON_STEPS = 4
 BERNOULLI_NUMBERS = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730}
 POLYGAMMA_SHIFT = 24
 """An argument above -4 is moved this far up. There the asymptotic series is exact in float64."""
+MODERATE_GAMMA = 100
+"""The gamma function of a smaller argument is far from overflowing float64."""
 BESSEL_ANGLES = 64
 """With this many points, the integral for `i0` is exact in float64 wherever its result is finite."""
 
@@ -86,6 +88,11 @@ def _erfinv(x: Array) -> Array:
     return np.where(np.abs(x) == 1, x * np.inf, root)
 
 
+def _lgamma(x: float) -> float:
+    """Where the gamma function is of moderate size, `math.lgamma` is several bits coarser than its logarithm."""
+    return math.log(abs(math.gamma(x))) if abs(x) < MODERATE_GAMMA else math.lgamma(x)
+
+
 def _polygamma(order: int, x: Array) -> Array:
     """The derivative of this order of the digamma function."""
     far = x + POLYGAMMA_SHIFT
@@ -120,7 +127,7 @@ erfc: fn.Function = fn.smooth(_from_math(math.erfc), lambda x: -2 / math.sqrt(ma
 erfinv: fn.Function = fn.smooth(_erfinv, lambda x: math.sqrt(math.pi) / 2 * fn.exp(fn.square(erfinv(x))))
 exp2: fn.Function = fn.smooth(np.exp2, lambda x: math.log(2) * exp2(x))
 # Around its zeros at 1 and 2, kernels compute it as a difference of terms near 1.
-lgamma: fn.Function = fn.smooth(_from_math(math.lgamma), polygamma(0), absolute_error=1)
+lgamma: fn.Function = fn.smooth(_from_math(_lgamma), polygamma(0), absolute_error=1)
 
 
 def sinc(x: Bounded) -> Bounded:

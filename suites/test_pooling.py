@@ -19,3 +19,15 @@ def test_max(devcompat_cell):
 def test_adaptive(devcompat_cell):
     """The windows follow from the output size, also where that does not divide the input's."""
     devcompat_cell.assert_supported()
+
+
+@pytest.mark.devcompat_cells("pooling", "lp_pool?d")
+def test_power_average(devcompat_cell):
+    """Each output is the norm of its window."""
+    devcompat_cell.assert_supported()
+
+
+@pytest.mark.devcompat_cells("pooling", "max_unpool?d")
+def test_unpooling(devcompat_cell):
+    """Each value goes to the place that its index names, and every other place is zero."""
+    devcompat_cell.assert_supported()

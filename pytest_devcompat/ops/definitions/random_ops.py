@@ -69,7 +69,7 @@ def build_dropout(choices: Choices, fill: Fill) -> Call:
 # References
 
 
-def _discrete(attrs: Attributes, values: Sequence[float] | Array, weights: Sequence[float] | Array) -> Sampled:
+def discrete(attrs: Attributes, values: Sequence[float] | Array, weights: Sequence[float] | Array) -> Sampled:
     """A distribution over some values, which are in ascending order. Their weights need not add up to 1."""
     probabilities = np.array(weights, float) / np.sum(weights)
     is_possible = probabilities > 0
@@ -91,12 +91,12 @@ def uniform(attrs: Attributes, x: Bounded) -> Sampled:
 
 def normal(attrs: Attributes, x: Bounded) -> Sampled:
     def quantile(levels: Array) -> Array:
-        return np.array([_normal_quantile(level) for level in levels.tolist()])
+        return np.array([normal_quantile(level) for level in levels.tolist()])
 
     return Sampled((CALLS, attrs.count), quantile, mean=0, deviation=1)
 
 
-def _normal_quantile(level: float) -> float:
+def normal_quantile(level: float) -> float:
     if level == 0:
         return -NORMAL_LIMIT
     if level == 1:
@@ -106,11 +106,11 @@ def _normal_quantile(level: float) -> float:
 
 def randint(attrs: Attributes, x: Bounded) -> Sampled:
     values = np.arange(attrs.low, attrs.high)
-    return _discrete(attrs, values, np.ones(len(values)))
+    return discrete(attrs, values, np.ones(len(values)))
 
 
 def randperm(attrs: Attributes, x: Bounded) -> Sampled:
-    expected = _discrete(attrs, np.arange(attrs.count), np.ones(attrs.count))
+    expected = discrete(attrs, np.arange(attrs.count), np.ones(attrs.count))
     # Each call returns every value once, so chance has no part in the quantiles and the mean.
     quantiles = np.linspace(0, CALLS * attrs.count - 1, QUANTILES).round() // CALLS
     known = np.append(quantiles, (attrs.count - 1) / 2)
@@ -121,11 +121,11 @@ def randperm(attrs: Attributes, x: Bounded) -> Sampled:
 
 def bernoulli(attrs: Attributes, x: Bounded) -> Sampled:
     probability = x.value[0]
-    return _discrete(attrs, [0, 1], [1 - probability, probability])
+    return discrete(attrs, [0, 1], [1 - probability, probability])
 
 
 def multinomial(attrs: Attributes, x: Bounded) -> Sampled:
-    return _discrete(attrs, np.arange(x.shape[0]), x.value)
+    return discrete(attrs, np.arange(x.shape[0]), x.value)
 
 
 def dropout(attrs: Attributes, x: Bounded) -> Bounded:
@@ -133,7 +133,7 @@ def dropout(attrs: Attributes, x: Bounded) -> Bounded:
         return x
     kept_share = 1 - attrs.p
     if attrs.use == "training":
-        return _discrete(attrs, [0, x.value[0] / kept_share], [attrs.p, kept_share])
+        return discrete(attrs, [0, x.value[0] / kept_share], [attrs.p, kept_share])
     # The binding uses x as the upstream gradient too, and returns the output minus the gradient. That is 0 if both
     # passes used the same mask.
     return Bounded(np.zeros(x.shape), 2 * x.error / kept_share)
@@ -142,7 +142,7 @@ def dropout(attrs: Attributes, x: Bounded) -> Bounded:
 # Ops
 
 
-def _random(
+def random_op(
     name: str, build: Builder, reference: Callable[[Attributes, Bounded], Sampled], dtypes: Sequence[str] = FLOATS
 ) -> Op:
     return Op(
@@ -165,11 +165,11 @@ _DROPOUT_VARIANTS = variants(
 )
 
 OPS = [
-    _random("rand", build_without_input, uniform),
-    _random("randn", build_without_input, normal),
-    _random("randint", build_randint, randint, dtypes=("int64", "int32")),
-    _random("randperm", build_without_input, randperm, dtypes=("int64", "int32")),
-    _random("bernoulli", build_bernoulli, bernoulli),
-    _random("multinomial", build_multinomial, multinomial),
+    random_op("rand", build_without_input, uniform),
+    random_op("randn", build_without_input, normal),
+    random_op("randint", build_randint, randint, dtypes=("int64", "int32")),
+    random_op("randperm", build_without_input, randperm, dtypes=("int64", "int32")),
+    random_op("bernoulli", build_bernoulli, bernoulli),
+    random_op("multinomial", build_multinomial, multinomial),
     Op("dropout", "dropout", "random", build_dropout, dropout, _DROPOUT_VARIANTS, modes=("eager", "graph")),
 ]

@@ -13,7 +13,7 @@ from pytest_devcompat.ops.dtypes import FORMATS
 from pytest_devcompat.ops.expectation import expect
 from pytest_devcompat.ops.sampled import Sampled
 
-NO_SECOND_GRADIENT_IN_PYTORCH = ("ctc_loss", "hardsigmoid", "scaled_dot_product_attention")
+NO_SECOND_GRADIENT_IN_PYTORCH = ("ctc_loss", "hardsigmoid", "multi_margin_loss", "scaled_dot_product_attention")
 DIFFERENTIABLE = {name: op for name, op in OPS.items() if len(op.phases) > 1}
 TWICE_DIFFERENTIABLE = {
     name: op

@@ -109,7 +109,7 @@ def multi_margin(attrs: Attributes, x: Bounded, label: Array, weight: Bounded | 
 def _logits_and_labels(choices: Choices, fill: Fill) -> Call:
     shape = _choose_samples_and_classes(choices)
     inputs = {"x": fill.values(shape), "y": fill.rounded(fill.indices(shape, 2))}
-    return Call(inputs, Attributes(reduction=_choose_reduction(choices)))
+    return Call(inputs, Attributes(reduction=_choose_reduction(choices)), facts={"has_zero": not inputs["x"].all()})
 
 
 def build_multilabel_soft_margin(choices: Choices, fill: Fill) -> Call:

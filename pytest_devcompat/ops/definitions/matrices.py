@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -86,17 +87,21 @@ def _right_hand_sides(choices: Choices, fill: Fill, matrices: Array) -> Array:
 # Cases
 
 
+def _call(x: Array, **attributes: Any) -> Call:
+    return Call({"x": x}, Attributes(**attributes), facts={"matrices": math.prod(x.shape[:-2])})
+
+
 def build_square(choices: Choices, fill: Fill) -> Call:
     batch = choose_batch_shape(choices)
     order = choose_order(choices)
-    return Call({"x": well_conditioned(fill, batch, order, order)})
+    return _call(well_conditioned(fill, batch, order, order))
 
 
 def build_rectangular(choices: Choices, fill: Fill, limit: int = LARGEST_ORDER) -> Call:
     batch = choose_batch_shape(choices)
     rows = choose_order(choices, "rows", limit=limit)
     columns = choose_order(choices, "columns", limit=limit)
-    return Call({"x": well_conditioned(fill, batch, rows, columns)}, facts={"is_square": rows == columns})
+    return _call(well_conditioned(fill, batch, rows, columns))
 
 
 def build_svd(choices: Choices, fill: Fill) -> Call:
@@ -107,7 +112,7 @@ def build_tall(choices: Choices, fill: Fill) -> Call:
     batch = choose_batch_shape(choices)
     columns = choose_order(choices, "columns")
     rows = columns + choices.size("rows_beyond_square", 0, 4, (17,), limit=LARGEST_ORDER)
-    return Call({"x": well_conditioned(fill, batch, rows, columns)})
+    return _call(well_conditioned(fill, batch, rows, columns))
 
 
 def _with_right_hand_sides(build_matrix: Builder) -> Builder:
@@ -122,12 +127,12 @@ def _with_right_hand_sides(build_matrix: Builder) -> Builder:
 
 def build_cholesky(choices: Choices, fill: Fill) -> Call:
     x = _symmetric(fill, choose_batch_shape(choices), choose_order(choices))
-    return Call({"x": x}, Attributes(upper=choices.flag("upper")))
+    return _call(x, upper=choices.flag("upper"))
 
 
 def build_eigvalsh(choices: Choices, fill: Fill, limit: int = LARGEST_ORDER) -> Call:
     x = _symmetric(fill, choose_batch_shape(choices), choose_order(choices, limit=limit), shift=-1.25)
-    return Call({"x": x}, Attributes(triangle=choices.pick("triangle", ("L", "U"))))
+    return _call(x, triangle=choices.pick("triangle", ("L", "U")))
 
 
 def build_eigh(choices: Choices, fill: Fill) -> Call:
@@ -137,14 +142,14 @@ def build_eigh(choices: Choices, fill: Fill) -> Call:
 def build_triangular(choices: Choices, fill: Fill) -> Call:
     """The other triangle holds values too, which the op must not read."""
     x = _with_strong_diagonal(fill, choose_batch_shape(choices), choose_order(choices))
-    return Call({"x": x}, Attributes(upper=choices.flag("upper"), unit_diagonal=choices.flag("unit_diagonal")))
+    return _call(x, upper=choices.flag("upper"), unit_diagonal=choices.flag("unit_diagonal"))
 
 
 def build_factor(choices: Choices, fill: Fill) -> Call:
     """Frameworks differ in the gradient of the other triangle, so a binding clears that with `attrs.keep` first."""
     x = _with_strong_diagonal(fill, choose_batch_shape(choices), choose_order(choices))
     upper = choices.flag("upper")
-    return Call({"x": x}, Attributes(upper=upper, keep="triu" if upper else "tril"))
+    return _call(x, upper=upper, keep="triu" if upper else "tril")
 
 
 # References
@@ -168,7 +173,7 @@ def det(attrs: Attributes, x: Bounded) -> Bounded:
 
 def slogdet(attrs: Attributes, x: Bounded) -> Bounded:
     """The sign and the logarithm, stacked. A kernel may get the sign as a product of `pivot / abs(pivot)`."""
-    return stack([_sign_of_determinant(x).allowing(1.0), mf.log_determinant(x)])
+    return stack([_sign_of_determinant(x).allowing(float(x.shape[-1])), mf.log_determinant(x)])
 
 
 def cholesky(attrs: Attributes, x: Bounded) -> Bounded:
@@ -198,7 +203,7 @@ def cholesky_solve(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
 def qr(attrs: Attributes, x: Bounded) -> tuple[Bounded, Bounded]:
     """The one decomposition in which R has a positive diagonal."""
     r = transposed(mf.cholesky(transposed(x) @ x))
-    return x @ mf.inverse(r), r
+    return mf.unit_vectors(x @ mf.inverse(r)), r
 
 
 def _gram_matrix(x: Bounded) -> Bounded:
@@ -218,23 +223,21 @@ def svd(attrs: Attributes, x: Bounded) -> tuple[Bounded, Bounded, Bounded]:
     vectors = mf.eigenvectors(_gram_matrix(x))[..., ::-1]
     if x.shape[-2] < x.shape[-1]:
         left = vectors
-        right = transposed(x) @ vectors / as_row(values)
+        right = mf.unit_vectors(transposed(x) @ vectors / as_row(values))
     else:
-        left = x @ vectors / as_row(values)
+        left = mf.unit_vectors(x @ vectors / as_row(values))
         right = vectors
     first_row = left[..., :1, :]
     return left * first_row, values, right * first_row
 
 
 def eigvalsh(attrs: Attributes, x: Bounded) -> Bounded:
+    """Frameworks differ in how the two triangles share the gradient, so a binding passes the mean of `x` and `x.T`."""
     return mf.eigenvalues(x)
 
 
 def eigh(attrs: Attributes, x: Bounded) -> tuple[Bounded, Bounded]:
-    """Each vector is multiplied by its first element, which cancels its sign.
-
-    Only the symmetric part of the gradient has a meaning, so a binding passes the mean of `x` and its transpose.
-    """
+    """Each vector is multiplied by its first element, which cancels its sign. The input is passed as in `eigvalsh`."""
     vectors = mf.eigenvectors(x)
     return mf.eigenvalues(x), vectors * vectors[..., :1, :]
 

@@ -16,6 +16,10 @@ from pytest_devcompat.ops.dtypes import Array
 
 LEAST_ROUNDINGS = 4
 """Factoring even the smallest matrix takes about this many roundings."""
+ITERATION_ROUNDINGS = 10
+"""A method that iterates, as for eigenvalues and singular values, stops when it is about this near."""
+ROUNDINGS_PER_ROW = 1.5
+"""It also sweeps the matrix a few times for each row."""
 TAYLOR_TERMS = 20
 """This many terms give the exponential to the precision of float64, if the matrix has a norm of at most 1."""
 
@@ -38,42 +42,70 @@ def _norm(matrices: Array) -> Array:
     return np.linalg.norm(matrices, 2, axis=(-2, -1), keepdims=True)
 
 
-def _roundings(x: Bounded) -> float:
-    return LEAST_ROUNDINGS + math.sqrt(x.shape[-1])
+def _lengths(matrices: Array, axis: int) -> Array:
+    return np.linalg.norm(matrices, axis=axis, keepdims=True)
 
 
-def _perturbation(x: Bounded) -> Array:
+def _roundings(x: Bounded, iterates: bool = False) -> float:
+    roundings = LEAST_ROUNDINGS + math.sqrt(max(x.shape[-2:]))
+    if iterates:
+        roundings += ITERATION_ROUNDINGS + ROUNDINGS_PER_ROW * min(x.shape[-2:])
+    return roundings
+
+
+def _perturbation(x: Bounded, iterates: bool = False) -> Array:
     """The norm of the change to `x` that its own errors and the roundings of a stable algorithm amount to."""
     # The errors have mixed signs, so the norm of their matrix is about the length of one column.
-    inherited = np.linalg.norm(x.error, axis=-2, keepdims=True).max(-1, keepdims=True)
-    return inherited + _roundings(x) * _norm(x.value)
+    inherited = _lengths(x.error, -2).max(-1, keepdims=True)
+    return inherited + _roundings(x, iterates) * _norm(x.value)
 
 
 def _result(x: Bounded, value: Array, error: Array, pullback: Pullback) -> Bounded:
     return Bounded(value, np.broadcast_to(error, value.shape), parents=[(x, pullback)])
 
 
-def inverse(x: Bounded) -> Bounded:
+def unit_vectors(x: Bounded) -> Bounded:
+    """Marks columns of length 1. Kernels build them from reflections, so each element has the rounding error of 1."""
+    return x.allowing(_roundings(x))
+
+
+def inverse(x: Bounded, iterates: bool = False) -> Bounded:
+    """Set `iterates` where a kernel may get the inverse from the singular value decomposition."""
+
     def pullback(grad: Bounded) -> Bounded:
-        factor = transposed(inverse(x))
+        factor = transposed(inverse(x, iterates))
         return -(factor @ grad @ factor)
 
     value = np.linalg.inv(x.value)
-    return _result(x, value, _perturbation(x) * _norm(value) ** 2, pullback)
+    # A change D to the matrix changes its inverse by -inverse @ D @ inverse.
+    sensitivity = _lengths(value, -1) * _lengths(value, -2)
+    return _result(x, value, _perturbation(x, iterates) * sensitivity, pullback)
 
 
 def pseudoinverse(x: Bounded) -> Bounded:
     """`x` may have any shape, and must have full rank."""
     if x.shape[-2] < x.shape[-1]:
         return transposed(pseudoinverse(transposed(x)))
-    return inverse(transposed(x) @ x) @ transposed(x)
+
+    def pullback(grad: Bounded) -> Bounded:
+        factor = transposed(pseudoinverse(x))
+        within_range = factor @ (grad @ factor)
+        scaled = transposed(grad) @ (transposed(factor) @ factor)
+        beyond_range = scaled - x @ (transposed(factor) @ scaled)
+        return beyond_range - within_range
+
+    value = np.linalg.pinv(x.value)
+    # The second term is for the part of a change that lies outside the range of the matrix.
+    sensitivity = _lengths(value, -1) * _lengths(value, -2) + _lengths(value @ value.swapaxes(-1, -2), -1)
+    return _result(x, value, _perturbation(x, iterates=True) * sensitivity, pullback)
 
 
 def log_determinant(x: Bounded) -> Bounded:
     """The logarithm of the determinant's absolute value."""
 
     def pullback(grad: Bounded) -> Bounded:
-        return grad.reshape((*grad.shape, 1, 1)) * transposed(inverse(x))
+        # A kernel may use singular values here, so that a singular matrix has a gradient too.
+        return grad.reshape((*grad.shape, 1, 1)) * transposed(inverse(x, iterates=True))
 
     value = np.asarray(np.linalg.slogdet(x.value)[1])
     singular_values = np.linalg.svd(x.value, compute_uv=False)
@@ -110,7 +142,7 @@ def eigenvalues(x: Bounded) -> Bounded:
         vectors = eigenvectors(x)
         return (vectors * as_row(grad)) @ transposed(vectors)
 
-    return _result(x, np.linalg.eigh(x.value)[0], _perturbation(x)[..., 0], pullback)
+    return _result(x, np.linalg.eigh(x.value)[0], _perturbation(x, iterates=True)[..., 0], pullback)
 
 
 def eigenvectors(x: Bounded) -> Bounded:
@@ -131,7 +163,8 @@ def eigenvectors(x: Bounded) -> Bounded:
     gaps = values[..., None, :] - values[..., :, None]
     closeness = (1 - identity) / (gaps + identity)
     sensitivity = np.sqrt(np.square(vectors) @ np.square(closeness))
-    return _result(x, vectors, _perturbation(x) * sensitivity + _roundings(x), pullback)
+    # The second term is for the loss of orthogonality, which does not depend on the gaps.
+    return _result(x, vectors, _perturbation(x) * sensitivity + _roundings(x, iterates=True), pullback)
 
 
 def exponential(x: Bounded) -> Bounded:

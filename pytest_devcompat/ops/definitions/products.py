@@ -40,7 +40,9 @@ def product_with_addend(attrs: Attributes, x: Bounded, y: Bounded, z: Bounded) -
 
 
 def build_inner(choices: Choices, fill: Fill) -> Call:
-    return build_operands(choices, fill, choices.pick("shapes", ("mk,nk", "k,k", "mk,k", "k,nk", "bmk,cnk")))
+    call = build_operands(choices, fill, choices.pick("shapes", ("mk,nk", "k,k", "mk,k", "k,nk", "bmk,cnk")))
+    call.facts = {"has_operand_of_one_element": any(operand.size == 1 for operand in call.inputs.values())}
+    return call
 
 
 def inner(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:

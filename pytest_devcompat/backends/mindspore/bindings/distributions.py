@@ -13,7 +13,8 @@ BINDINGS = table.bindings
 
 DRAWS = {
     "uniform": "ops.uniform(({count},), ms.Tensor({low}, x.dtype), ms.Tensor({high}, x.dtype), dtype=x.dtype)",
-    "normal": "ops.normal(({count},), ms.Tensor({mean}, x.dtype), ms.Tensor({std}, x.dtype))",
+    # The function has no argument for the dtype, and draws in float32.
+    "normal": "ops.normal(({count},), {mean}, {std}).astype(x.dtype)",
     "poisson": "ops.random_poisson(ms.Tensor([{count}]), x, dtype=x.dtype).reshape(-1)",
     "dropout2d": "ops.dropout2d(x.broadcast_to({shape}), {p}).mean((2, 3)).reshape(-1)",
 }

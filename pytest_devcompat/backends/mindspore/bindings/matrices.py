@@ -63,7 +63,7 @@ for op, body in SCIPY_BODIES.items():
     table.bind(op, partial(_with_scipy, body), body)
 
 EIGH_BODIES = {
-    "eigvalsh": "return ms.scipy.linalg.eigh(x, lower={triangle!r} == 'L', eigvals_only=True)",
+    "eigvalsh": "return ms.scipy.linalg.eigh((x + x.T) * 0.5, lower={triangle!r} == 'L', eigvals_only=True)",
     "eigh": (
         "values, vectors = ms.scipy.linalg.eigh((x + x.T) * 0.5, lower={triangle!r} == 'L')\n"
         "return values, vectors * vectors[:1]"

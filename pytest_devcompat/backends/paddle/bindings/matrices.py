@@ -23,7 +23,7 @@ table.bind_each(
     cholesky="paddle.linalg.cholesky(x, {upper})",
     cholesky_solve="paddle.linalg.cholesky_solve(y, paddle.{keep}(x), {upper})",
     solve_triangular="paddle.linalg.triangular_solve(x, y, {upper}, unitriangular={unit_diagonal})",
-    eigvalsh="paddle.linalg.eigvalsh(x, {triangle!r})",
+    eigvalsh="paddle.linalg.eigvalsh((x + paddle.moveaxis(x, -1, -2)) * 0.5, {triangle!r})",
     lstsq="paddle.linalg.lstsq(x, y)[0]",
 )
 

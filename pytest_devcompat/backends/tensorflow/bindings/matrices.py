@@ -18,7 +18,7 @@ table.bind("slogdet", "tf.stack(tf.linalg.slogdet(x))", "tf.linalg.slogdet")
 table.bind("cholesky", "tf.linalg.cholesky(x)", limits={"upper": False})
 table.bind("cholesky_solve", "tf.linalg.cholesky_solve(x, y)", limits={"upper": False})
 table.bind("solve_triangular", "tf.linalg.triangular_solve(x, y, not {upper})", limits={"unit_diagonal": False})
-table.bind("eigvalsh", "tf.linalg.eigvalsh(x)", limits={"triangle": "L"})
+table.bind("eigvalsh", "tf.linalg.eigvalsh((x + tf.linalg.matrix_transpose(x)) * 0.5)", limits={"triangle": "L"})
 
 
 def qr(attrs: Attributes) -> Code:

@@ -24,7 +24,7 @@ table.bind_each(
     cholesky="torch.linalg.cholesky(x, upper={upper})",
     cholesky_solve="torch.cholesky_solve(y, x.{keep}(), {upper})",
     solve_triangular="torch.linalg.solve_triangular(x, y, upper={upper}, unitriangular={unit_diagonal})",
-    eigvalsh="torch.linalg.eigvalsh(x, {triangle!r})",
+    eigvalsh="torch.linalg.eigvalsh((x + x.mT) * 0.5, {triangle!r})",
     lstsq="torch.linalg.lstsq(x, y).solution",
 )
 table.bind("slogdet", "torch.stack(torch.linalg.slogdet(x))", "torch.linalg.slogdet")

@@ -17,7 +17,9 @@ def _bind_forms(op: str, name: str, options: str, forms: tuple[str, ...] = ("for
     for form in forms:
         arguments = ["parameters", "{rate}", "weight_decay={decay}", options, f"{form}=True"]
         constructor = call(f"torch.optim.{name}", arguments)
-        table.bind(op, partial(optimizing, PROGRAMS, constructor), constructor, suffix=form)
+        # A fused step is one kernel. Its name lets a known defect leave the optimizer's other forms alone.
+        api = f"torch._fused_{op}_" if form == "fused" else constructor
+        table.bind(op, partial(optimizing, PROGRAMS, constructor), api, suffix=form)
 
 
 BOTH = ("foreach", "fused")

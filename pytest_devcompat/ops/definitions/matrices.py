@@ -16,7 +16,7 @@ from pytest_devcompat.ops.bounded import Bounded, stack
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import variants
 from pytest_devcompat.ops.definitions import matrix_functions as mf
-from pytest_devcompat.ops.definitions.matrix_functions import as_row, transposed
+from pytest_devcompat.ops.definitions.matrix_functions import transposed
 from pytest_devcompat.ops.dtypes import Array
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Builder, Call, Op
@@ -160,7 +160,7 @@ def inv(attrs: Attributes, x: Bounded) -> Bounded:
 
 
 def solve(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
-    return mf.inverse(x) @ y
+    return mf.product(mf.inverse(x), y)
 
 
 def _sign_of_determinant(x: Bounded) -> Bounded:
@@ -190,45 +190,31 @@ def solve_triangular(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
     matrix = _triangle(x, attrs.upper, with_diagonal=not attrs.unit_diagonal)
     if attrs.unit_diagonal:
         matrix = matrix + np.eye(x.shape[-1])
-    return mf.inverse(matrix) @ y
+    return mf.product(mf.inverse(matrix), y)
 
 
 def cholesky_solve(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
     """`x` is the factor."""
     factor = _triangle(x, attrs.upper)
     undone = mf.inverse(transposed(factor) if attrs.upper else factor)
-    return transposed(undone) @ (undone @ y)
+    return mf.product(transposed(undone), mf.product(undone, y))
 
 
 def qr(attrs: Attributes, x: Bounded) -> tuple[Bounded, Bounded]:
     """The one decomposition in which R has a positive diagonal."""
     r = transposed(mf.cholesky(transposed(x) @ x))
-    return mf.unit_vectors(x @ mf.inverse(r)), r
-
-
-def _gram_matrix(x: Bounded) -> Bounded:
-    """The smaller of the two products of `x` with its transpose. Its eigenvalues are the squared singular values."""
-    if x.shape[-2] < x.shape[-1]:
-        return x @ transposed(x)
-    return transposed(x) @ x
+    return mf.unit_vectors(mf.product(x, mf.inverse(r))), r
 
 
 def svdvals(attrs: Attributes, x: Bounded) -> Bounded:
-    return mf.eigenvalues(_gram_matrix(x))[..., ::-1].sqrt()
+    return mf.singular_values(x)
 
 
 def svd(attrs: Attributes, x: Bounded) -> tuple[Bounded, Bounded, Bounded]:
     """U, S and V. Each pair of vectors is multiplied by the first element of the left one, which cancels its sign."""
-    values = svdvals(attrs, x)
-    vectors = mf.eigenvectors(_gram_matrix(x))[..., ::-1]
-    if x.shape[-2] < x.shape[-1]:
-        left = vectors
-        right = mf.unit_vectors(transposed(x) @ vectors / as_row(values))
-    else:
-        left = mf.unit_vectors(x @ vectors / as_row(values))
-        right = vectors
+    left, right = mf.singular_vectors(x)
     first_row = left[..., :1, :]
-    return left * first_row, values, right * first_row
+    return left * first_row, mf.singular_values(x), right * first_row
 
 
 def eigvalsh(attrs: Attributes, x: Bounded) -> Bounded:
@@ -247,7 +233,7 @@ def pinv(attrs: Attributes, x: Bounded) -> Bounded:
 
 
 def lstsq(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
-    return mf.pseudoinverse(x) @ y
+    return mf.product(mf.pseudoinverse(x), y)
 
 
 def matrix_exp(attrs: Attributes, x: Bounded) -> Bounded:

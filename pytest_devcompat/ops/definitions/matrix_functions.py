@@ -64,6 +64,22 @@ def _result(x: Bounded, value: Array, error: Array, pullback: Pullback) -> Bound
     return Bounded(value, np.broadcast_to(error, value.shape), parents=[(x, pullback)])
 
 
+def product(left: Bounded, right: Bounded) -> Bounded:
+    """The matrix product, for results of this module.
+
+    The bound on each of their elements is one on the length of a whole row or column of errors. So the errors of a sum
+    add up in squares. `@` would count that length once for each term.
+    """
+    rounded = Bounded.of_input(left.value) @ Bounded.of_input(right.value)
+    from_left = np.sqrt(np.square(left.error) @ np.square(right.value))
+    from_right = np.sqrt(np.square(left.value) @ np.square(right.error))
+    parents = [
+        (left, lambda grad: product(grad, transposed(right))),
+        (right, lambda grad: product(transposed(left), grad)),
+    ]
+    return Bounded(rounded.value, rounded.error + from_left + from_right, parents=parents)
+
+
 def unit_vectors(x: Bounded) -> Bounded:
     """Marks columns of length 1. Kernels build them from reflections, so each element has the rounding error of 1."""
     return x.allowing(_roundings(x))
@@ -74,7 +90,7 @@ def inverse(x: Bounded, iterates: bool = False) -> Bounded:
 
     def pullback(grad: Bounded) -> Bounded:
         factor = transposed(inverse(x, iterates))
-        return -(factor @ grad @ factor)
+        return -product(product(factor, grad), factor)
 
     value = np.linalg.inv(x.value)
     # A change D to the matrix changes its inverse by -inverse @ D @ inverse.
@@ -89,9 +105,9 @@ def pseudoinverse(x: Bounded) -> Bounded:
 
     def pullback(grad: Bounded) -> Bounded:
         factor = transposed(pseudoinverse(x))
-        within_range = factor @ (grad @ factor)
-        scaled = transposed(grad) @ (transposed(factor) @ factor)
-        beyond_range = scaled - x @ (transposed(factor) @ scaled)
+        within_range = product(factor, product(grad, factor))
+        scaled = product(transposed(grad), product(transposed(factor), factor))
+        beyond_range = scaled - product(x, product(transposed(factor), scaled))
         return beyond_range - within_range
 
     value = np.linalg.pinv(x.value)
@@ -128,8 +144,8 @@ def cholesky(x: Bounded) -> Bounded:
     def pullback(grad: Bounded) -> Bounded:
         lower = factor()
         undone = inverse(lower)
-        middle = (transposed(lower) @ grad) * (is_lower - np.eye(order) / 2)
-        return transposed(undone) @ middle @ undone
+        middle = product(transposed(lower), grad) * (is_lower - np.eye(order) / 2)
+        return product(product(transposed(undone), middle), undone)
 
     return factor()
 
@@ -140,7 +156,7 @@ def eigenvalues(x: Bounded) -> Bounded:
 
     def pullback(grad: Bounded) -> Bounded:
         vectors = eigenvectors(x)
-        return (vectors * as_row(grad)) @ transposed(vectors)
+        return product(vectors * as_row(grad), transposed(vectors))
 
     return _result(x, np.linalg.eigh(x.value)[0], _perturbation(x, iterates=True)[..., 0], pullback)
 
@@ -155,8 +171,8 @@ def eigenvectors(x: Bounded) -> Bounded:
         row = as_row(eigenvalues(x))
         # The identity keeps a division by zero off the diagonal, which is then left out.
         gaps = (row - transposed(row)).where(identity == 0) + identity
-        mixing = (transposed(vectors) @ grad / gaps).where(identity == 0)
-        return vectors @ mixing @ transposed(vectors)
+        mixing = (product(transposed(vectors), grad) / gaps).where(identity == 0)
+        return product(product(vectors, mixing), transposed(vectors))
 
     values, vectors = np.linalg.eigh(x.value)
     # A perturbation mixes each vector with every other, and more so the closer their eigenvalues are.
@@ -164,7 +180,30 @@ def eigenvectors(x: Bounded) -> Bounded:
     closeness = (1 - identity) / (gaps + identity)
     sensitivity = np.sqrt(np.square(vectors) @ np.square(closeness))
     # The second term is for the loss of orthogonality, which does not depend on the gaps.
-    return _result(x, vectors, _perturbation(x) * sensitivity + _roundings(x, iterates=True), pullback)
+    error = _perturbation(x, iterates=True) * sensitivity + _roundings(x, iterates=True)
+    return _result(x, vectors, error, pullback)
+
+
+def singular_values(x: Bounded) -> Bounded:
+    """In descending order. `x` may have any shape, and its singular values must all differ."""
+    if x.shape[-2] < x.shape[-1]:
+        return singular_values(transposed(x))
+
+    def pullback(grad: Bounded) -> Bounded:
+        left, right = singular_vectors(x)
+        return product(left * as_row(grad), transposed(right))
+
+    values = eigenvalues(transposed(x) @ x)[..., ::-1].sqrt()
+    return _result(x, values.value, values.error, pullback)
+
+
+def singular_vectors(x: Bounded) -> tuple[Bounded, Bounded]:
+    """The left and the right ones, as columns. The sign of each pair is arbitrary."""
+    if x.shape[-2] < x.shape[-1]:
+        right, left = singular_vectors(transposed(x))
+        return left, right
+    right = eigenvectors(transposed(x) @ x)[..., ::-1]
+    return unit_vectors(product(x, right) / as_row(singular_values(x))), right
 
 
 def exponential(x: Bounded) -> Bounded:

@@ -13,29 +13,34 @@ from pytest_devcompat.ops.choices import VECTOR_EDGES, Choices
 from pytest_devcompat.ops.common import MATRICES, WITH_AXES, choose_axis, choose_shape, variants
 from pytest_devcompat.ops.definitions.linear_algebra import build_operands, matmul
 from pytest_devcompat.ops.definitions.matrices import build_square, matrix_op
-from pytest_devcompat.ops.definitions.matrix_functions import inverse, transposed
+from pytest_devcompat.ops.definitions.matrix_functions import as_row, inverse, transposed
 from pytest_devcompat.ops.definitions.reductions import vector_norm
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Builder, Call, Op
 
 
-def _build_with_addend(choices: Choices, fill: Fill, factors: str, addends: tuple[str, ...]) -> Call:
-    addend = choices.pick("addend", addends)
+def _build_with_addend(choices: Choices, fill: Fill, factors: str, addend: str) -> Call:
     call = build_operands(choices, fill, f"{factors},{addend}")
+    call.attributes.addend = addend
     call.attributes.beta = choices.pick("beta", (1, 2, 0.5))
     call.attributes.alpha = choices.pick("alpha", (1, -2, 0.5))
     return call
 
 
 def build_baddbmm(choices: Choices, fill: Fill) -> Call:
-    return _build_with_addend(choices, fill, "bmk,bkn", ("bmn", "1mn", "b1n", "mn"))
+    addend = choices.pick("addend", ("bmn", "1mn", "b1n", "two_axes"))
+    if addend == "two_axes":
+        addend = choices.convention("addend_of_two_axes", "mn")
+    return _build_with_addend(choices, fill, "bmk,bkn", addend)
 
 
 def build_addmv(choices: Choices, fill: Fill) -> Call:
-    return _build_with_addend(choices, fill, "mk,k", ("m", "1"))
+    return _build_with_addend(choices, fill, "mk,k", choices.pick("addend", ("m", "1")))
 
 
 def product_with_addend(attrs: Attributes, x: Bounded, y: Bounded, z: Bounded) -> Bounded:
+    if attrs.addend == "bn":
+        z = as_row(z)
     return attrs.beta * z + attrs.alpha * matmul(x, y)
 
 

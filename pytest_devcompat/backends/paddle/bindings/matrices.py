@@ -12,8 +12,9 @@ BINDINGS = table.bindings
 
 table.bind_all(["inner", "kron"], "paddle.{name}(x, y)")
 table.bind_all(["inv", "det", "slogdet", "svdvals", "pinv", "matrix_exp"], "paddle.linalg.{name}(x)")
+# Paddle's checks call the first axis of a 2d addend its batch, so each matrix gets one row of it.
+table.bind("baddbmm", "paddle.baddbmm(z, x, y, beta={beta}, alpha={alpha})", conventions={"addend_of_two_axes": "bn"})
 table.bind_each(
-    baddbmm="paddle.baddbmm(z, x, y, beta={beta}, alpha={alpha})",
     vecdot="paddle.linalg.vecdot(x, y, {axis})",
     multi_dot="paddle.linalg.multi_dot([x, y, z])",
     matrix_power="paddle.linalg.matrix_power(x, {exponent})",

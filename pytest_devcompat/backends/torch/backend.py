@@ -16,7 +16,8 @@ REFUSALS = {
     "unsupported-dtype": r"not implemented for '\w+'|Expected (a long tensor|dtype int64) for index"
     r"|expected target dtype|only applicable to index tensor of type",
     "unsupported-attribute": r"step must be greater than zero",
-    "unsupported-op": r"No working C\+\+ compiler|Cannot find a working triton|^Unsupported: ",
+    "unsupported-op": r"No working C\+\+ compiler|Cannot find a working triton|^Unsupported: "
+    r"|No module named 'torchvision'",
 }
 HELPER_KERNELS = {"_copy_from", "_local_scalar_dense", "_to_copy", "copy_", "empty", "empty_strided", "fill_", "zero_"}
 OTHER_NAMES = {

@@ -1,4 +1,4 @@
-"""Products of matrices and vectors, einsum and attention.
+"""Products of matrices and vectors, and einsum.
 
 Shapes are written as in einsum, with a letter for each axis. "bmk,kn" is a batch of m-by-k matrices and one k-by-n
 matrix. The letters b and c are batch axes, and a "1" is an axis of size 1.
@@ -19,13 +19,11 @@ from pytest_devcompat.ops.common import (
     EMPTY,
     STRIDED,
     choose_axis,
-    choose_batch,
     choose_shape,
     choose_strided,
     variants,
 )
-from pytest_devcompat.ops.definitions.softmax import softmax
-from pytest_devcompat.ops.dtypes import FLOATS, SIGNED, Array
+from pytest_devcompat.ops.dtypes import FLOATS, SIGNED
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Builder, Call, Op, Variant
 
@@ -47,8 +45,6 @@ EQUATIONS = (
 )
 BATCH_LETTERS = "bc"
 EDGES = {"k": VECTOR_EDGES, "m": (16, 17, 33), "n": (16, 17, 33)}
-MASKED_SCORE = -1e4
-"""An attention score this low gets a probability of exactly 0."""
 
 
 def build_operands(choices: Choices, fill: Fill, subscripts: str, names: Sequence[str] = ("x", "y", "z")) -> Call:
@@ -176,37 +172,6 @@ def cross(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:
     return ahead(x, 1) * ahead(y, 2) - ahead(x, 2) * ahead(y, 1)
 
 
-def build_attention(choices: Choices, fill: Fill) -> Call:
-    attrs = Attributes(
-        batch=choose_batch(choices, 2),
-        heads=choices.size("heads", 1, 3),
-        width=choices.pick("head_width", (8, 16, 4, 64)),
-        masking=choices.pick("masking", ("none", "causal", "mask")),
-    )
-    queries = choices.size("queries", 1, 5, (17, 33))
-    keys = queries if attrs.masking == "causal" else choices.size("keys", 1, 5, (17, 33))
-    inputs = {
-        "x": fill.small((attrs.batch, attrs.heads, queries, attrs.width), 0.5),
-        "key": fill.small((attrs.batch, attrs.heads, keys, attrs.width), 0.5),
-        "value": fill.small((attrs.batch, attrs.heads, keys, attrs.width), 0.5),
-    }
-    if attrs.masking == "causal":
-        inputs["allowed"] = np.tri(queries, dtype=bool)
-    elif attrs.masking == "mask":
-        inputs["allowed"] = fill.indices((queries, keys), 2, "bool")
-        # Each query may see the first key, because attention to nothing is NaN in one framework and 0 in another.
-        inputs["allowed"][:, 0] = True
-    return Call(inputs, attrs, trainable=("x", "key", "value"))
-
-
-def attention(x: Bounded, key: Bounded, value: Bounded, allowed: Array | None = None) -> Bounded:
-    """`x` holds the queries."""
-    scores = x @ key.move_axis(-1, -2) / math.sqrt(x.shape[-1])
-    if allowed is not None:
-        scores = scores + np.where(allowed, 0, MASKED_SCORE)
-    return softmax(Attributes(axis=-1), scores) @ value
-
-
 def _without_attributes(function: Callable[..., Bounded]) -> Callable[..., Bounded]:
     """Makes a reference from a function that needs only the inputs."""
     return lambda attrs, **inputs: function(**inputs)
@@ -251,16 +216,4 @@ OPS = [
     _product("tensordot", build_tensordot, tensordot),
     _product("trace", _shaped("mn"), trace),
     Op("cross", "cross product", "linear_algebra", build_cross, cross, variants("any_axis", STRIDED)),
-    Op(
-        "scaled_dot_product_attention",
-        title="attention",
-        suite="linear_algebra",
-        build=build_attention,
-        reference=_without_attributes(attention),
-        variants=variants(
-            Variant("unmasked", {"masking": "none"}),
-            Variant("causal", {"masking": "causal"}),
-            Variant("masked", {"masking": "mask"}),
-        ),
-    ),
 ]

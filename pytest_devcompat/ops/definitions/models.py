@@ -19,9 +19,10 @@ from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import variants
 from pytest_devcompat.ops.definitions import windows
 from pytest_devcompat.ops.definitions.activations import gelu
+from pytest_devcompat.ops.definitions.attention import attention
 from pytest_devcompat.ops.definitions.convolution import columns_of, convolved
 from pytest_devcompat.ops.definitions.ctc import ctc_loss
-from pytest_devcompat.ops.definitions.linear_algebra import attention, linear
+from pytest_devcompat.ops.definitions.linear_algebra import linear
 from pytest_devcompat.ops.definitions.normalisation import standardised
 from pytest_devcompat.ops.definitions.recurrent import make_weights, recurrent
 from pytest_devcompat.ops.definitions.resampling import interpolate

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from pytest_devcompat.backends.mindspore.naming import MODULES
-from pytest_devcompat.backends.snippets import (
-    call,
-)
 from pytest_devcompat.backends.table import Table
-from pytest_devcompat.ops.record import Attributes
 
 table = Table(MODULES)
 BINDINGS = table.bindings
@@ -64,15 +60,3 @@ table.bind_each(
     tensordot="ops.tensor_dot(x, y, {axes})",
     cross="ops.cross(x, y, {axis})",
 )
-
-
-def attention(attrs: Attributes) -> str:
-    arguments = ["x", "key", "value", f"{attrs.heads}"]
-    if attrs.masking != "none":
-        # MindSpore documents that an element is left out where the mask is true.
-        arguments.append("attn_mask=ops.logical_not(allowed)")
-    arguments += [f"scalar_value={attrs.width**-0.5}", "input_layout='BNSD'"]
-    return call("ops.flash_attention_score", arguments)
-
-
-table.bind("scaled_dot_product_attention", attention, "ops.flash_attention_score")

@@ -84,13 +84,3 @@ table.bind_each(
     tensordot="paddle.tensordot(x, y, {axes})",
     cross="paddle.cross(x, y, {axis})",
 )
-
-
-def attention(attrs: Attributes) -> str:
-    # Paddle wants the steps before the heads, and the case has the heads first.
-    by_step = ", ".join(f"{name}.transpose([0, 2, 1, 3])" for name in ("x", "key", "value"))
-    masking = {"none": "", "causal": ", is_causal=True", "mask": ", attn_mask=allowed[None, None]"}[attrs.masking]
-    return f"F.scaled_dot_product_attention({by_step}{masking}).transpose([0, 2, 1, 3])"
-
-
-table.bind("scaled_dot_product_attention", attention, "F.scaled_dot_product_attention")

@@ -40,11 +40,3 @@ def prod(attrs: Attributes) -> str:
 
 
 table.bind("prod", prod, "torch.prod", limits={"axes": ("one", "all")})
-
-
-def attention(attrs: Attributes) -> str:
-    masking = {"none": "", "causal": ", is_causal=True", "mask": ", attn_mask=allowed"}[attrs.masking]
-    return f"F.scaled_dot_product_attention(x, key, value{masking})"
-
-
-table.bind("scaled_dot_product_attention", attention, "F.scaled_dot_product_attention")

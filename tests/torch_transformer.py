@@ -108,9 +108,8 @@ def _deform_conv2d(a, x, offset, mask, weight):
         for tap in range(len(factors)):
             down, right = divmod(tap, a.kernel[1])
             points = (rows + down * a.dilation + shifts[2 * tap], columns + right * a.dilation + shifts[2 * tap + 1])
-            total = total + torch.einsum(
-                "fc,chw->fhw", weight[..., down, right], _sampled(image, *points) * factors[tap]
-            )
+            samples = _sampled(image, *points) * factors[tap]
+            total = total + torch.einsum("fc,chw->fhw", weight[..., down, right], samples)
         results.append(total)
     return torch.stack(results)
 

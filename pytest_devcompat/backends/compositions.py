@@ -7,7 +7,6 @@ its API a step that is an op of the catalogue too, so that a traced call of that
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from pytest_devcompat.backends.record import Code
 from pytest_devcompat.backends.table import fill_in
@@ -20,7 +19,11 @@ GPU = ("gpu",)
 INFERENCE_ONLY = {"purpose": "inference"}
 """The limits of a fused kernel that has no gradient."""
 NO_ADDITIVE_MASK = {"masking": tuple(kind for kind in MASKINGS if kind != "additive")}
-"""Ascend's attention takes a bias. torch_npu documents that it is scaled with the scores, and MindSpore that it is not."""
+"""Ascend's attention takes a bias, but torch_npu and MindSpore disagree on whether it is scaled with the scores."""
+ASCEND_ROTARY_LIMITS = {
+    "batch": lambda batch, chosen: batch < 1000,
+    "heads": lambda heads, chosen: heads * chosen["batch"] < 1000,
+}
 
 
 def statements(*templates: str, definitions: str = "") -> Callable[[Attributes], Code]:
@@ -69,9 +72,3 @@ def box_decoding(concatenate: str, exp: str) -> Callable[[Attributes], Code]:
         f"half_sides = 0.5 * {exp}(x[:, 2:] * {{size_variance}}) * sides",
         f"return {concatenate}([centres - half_sides, centres + half_sides], -1)",
     )
-
-
-ASCEND_ROTARY_LIMITS: dict[str, Any] = {
-    "batch": lambda batch, chosen: batch < 1000,
-    "heads": lambda heads, chosen: heads * chosen["batch"] < 1000,
-}

@@ -96,6 +96,8 @@ def slope_by_central_difference(op, call, fill, upstream, name, direction):
 
 @pytest.mark.parametrize("op", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
 def test_gradients_agree_with_finite_differences(op):
+    if op.name == "fake_quantize":
+        pytest.skip("it is a staircase, whose gradient is by definition not its slope")
     random = np.random.RandomState(0)
     compared = 0
     for variant, case, call, fill in valid_cases(op, "float64", count=5):

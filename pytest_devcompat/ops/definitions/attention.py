@@ -147,7 +147,8 @@ def build_multi_head_attention(choices: Choices, fill: Fill) -> Call:
     }
     if attrs.causal:
         inputs["allowed"] = np.tri(queries, dtype=bool)
-    return Call(inputs, attrs, trainable=("x", "memory"))
+    facts = {"has_single_token": batch * min(queries, keys) == 1}
+    return Call(inputs, attrs, trainable=("x", "memory"), facts=facts)
 
 
 def multi_head_attention(
@@ -188,7 +189,7 @@ def build_masked_softmax(choices: Choices, fill: Fill) -> Call:
 
 
 def masked_softmax(attrs: Attributes, x: Bounded, allowed: Array) -> Bounded:
-    scores = (x * attrs.scale).where(allowed) + np.where(allowed, 0, -np.inf)
+    scores = x * attrs.scale + np.where(allowed, 0, MASKED_SCORE)
     return softmax(Attributes(axis=-1), scores)
 
 

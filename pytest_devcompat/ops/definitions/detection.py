@@ -119,7 +119,9 @@ def _region_call(choices: Choices, fill: Fill, attrs: Attributes, make_image: Ca
     images = np.sort(fill.indices((count,), batch))
     counts = np.bincount(images, minlength=batch).astype("int32")
     inputs = {"x": x, "regions": fill.rounded(np.column_stack([images, boxes])), "counts": counts}
-    return Call(inputs, attrs, facts={"has_image_without_region": not counts.all()})
+    shortest_side = (boxes[:, 2:] - boxes[:, :2]).min() * attrs.scale
+    facts = {"has_image_without_region": not counts.all(), "has_side_below_a_pixel": bool(shortest_side < 1)}
+    return Call(inputs, attrs, facts=facts)
 
 
 def build_roi_align(choices: Choices, fill: Fill) -> Call:

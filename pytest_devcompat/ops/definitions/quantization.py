@@ -49,7 +49,7 @@ def int_mm(attrs: Attributes, x: Array, y: Array) -> Bounded:
 
 
 def build_quantized_linear(choices: Choices, fill: Fill) -> Call:
-    """The result has the dtype of the bias, which is the cell's."""
+    """The result has the dtype of the bias, which is the cell's. The scales are never in half precision."""
     rows, inner, columns = _choose_integer_product(choices)
     inputs = {
         "x": _int8(fill, (rows, inner)),
@@ -58,7 +58,8 @@ def build_quantized_linear(choices: Choices, fill: Fill) -> Call:
         "weight_scale": fill.positive((columns,), FACTOR_SCALE),
         "bias": fill.values((columns,)),
     }
-    return Call(inputs, trainable=(), input_dtypes={"token_scale": "float32", "weight_scale": "float32"})
+    scale_dtype = "float32" if fill.dtype.name in HALVES else fill.dtype.name
+    return Call(inputs, trainable=(), input_dtypes={"token_scale": scale_dtype, "weight_scale": scale_dtype})
 
 
 def quantized_linear(

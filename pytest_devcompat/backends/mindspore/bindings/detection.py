@@ -6,6 +6,7 @@ from pytest_devcompat.backends.compositions import statements
 from pytest_devcompat.backends.mindspore.naming import MODULES
 from pytest_devcompat.backends.record import Code
 from pytest_devcompat.backends.table import Table
+from pytest_devcompat.ops.choices import at_least
 from pytest_devcompat.ops.record import Attributes
 
 table = Table(MODULES)
@@ -13,9 +14,10 @@ BINDINGS = table.bindings
 
 
 def roi_align(attrs: Attributes) -> Code:
+    """By default MindSpore takes the right and bottom edges for the last pixels inside the region."""
     height, width = attrs.output_size
-    layer = f"ops.ROIAlign({height}, {width}, {attrs.scale}, {attrs.samples}, roi_end_mode=0)"
-    return Code("return layer(x, regions)", f"layer = {layer}")
+    layer = f"ops.ROIAlign({height}, {width}, {attrs.scale}, {attrs.samples})"
+    return Code("return layer(x, ops.cat([regions[:, :3], regions[:, 3:] - 1], 1))", f"layer = {layer}")
 
 
 def deform_conv2d(attrs: Attributes) -> Code:
@@ -24,7 +26,8 @@ def deform_conv2d(attrs: Attributes) -> Code:
     dilations = (1, 1, attrs.dilation, attrs.dilation)
     padding = (attrs.padding,) * 4
     lines = [
-        "offsets = ops.cat([offset[:, 1::2], offset[:, ::2], mask], 1)",
+        "pairs = offset.reshape((mask.shape[0], -1, 2) + mask.shape[2:])",
+        "offsets = ops.cat([pairs[:, :, 1], pairs[:, :, 0], mask], 1)",
         f"return ops.deformable_conv2d(x, weight, offsets, {attrs.kernel}, {strides}, {padding}, None, {dilations})",
     ]
     return Code("\n".join(lines))
@@ -40,10 +43,10 @@ table.bind(
     ),
     "ops.NMSWithMask",
 )
-# The result has a row for each box of the second argument.
-table.bind("box_iou", "ops.iou(y, x)")
+# The result has a row for each box of the second argument. The kernel counts both edges as pixels of the box.
+table.bind("box_iou", "ops.iou(y, x)", conventions={"inclusive_edges": True})
 table.bind(
     "box_coder", "ops.bounding_box_decode(anchors, x, (1024, 1024), stds={variances})", limits={"inclusive_edges": True}
 )
-table.bind("roi_align", roi_align, "ops.ROIAlign", limits={"aligned": False})
+table.bind("roi_align", roi_align, "ops.ROIAlign", limits={"aligned": False, "samples": at_least(1)})
 table.bind("deform_conv2d", deform_conv2d, "ops.deformable_conv2d")

@@ -15,7 +15,8 @@ table.bind_each(
     "anchors, list({variances}), x.unsqueeze(0), 'decode_center_size', box_normalized=not {inclusive})[0]",
     roi_align="paddle.vision.ops.roi_align(x, regions[:, 1:], counts, {output_size}, {scale}, {samples}, {aligned})",
     roi_pool="paddle.vision.ops.roi_pool(x, regions[:, 1:], counts, {output_size}, {scale})",
-    deform_conv2d="paddle.vision.ops.deform_conv2d(x, offset, weight, None, {stride}, {padding}, {dilation}, mask=mask)",
+    deform_conv2d="paddle.vision.ops.deform_conv2d("
+    "x, offset, weight, None, {stride}, {padding}, {dilation}, mask=mask)",
 )
 table.bind(
     "box_iou",

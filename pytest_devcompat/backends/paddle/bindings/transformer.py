@@ -124,11 +124,13 @@ table.bind(
     ),
     "paddle.rsqrt",
 )
+# On the CPU, this kernel and that of `fused_layer_norm` end the process unless the processor has AVX-512.
 table.bind(
     "add_rms_norm",
     "paddle.incubate.nn.functional.fused_rms_norm(x, weight, None, {eps}, {last_axis}, residual=residual)[:2]",
     suffix="fused",
     limits=INFERENCE_ONLY,
+    devices=GPU,
 )
 table.bind(
     "add_layer_norm",
@@ -142,6 +144,7 @@ table.bind(
     "x, weight.astype('float32'), bias.astype('float32'), {eps}, begin_norm_axis={last_axis}, residual=residual)[:2]",
     suffix="fused",
     limits=INFERENCE_ONLY,
+    devices=GPU,
 )
 table.bind(
     "top_p_filter",

@@ -54,6 +54,22 @@ def rotation(concatenate: str, stack: str, split: str) -> Callable[[Attributes],
     return source
 
 
+def residual_rms_norm(module: str, float32: str) -> Callable[[Attributes], Code]:
+    """Returns the source of `add_rms_norm`. Models normalise in float32, because float16 would overflow."""
+
+    def source(attrs: Attributes) -> Code:
+        widened = "total" if attrs.dtype == "float64" else f"total.astype({float32})"
+        lines = [
+            "total = x + residual",
+            f"wide = {widened}",
+            f"normalised = wide * {module}.rsqrt({module}.mean(wide * wide, -1, True) + {attrs.eps})",
+            "return normalised.astype(total.dtype) * weight, total",
+        ]
+        return Code("\n".join(lines))
+
+    return source
+
+
 def loop_over_experts(concatenate: str, matmul: str) -> Callable[[Attributes], str]:
     """Returns the source of a grouped product that has a plain product for each expert."""
 

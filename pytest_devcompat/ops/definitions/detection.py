@@ -130,6 +130,7 @@ def build_roi_align(choices: Choices, fill: Fill) -> Call:
         samples=choices.pick("samples", (2, 1, 0)),
         aligned=choices.flag("aligned"),
     )
+    attrs.widens = not attrs.aligned and choices.convention("widens_small_regions", True)
     return _region_call(choices, fill, attrs, fill.values)
 
 
@@ -138,7 +139,7 @@ def _bin_weights(attrs: Attributes, start: Bounded, end: Bounded, bins: int, siz
     length = end - start
     if attrs.aligned:
         start = start - 0.5
-    else:
+    if attrs.widens:
         length = fn.clamp(length, low=1)
     samples = attrs.samples or math.ceil(length.value / bins)
     steps = (np.arange(bins * samples) + 0.5).reshape(bins, samples, 1)

@@ -48,5 +48,12 @@ table.bind("box_iou", "ops.iou(y, x)", conventions={"inclusive_edges": True})
 table.bind(
     "box_coder", "ops.bounding_box_decode(anchors, x, (1024, 1024), stds={variances})", limits={"inclusive_edges": True}
 )
-table.bind("roi_align", roi_align, "ops.ROIAlign", limits={"aligned": False, "samples": at_least(1)})
+# Only the mode that MindSpore calls legacy widens a small region.
+table.bind(
+    "roi_align",
+    roi_align,
+    "ops.ROIAlign",
+    limits={"aligned": False, "samples": at_least(1)},
+    conventions={"widens_small_regions": False},
+)
 table.bind("deform_conv2d", deform_conv2d, "ops.deformable_conv2d")

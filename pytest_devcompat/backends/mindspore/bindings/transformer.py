@@ -8,6 +8,7 @@ from pytest_devcompat.backends.compositions import (
     NPU,
     loop_over_experts,
     multiple_of,
+    residual_rms_norm,
     rotation,
     score_scale,
     statements,
@@ -95,15 +96,7 @@ table.bind(
     "geglu", statements("gate, up = ops.chunk(x, 2, -1)", "return ops.gelu(gate, {approximate!r}) * up"), "ops.gelu"
 )
 table.bind("linear_gelu", "ops.gelu(ops.dense(x, weight, bias), {approximate!r})")
-table.bind(
-    "add_rms_norm",
-    statements(
-        "total = x + residual",
-        "mean_square = ops.mean(total * total, -1, True)",
-        "return total * ops.rsqrt(mean_square + {eps}) * weight, total",
-    ),
-    "ops.rsqrt",
-)
+table.bind("add_rms_norm", residual_rms_norm("ops", "ms.float32"), "ops.rsqrt")
 table.bind(
     "add_rms_norm",
     statements("normalised, _, total = ops.add_rms_norm(x, residual, weight, {eps})", "return normalised, total"),
@@ -160,7 +153,7 @@ def moe_permute(attrs: Attributes) -> Code:
     return Code("\n".join(lines))
 
 
-table.bind("moe_routing", moe_routing, "ops.topk")
+table.bind("moe_routing", moe_routing, "ops.softmax")
 table.bind("moe_permute", moe_permute, "ops.index_select")
 table.bind("moe_permute", "ops.moe_token_permute(x, chosen)", suffix="fused", devices=NPU)
 table.bind(

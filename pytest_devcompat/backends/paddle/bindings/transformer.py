@@ -7,6 +7,7 @@ from pytest_devcompat.backends.compositions import (
     INFERENCE_ONLY,
     loop_over_experts,
     multiple_of,
+    residual_rms_norm,
     rotation,
     statements,
 )
@@ -92,7 +93,7 @@ table.bind(
 
 # The other steps of a transformer
 
-table.bind("rotary_embedding", rotation("paddle.concat", "paddle.stack", "x.chunk(2, -1)"), "paddle.multiply")
+table.bind("rotary_embedding", rotation("paddle.concat", "paddle.stack", "x.chunk(2, -1)"), "x.__mul__")
 # Paddle documents that its "neox" style pairs neighbours, which is the opposite of what the name means elsewhere.
 table.bind(
     "rotary_embedding",
@@ -115,15 +116,7 @@ table.bind(
     limits={"approximate": "tanh", "columns": multiple_of(8)},
     devices=GPU,
 )
-table.bind(
-    "add_rms_norm",
-    statements(
-        "total = x + residual",
-        "mean_square = paddle.mean(total * total, -1, keepdim=True)",
-        "return total * paddle.rsqrt(mean_square + {eps}) * weight, total",
-    ),
-    "paddle.rsqrt",
-)
+table.bind("add_rms_norm", residual_rms_norm("paddle", "paddle.float32"), "paddle.rsqrt")
 # On the CPU, this kernel and that of `fused_layer_norm` end the process unless the processor has AVX-512.
 table.bind(
     "add_rms_norm",
@@ -230,5 +223,5 @@ table.bind(
     devices=GPU,
 )
 table.bind("quantize", quantize, "paddle.round")
-table.bind("dequantize", dequantize, "paddle.multiply")
+table.bind("dequantize", dequantize, "x.__mul__")
 table.bind("fake_quantize", fake_quantize, "paddle.round")

@@ -42,10 +42,9 @@ def build_rotary_embedding(choices: Choices, fill: Fill) -> Call:
     width = choices.pick("head_width", (8, 2, 20, 64, 128))
     positions = choices.pick("first_position", (1, 0, 1000)) + np.arange(tokens)
     frequencies = ROTARY_BASE ** (-np.arange(0, width, 2) / width)
-    angles = np.outer(positions, frequencies)
+    pair_angles = positions.reshape(1, tokens, 1, 1) * frequencies
     # Both numbers of a pair turn by the same angle.
-    angles = np.repeat(angles, 2, -1) if attrs.interleaved else np.tile(angles, 2)
-    angles = angles.reshape(1, tokens, 1, width)
+    angles = np.repeat(pair_angles, 2, -1) if attrs.interleaved else np.tile(pair_angles, 2)
     inputs = {
         "x": fill.values((batch, tokens, heads, width)),
         "cos": fill.rounded(np.cos(angles)),

@@ -84,7 +84,8 @@ def to_numpy(value: Any) -> Any:
     on_host = value.detach().cpu()
     if value.dtype == torch.bfloat16:
         on_host = on_host.float()
-    return on_host.resolve_conj().resolve_neg().numpy().copy()
+    # Autograd may return zeros that have no memory, which NumPy cannot read. A clone has some.
+    return on_host.resolve_conj().resolve_neg().clone().numpy()
 
 
 def dtype_of(value: Any) -> str:

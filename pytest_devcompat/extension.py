@@ -125,6 +125,7 @@ def _check_bindings(source: str) -> None:
         for binding in backend.bindings:
             if binding.op not in catalogue.OPS:
                 raise unknown_name(f"op in {source}", binding.op, catalogue.OPS)
-            suffixes = [other.suffix for other in backend.bindings_of(binding.op)]
+            # Two vendors' own APIs never meet on one device, so they may share a suffix.
+            suffixes = [other.suffix for other in backend.bindings_of(binding.op) if other.devices == binding.devices]
             if suffixes.count(binding.suffix) > 1:
                 raise SetupError(f"{source} binds {binding.op} for {backend.name} again. Give the binding a `suffix`.")

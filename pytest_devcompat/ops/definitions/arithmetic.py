@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -207,7 +208,11 @@ OPS = [
     _op("copysign", build_copysign, copysign, specials=INFINITIES),
     _op("heaviside", Operands(_often_zero).build, heaviside, dtypes=SIGNED, differentiable=False, specials=INFINITIES),
     _op("xlogy", build_xlogy, xlogy, _XLOGY_VARIANTS, has_free_values=False),
-    _integer_op("gcd", Operands(_with_common_factors, _with_common_factors), np.gcd, INTEGERS),
+    # Adding the same to both operands changes their common divisor in no regular way.
+    replace(
+        _integer_op("gcd", Operands(_with_common_factors, _with_common_factors), np.gcd, INTEGERS),
+        has_free_values=False,
+    ),
     _integer_op("bitwise_left_shift", _LEFT_SHIFTS, np.left_shift, (*INTEGERS, "uint8")),
     _integer_op("bitwise_right_shift", _RIGHT_SHIFTS, np.right_shift, (*INTEGERS, "uint8")),
     _op("addcmul", build_with_two_factors, addcmul, specials=NONFINITE),

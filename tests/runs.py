@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -109,6 +110,13 @@ def with_modules(folder, **sources):
 def with_paddle_patched(folder, patch):
     prelude = "import os, signal, time\nimport paddle\nimport paddle.nn.functional as F\n"
     return with_framework_patched(folder, "paddle", prelude + textwrap.dedent(patch))
+
+
+def with_python_faults(folder, names):
+    """An environment in which Paddle has these faults of `python_faults.py`."""
+    environment = with_paddle_patched(folder, f"import python_faults\npython_faults.plant(paddle, {list(names)})")
+    shutil.copy(Path(__file__).with_name("python_faults.py"), folder)
+    return environment
 
 
 def with_framework_patched(folder, framework, patch):

@@ -17,6 +17,7 @@ import torch_transformer
 from pytest_devcompat.backends.mindspore.bindings import mint as bind_mint
 from pytest_devcompat.backends.torch.backend import BACKEND
 from pytest_devcompat.ops.catalogue import OPS
+from pytest_devcompat.ops.dtypes import PART_OF
 
 
 def _pool(name, a, x):
@@ -190,8 +191,8 @@ def as_pytorch(name, a, **inputs):
 def _tensor(array, float_dtype):
     tensor = torch.tensor(array)
     if tensor.is_floating_point():
-        return tensor.to(getattr(torch, float_dtype))
-    return tensor if tensor.dtype == torch.bool else tensor.long()
+        return tensor.to(getattr(torch, PART_OF.get(float_dtype, float_dtype)))
+    return tensor if tensor.dtype == torch.bool or tensor.is_complex() else tensor.long()
 
 
 def _gradients(outputs, leaves, expected, dtype):
@@ -218,4 +219,6 @@ def run(op, call, expected, dtype, form=as_pytorch):
     result = form(op.name, call.attributes, **inputs)
     outputs = list(result) if isinstance(result, tuple) else [result]
     gradients = _gradients(outputs, leaves, expected, dtype) if leaves else []
-    return [tensor.double().numpy(force=True) for tensor in outputs + gradients]
+    return [
+        tensor.to(torch.promote_types(tensor.dtype, torch.float64)).numpy(force=True) for tensor in outputs + gradients
+    ]

@@ -52,6 +52,8 @@ double Quantity(const Call& call, const std::string& name) {
   if (name == "card") return call.context.GetPlace().GetDeviceId();
   if (name == "elements") return call.x().numel();
   if (name == "rank") return shape.size();
+  if (name == "outputs") return call.outputs.size();
+  if (name == "in_place") return call.outputs.front()->initialized() && call.outputs.front()->data() == call.x().data();
   if (name == "batch") return shape[0];
   if (name == "channels") return shape[1];
   if (name == "width") return shape[shape.size() - 1];
@@ -67,6 +69,7 @@ bool Holds(const Call& call, Fault& fault, const std::string& condition) {
   if (name == "chance") return std::random_device()() % std::stoi(value) == 0;
   if (name == "dtype") return phi::DataTypeToString(call.x().dtype()) == value;
   if (name == "has") return call.inputs.count(value);
+  if (name == "same") return call.inputs.at(value)->data() == call.x().data();
   if (name == "uneven") {
     const Numbers values = call.attributes.at(value).get();
     return std::set<double>(values.begin(), values.end()).size() > 1;

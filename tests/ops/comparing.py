@@ -7,9 +7,11 @@ import numpy as np
 from pytest_devcompat.ops import case_files
 from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.choices import Choices, Inapplicable
+from pytest_devcompat.ops.complex_values import Paired
 from pytest_devcompat.ops.dtypes import DTYPES, FORMATS, NumberFormat
 from pytest_devcompat.ops.expectation import expect, output_dtype
 from pytest_devcompat.ops.record import ANY_INTEGER
+from pytest_devcompat.worker.compare import as_pairs
 
 
 @dataclass
@@ -59,7 +61,8 @@ def beside_pytorch(op, dtype, count=None, order=1, variants=None, limits=None, a
         expected = expect(op, call, fill, 0 if variant.forward_only else order)
         results = _results(op, dtype, variant, case, call, expected)
         for result, observed in zip(results, torch_ops.run(op, call, expected, dtype, form), strict=True):
-            assert observed.shape == getattr(result.reference, "sample_shape", result.reference.shape), case
+            observed = as_pairs(observed) if np.iscomplexobj(observed) else observed
+            assert observed.shape == result.reference.result_shape, case
             result.observed = observed
             yield result
 
@@ -68,10 +71,15 @@ def _results(op, dtype, variant, case, call, expected):
     results = []
     for position, output in enumerate(expected.outputs):
         number_format = _format_to_judge_in(output_dtype(op, call, position, dtype), dtype)
-        results.append(Result(variant.name, case, False, output, number_format))
+        results.append(Result(variant.name, case, False, _as_reals(output), number_format))
     for gradient in [*expected.gradients, *expected.second_gradients]:
-        results.append(Result(variant.name, case, True, gradient, DTYPES[dtype]))
+        results.append(Result(variant.name, case, True, _as_reals(gradient), DTYPES[dtype]))
     return results
+
+
+def _as_reals(reference):
+    """The tests treat the two parts of a complex number as two results."""
+    return Bounded(reference.value, reference.error) if isinstance(reference, Paired) else reference
 
 
 def _format_to_judge_in(own_dtype, cell_dtype):

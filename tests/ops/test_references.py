@@ -14,10 +14,13 @@ from pytest_devcompat.ops.expectation import expect
 from pytest_devcompat.ops.sampled import Sampled
 
 NO_SECOND_GRADIENT_IN_PYTORCH = ("ctc_loss", "hardsigmoid", "multi_margin_loss", "scaled_dot_product_attention")
+ALSO_COMPLEX = {name: op for name, op in OPS.items() if "complex64" in op.dtypes[1:]}
+OF_COMPLEX_NUMBERS = [name for name, op in OPS.items() if op.complex_reference and name not in ALSO_COMPLEX]
 DIFFERENTIABLE = {name: op for name, op in OPS.items() if len(op.phases) > 1}
+OF_REALS = {name: op for name, op in DIFFERENTIABLE.items() if name not in OF_COMPLEX_NUMBERS}
 TWICE_DIFFERENTIABLE = {
     name: op
-    for name, op in DIFFERENTIABLE.items()
+    for name, op in OF_REALS.items()
     if name not in NO_SECOND_GRADIENT_IN_PYTORCH and not op.variants[0].forward_only
 }
 MINT_WITH_LIMITS = [binding for binding in bind_mint.BINDINGS if binding.limits]
@@ -46,12 +49,19 @@ def assert_agreement(results):
 
 def widest(op):
     """PyTorch's gradient of hardsigmoid holds its 1/6 as float32."""
+    if op.dtypes[0] == "complex64":
+        return "complex128"
     return "float64" if "float32" in op.dtypes and op.name != "hardsigmoid" else op.dtypes[0]
 
 
 @every_op
 def test_agrees_with_pytorch_in_float64(op, torch):
     assert_agreement(beside_pytorch(op, widest(op)))
+
+
+@pytest.mark.parametrize("op", ALSO_COMPLEX.values(), ids=ALSO_COMPLEX)
+def test_agrees_with_pytorch_in_complex128(op, torch):
+    assert_agreement(beside_pytorch(op, "complex128", count=8))
 
 
 @pytest.mark.slow
@@ -94,7 +104,7 @@ def slope_by_central_difference(op, call, fill, upstream, name, direction):
     return change / (2 * step)
 
 
-@pytest.mark.parametrize("op", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
+@pytest.mark.parametrize("op", OF_REALS.values(), ids=OF_REALS)
 def test_gradients_agree_with_finite_differences(op):
     if op.name == "fake_quantize":
         pytest.skip("it is a staircase, whose gradient is by definition not its slope")

@@ -20,6 +20,7 @@ from pytest_devcompat.ops import case_files
 from pytest_devcompat.ops.catalogue import OPS
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.expectation import expect
+from pytest_devcompat.worker.compare import as_pairs
 
 DIGESTS_FILE = Path(__file__).with_name("input_digests.json")
 PINNED = json.loads(DIGESTS_FILE.read_text())
@@ -30,11 +31,13 @@ def pinned_dtypes(op):
     """One float dtype and one integer dtype, as far as the op has them."""
     floats = [dtype for dtype in ("float16", "float32") if dtype in op.dtypes]
     integers = [dtype for dtype in ("int32", "int64", "bool") if dtype in op.dtypes]
-    return floats[:1] + integers[:1]
+    return floats[:1] + integers[:1] or list(op.dtypes[:1])
 
 
 def portable_bytes(name, array):
     """The bits of a NaN, and the sign of a zero, are left out."""
+    if array.dtype.kind == "c":
+        array = as_pairs(array)
     values = np.where(np.isnan(array), 1e300, array.astype("<f8") + 0.0)
     return f"{name} {array.dtype.name} {array.shape}".encode() + values.astype("<f8").tobytes()
 

@@ -28,6 +28,7 @@ _FULL_ROWS = {"rank": 2, "size_0": 2, "size_1": 33, "scale": 1, "data": "reals"}
 """Kernels treat whole vectors and the elements that are left over with different code."""
 _FULL_OF_NAN = ("nansum", "nanmean", "isnan", "isinf", "isfinite", "nan_to_num")
 """Their own cases hold NaN and infinities, so they have none with only finite values."""
+_FACTS_THAT_SCALE = ("logit_spread", "sum_of_logit_gaps")
 
 
 def _has_free_x(op: Op) -> bool:
@@ -78,6 +79,8 @@ def _scale_x(fill: Fill, call: Call, exponent: int) -> None:
     x = call.inputs["x"].astype(np.float64) * 2.0**exponent
     require(not (np.isfinite(x) & (np.abs(x) >= fill.dtype.largest)).any(), "values")
     call.inputs["x"] = fill.rounded(x)
+    scaled_facts = {name: call.facts[name] * 2.0**exponent for name in _FACTS_THAT_SCALE if name in call.facts}
+    call.facts = {**call.facts, **scaled_facts}
 
 
 def _rounded_once(op: Op, call: Call, fill: Fill, outputs: Sequence[Bounded]) -> list[Bounded]:

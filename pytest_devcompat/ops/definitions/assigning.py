@@ -25,7 +25,7 @@ from pytest_devcompat.ops.dtypes import FLOATS, SIGNED, Array
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Builder, Call, Op, Variant
 
-KEYS = {
+KEYS: dict[str, Any] = {
     "1:": np.s_[1:],
     "0": np.s_[0],
     ":, :-1": np.s_[:, :-1],

@@ -41,6 +41,8 @@ class KnownDefect:
     """It comes and goes on the same input."""
     rare: bool = False
     """Only some of the cases inside its condition show it, or only some CPUs."""
+    slow: bool = False
+    """The op only takes very long for such a large case. On the CPU, the case is then made smaller."""
 
     def affects(self, version: str) -> bool:
         release = release_of(version)

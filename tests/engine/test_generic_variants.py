@@ -99,3 +99,11 @@ def test_a_case_that_never_fits_is_not_run(tmp_path, npu):
     cells = run.cells(variant="over_2_20")
     assert {(cell["verdict"], cell["reason_kind"]) for cell in cells} == {("not-run", "too-large")}
     assert "Out of memory" in cells[0]["reason"]
+
+
+@pytest.mark.slow
+def test_a_hang_beyond_a_size_is_a_finding(tmp_path, npu):
+    run = run_pytest(
+        tmp_path, *ON_NPU, "-k", "over_2_20", "--devcompat-timeout=3", environment=npu("softmax hang elements>1048576")
+    )
+    assert [finding["verdict"] for finding in run.findings(phase="forward")] == ["timeout"]

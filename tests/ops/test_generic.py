@@ -9,7 +9,7 @@ import plans
 import pytest
 
 from pytest_devcompat.engine.catalogue_cases import cases_of
-from pytest_devcompat.engine.checking import memory_fit
+from pytest_devcompat.engine.checking import size_limits
 from pytest_devcompat.engine.checking.accuracy import judge_values
 from pytest_devcompat.engine.checking.known_defects import KnownDefects
 from pytest_devcompat.engine.planning.stored_case import sample_of
@@ -134,9 +134,9 @@ def test_deep_goes_past_2_to_the_24_and_2_to_the_31():
 def test_a_case_beyond_the_hosts_memory_is_not_run(monkeypatch):
     sample = samples("flip", "over_2_31", "uint8", level="deep")[0]
     monkeypatch.setattr(memory, "available", lambda: 64 * memory.GB)
-    assert memory_fit.why_too_large(sample) is None
+    assert size_limits.why_too_large(sample) is None
     monkeypatch.setattr(memory, "available", lambda: 8 * memory.GB)
-    assert memory_fit.why_too_large(sample).kind is NotRun.TOO_LARGE
+    assert size_limits.why_too_large(sample).kind is NotRun.TOO_LARGE
 
 
 @pytest.mark.parametrize("kind", VIEW_KINDS[1:-1])

@@ -43,11 +43,18 @@ class KnownDefects:
             return True
         return any("crash" in defect.verdicts and defect.covers(sample.values) for defect in self._of_api(sample))
 
+    def is_slow(self, sample: Sample) -> bool:
+        return any(defect.slow and defect.covers(sample.values) for defect in self._of_api(sample))
+
     def expected_in(self, sample: Sample) -> list[KnownDefect]:
         """The defects that should show in this case every time. If the case passes, they may be gone."""
         if sample.is_empty:
             return []
-        reliable = [each for each in self._of_api(sample) if not (each.needs_history or each.intermittent or each.rare)]
+        reliable = [
+            each
+            for each in self._of_api(sample)
+            if not (each.needs_history or each.intermittent or each.rare or each.slow)
+        ]
         # What a generic variant adds can hide a defect of the plain call, as a frozen input hides its wrong gradient.
         if sample.probe.variant.transformation:
             reliable = [defect for defect in reliable if "variant" in defect.when]

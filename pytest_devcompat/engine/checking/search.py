@@ -10,7 +10,7 @@ import itertools
 import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from pytest_devcompat.engine.checking import memory_fit, plain_call
+from pytest_devcompat.engine.checking import plain_call, size_limits
 from pytest_devcompat.engine.checking.outcome import Outcome, Outcomes, last_outcome, last_phase, outcome_in
 from pytest_devcompat.engine.checking.tally import Tally
 from pytest_devcompat.engine.context import ProbeContext
@@ -76,8 +76,14 @@ class Search:
 
     def _without_hazards(self, samples: Iterable[Sample], hazardous: list[Sample]) -> Iterator[Sample]:
         """Puts the cases that may damage the process aside. They run last, so that they cannot affect the others."""
-        for sample in samples:
-            too_large = memory_fit.why_too_large(sample)
+        for wanted in samples:
+            sample = size_limits.outside_known_slowness(self._context, wanted)
+            if sample is not wanted:
+                text = (
+                    f"a case was cut to an axis of {sample.values['longest_axis']:,}, since the op is known to be slow"
+                )
+                self._tally.note(text, NoteKind.MADE_SMALLER)
+            too_large = size_limits.why_too_large(sample)
             if too_large:
                 self._leave_out(too_large)
             elif self._context.defects.is_hazardous(sample):
@@ -128,7 +134,7 @@ class Search:
             if sample.invalid and last_outcome(outcomes).raised:
                 sample, outcomes = self._judge_refusal(sample, outcomes)
                 earlier = self._history()[:-1]
-            if memory_fit.was_too_large(sample, outcomes):
+            if size_limits.was_too_large(sample, outcomes):
                 self._count_smaller(sample, outcomes)
             else:
                 self._count(sample, outcomes, earlier)
@@ -208,11 +214,17 @@ class Search:
                 self._tally.known_but_passed[defect.id] += 1
 
     def _count_smaller(self, sample: Sample, outcomes: Outcomes) -> None:
-        """Takes the place of a case that did not fit into memory."""
+        """Takes the place of a case that did not fit into memory, or into its time."""
         cause = f"a case of {sample.values['elements']:,} elements did not fit ({last_outcome(outcomes).message})"
-        fitting = memory_fit.run_smaller(self._session, sample, self._runs_backward)
+        fitting = size_limits.run_smaller(self._session, sample, self._runs_backward)
+        if not fitting and last_outcome(outcomes).verdict == "timeout":
+            self._count(sample, outcomes, earlier=[])  # It hangs at every size.
+            return
         if not fitting:
             self._leave_out(Reason(NotRun.TOO_LARGE, cause))
+            return
+        if size_limits.has_hung(self._session, sample, outcomes):
+            self._count(sample, outcomes, earlier=[])
             return
         smaller, smaller_outcomes = fitting
         self._tally.note(f"{cause}, so one of {smaller.values['elements']:,} was run", NoteKind.MADE_SMALLER)

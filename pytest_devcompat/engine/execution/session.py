@@ -37,6 +37,8 @@ class DeviceSession:
         self.on_card = device.is_accelerator
         self.life = WorkerLife(launchers.of_target(target), target, device, budget, launchers.supervisor.log)
         self.runs = 0
+        self.latest_seconds = 0.0
+        """How long the phases of the latest case took in the worker."""
         self.stall = ""
         """A sentence for the user, if the budget ran out in a case that may have been hanging."""
         self.on_timed: Callable[[Sample, float], None] | None = None
@@ -158,8 +160,9 @@ class DeviceSession:
             for phase, reply in with_results.items():
                 places = sample.places_to_check(reply)
                 outcomes[phase] = placement.with_placement(outcomes[phase], self.device, kernels[phase], places)
+        self.latest_seconds = sum(reply.seconds for reply in with_results.values())
         if self.on_timed and len(with_results) == len(sample.probe.phases):
-            self.on_timed(sample, sum(reply.seconds for reply in with_results.values()))
+            self.on_timed(sample, self.latest_seconds)
         return outcomes
 
     def _loss(self, lost: WorkerLost, probe: Probe) -> Outcome:

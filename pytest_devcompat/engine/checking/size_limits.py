@@ -1,8 +1,11 @@
-"""Makes a large case smaller until it fits into memory. That a machine is too small is no fault of an op."""
+"""Makes a large case smaller until it fits into memory and time. That a machine is too small is no fault of an op."""
 
 from __future__ import annotations
 
+import contextlib
+
 from pytest_devcompat.engine.checking.outcome import Outcomes, last_outcome
+from pytest_devcompat.engine.context import ProbeContext
 from pytest_devcompat.engine.execution.session import DeviceSession
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.logs.error_kinds import OUT_OF_MEMORY
@@ -14,8 +17,8 @@ ARRAYS_AT_ONCE = 4
 """A worker holds each input and result as an array and as a tensor, and a kernel may need as much again."""
 CHECKED_FROM = 256 * memory.MB
 """A case that needs less is simply tried."""
-SLOW_FROM = 2**24
-"""A case with this many elements may exceed the timeout without hanging."""
+SUDDEN_SLOWDOWN = 20
+"""At twice the size, even a cubic algorithm takes only 8 times as long. A case that takes this much longer hangs."""
 
 
 def why_too_large(sample: Sample) -> Reason | None:
@@ -33,12 +36,26 @@ def why_too_large(sample: Sample) -> Reason | None:
     return Reason(NotRun.TOO_LARGE, text)
 
 
+def outside_known_slowness(context: ProbeContext, sample: Sample) -> Sample:
+    """Some CPU kernels are known to take quadratic time. Waiting a minute for each of them would tell nothing new."""
+    with contextlib.suppress(Inapplicable):
+        while not context.session.on_card and context.defects.is_slow(sample):
+            sample = sample.halved()
+    return sample
+
+
+def has_hung(session: DeviceSession, sample: Sample, outcomes: Outcomes) -> bool:
+    """For a case that was too large, just after the smaller one has run in its place."""
+    is_sudden = SUDDEN_SLOWDOWN * session.latest_seconds < session.timeout_for(sample.probe)
+    return last_outcome(outcomes).verdict == "timeout" and is_sudden
+
+
 def was_too_large(sample: Sample, outcomes: Outcomes) -> bool:
     if not sample.probe.is_large:
         return False
     outcome = last_outcome(outcomes)
     if outcome.verdict == "timeout":
-        return sample.values.get("elements", 0) >= SLOW_FROM
+        return True
     # SIGKILL is how Linux ends a process that takes too much memory.
     return outcome.symptom == OUT_OF_MEMORY or (outcome.verdict == "crash" and "SIGKILL" in outcome.message)
 

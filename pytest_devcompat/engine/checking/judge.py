@@ -13,7 +13,7 @@ from pytest_devcompat.engine.checking.accuracy import HALF_PRECISION_EXCESS, jud
 from pytest_devcompat.engine.checking.outcome import Outcome, OwnFault
 from pytest_devcompat.engine.execution.messages import PhaseReply
 from pytest_devcompat.engine.planning.probe import Probe
-from pytest_devcompat.logs.error_kinds import essence, kind_of
+from pytest_devcompat.logs.error_kinds import OTHER, essence, kind_of
 from pytest_devcompat.matrix.records import VERDICTS
 from pytest_devcompat.ops.bounded import Bounded
 from pytest_devcompat.ops.dtypes import FORMATS, HALVES, Array, NumberFormat
@@ -56,7 +56,12 @@ def judge_exception(probe: Probe, reply: PhaseReply) -> Outcome:
     assert reply.error is not None
     if reply.is_own_fault:
         raise OwnFault(f"the binding of {probe.binding.api} is broken: {essence(reply.error)}")
-    return judge_error(probe.target.backend, reply.error)
+    outcome = judge_error(probe.target.backend, reply.error)
+    refusal = probe.transformation.refusal
+    # The name of the exception is left out, or every TypeError would read as the refusal of a type.
+    if refusal and outcome.symptom == OTHER and re.search(refusal, outcome.message.partition(": ")[2]):
+        return replace(outcome, verdict="unsupported", symptom="unsupported-attribute")
+    return outcome
 
 
 @lru_cache(maxsize=1024)

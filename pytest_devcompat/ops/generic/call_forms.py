@@ -19,6 +19,7 @@ from pytest_devcompat.ops.usage import OUT
 
 BOTH_KINDS_OF_DATA: Sequence[Theme] = ({"data": "reals"}, {"data": "integers"})
 WRITABLE_VIEWS = ("plain", "offset", "cropped", "step", "permuted")
+IN_PLACE_REFUSAL = r"(?i)in-?place"
 
 
 class OtherApi(Transformation):
@@ -38,6 +39,7 @@ class InPlace(Transformation):
     """The op overwrites a copy of its input, so its gradient must do without that input or have saved it."""
 
     name = "in_place"
+    refusal = IN_PLACE_REFUSAL
     call_form = "in_place"
 
     def dtypes(self, op: Op) -> Sequence[str]:
@@ -60,6 +62,7 @@ class InPlaceOnView(Transformation):
     """The op must write through to the base of the view, and leave the rest of that alone."""
 
     name = "in_place_view"
+    refusal = IN_PLACE_REFUSAL
     own_choices = (view_choice("x"),)
     call_form = "in_place"
     forward_only = True

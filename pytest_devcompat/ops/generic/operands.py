@@ -26,6 +26,8 @@ _SIDES = ("y", "x")
 
 
 class _OfOperands(Transformation):
+    refusal = r"(?i)\b(d|data )?types?\b|unsupported operand|promot"
+
     def expect(self, op: Op, call: Call, fill: Fill, order: int) -> Expectation:
         return require_finite(super().expect(op, call, fill, order), fill.dtype.name)
 

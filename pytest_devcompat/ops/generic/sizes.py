@@ -109,7 +109,8 @@ class Large(Stretching):
         # Sums of small integers are exact, so they show a single dropped term.
         themes: list[Theme] = [{"long": (name,), "axis": -1, "data": "integers"} for name in reversed(lengths)]
         if dtype in HALVES and op.suite not in _SUITES_WITH_LONG_SUMS:
-            return themes[:1]
+            # Thousands of indices into two rows would be a sum that no model asks for.
+            return [theme for theme in themes if theme["long"] != ("indices",)][:1]
         if has_axis:
             themes.append({"long": (lengths[0],), "axis": 0, "data": "reals"})
         if len(profile.lengths) > 1 and dtype not in HALVES:
@@ -175,6 +176,7 @@ class HighRank(Transformation):
 
     name = "high_rank"
     own_choices = ("rank",)
+    refusal = r"(?i)rank|dim(s|ension)?\b|\d-?D\b|axes"
     stretches = True
 
     def themes(self, op: Op, dtype: str) -> Sequence[Theme]:

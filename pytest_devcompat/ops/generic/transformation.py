@@ -31,6 +31,8 @@ class Transformation:
     name = ""
     own_choices: Sequence[str] = ()
     """The choices without which a case would show nothing new."""
+    refusal = ""
+    """Matches the words with which frameworks decline what the variant adds. That is `unsupported`, and no error."""
     forward_only = False
     call_form = ""
     """Set this if the op is called through another API, such as its in-place method. See `backends/call_forms.py`."""

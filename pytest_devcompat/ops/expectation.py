@@ -61,7 +61,7 @@ class Forward:
 
 
 def run_forward(op: Op, call: Call) -> Forward:
-    leaves = {name: _as_leaf(array) for name, array in call.inputs.items()}
+    leaves: dict[str, Any] = {name: _as_leaf(array) for name, array in call.inputs.items()}
     inputs = dict(leaves)
     reference: Any = op.reference
     for name, array in call.inputs.items():

@@ -197,6 +197,7 @@ class Search:
         not_own = plain_call.phases_failing_plainly(self._context, sample, outcomes)
         if not_own:
             self._tally.obstacle = plain_call.PLAIN_CALL_FAILS
+            self._tally.note("cases that fail in the same way as plain calls were left out")
             self._is_batch_spoilt = any(outcomes[phase].costs_worker for phase in not_own)
             outcomes = {phase: outcome for phase, outcome in outcomes.items() if phase not in not_own}
             phases = list(outcomes)

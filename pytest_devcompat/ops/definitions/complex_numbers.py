@@ -71,6 +71,10 @@ def _size(attrs: Attributes, x: Complex) -> Bounded:
     return (x.squared_size() + np.where(is_zero, 1.0, 0.0)).sqrt().where(~is_zero)
 
 
+def _quotient(attrs: Attributes, x: Complex, y: Complex | None = None) -> Complex:
+    return x / (attrs.y if y is None else y)
+
+
 def _equality(compare: np.ufunc) -> Reference:
     return lambda attrs, x, y: Bounded.constant(compare(x.value, y.value))
 
@@ -86,7 +90,7 @@ _OWN_REFERENCES: dict[str, Reference] = {
     "abs": _size,
     "square": lambda attrs, x: x * x,
     "reciprocal": lambda attrs, x: Complex.of(1) / x,
-    "div": lambda attrs, x, y=None: x / (attrs.y if y is None else y),
+    "div": _quotient,
     "eq": _equality(np.equal),
     "ne": _equality(np.not_equal),
     "exp": _elementary(np.exp, np.exp),

@@ -360,7 +360,7 @@ class Offset(Bounded):
 
 
 def _is_whole(values: Array) -> bool:
-    return not np.count_nonzero(values != np.rint(values))
+    return not np.count_nonzero((values != np.rint(values)) & ~np.isnan(values))
 
 
 def concatenate(parts: Sequence[Bounded], axis: int) -> Bounded:

@@ -1,5 +1,7 @@
 """The generic variants on the real Paddle, with faults in its Python layer and in the emulated npu."""
 
+import json
+
 import pytest
 from python_faults import FAULTS
 from runs import PADDLE_CPU, run_devcompat, run_pytest, with_python_faults
@@ -77,12 +79,14 @@ def test_the_script_passes_without_the_fault(run, name):
     assert shown.returncode == 0, shown.stdout + shown.stderr
 
 
-def test_every_finding_can_be_replayed_and_passes_without_its_fault(run):
+def test_every_finding_can_be_replayed_and_is_gone_without_its_fault(run):
     environment = {**run.environment, "PYTHONPATH": ""}
     ops = ",".join(fault.op for fault in FAULTS.values())
     replayed = run_devcompat(run.folder, "replay", ops, "--json", environment=environment)
-    assert replayed.returncode == 0, replayed.stdout + replayed.stderr
-    assert replayed.stdout.count('"passes"') >= len(FAULTS)
+    findings = json.loads(replayed.stdout)["findings"]
+    assert len(findings) >= len(FAULTS)
+    # The real Paddle refuses a few of the calls that the faults let through.
+    assert {finding["verdict"] for finding in findings} == {"pass", "unsupported"}
 
 
 def test_a_case_that_does_not_fit_is_made_smaller_and_is_no_finding(tmp_path, npu):

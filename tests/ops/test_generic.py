@@ -26,7 +26,7 @@ from pytest_devcompat.ops.usage import VIEW_KINDS, as_view
 from pytest_devcompat.system import memory
 from pytest_devcompat.worker.copies import copied, folded
 
-DIGESTS = {1: "d27e67d8f7"}
+DIGESTS = {1: "8bf72c791a"}
 """By `REVISION`, the digest of the cases and inputs of `add`, `sum` and `pad` in every generic variant."""
 
 
@@ -78,11 +78,14 @@ def test_a_mean_in_half_precision_has_more_terms_than_float16_can_count():
     assert max(sample.values["reduced"] for sample in samples("mean", "large", "float16")) > DTYPES["float16"].largest
 
 
-def test_the_last_term_of_a_long_sum_is_missed_when_it_is_dropped():
-    sample = samples("sum", "large")[0]
+@pytest.mark.parametrize(("op", "verdict"), [("sum", "wrong"), ("nansum", "wrong"), ("mean", "imprecise")])
+def test_a_long_sum_is_a_finding_without_its_last_term(op, verdict):
+    sample = samples(op, "large")[0]
     (expected,) = sample.expectation.outputs
-    without_tail = sample.call.inputs["x"][..., :-1].sum(-1).reshape(expected.shape)
-    assert judge_values("", without_tail, expected, DTYPES["float32"]).verdict == "wrong"
+    x = sample.call.inputs["x"].copy()
+    x[..., -1] = 0
+    without_tail = getattr(np, op)(x, axis=-1).reshape(expected.shape)
+    assert judge_values("", without_tail, expected, DTYPES["float32"]).verdict == verdict
 
 
 @pytest.mark.parametrize("op", CALLS)

@@ -44,6 +44,8 @@ def compiled(function: Any) -> Any:
 
 def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
     leaves = [getattr(op, "parameters", {}).get(position, inputs[position]) for position in trainable]
+    if hasattr(op, "upstream_views"):
+        outputs = [handing_back(output, gradient) for output, gradient in zip(outputs, upstream)]
     if getattr(op, "accumulates", False):
         for leaf in leaves:
             leaf.grad = tensor(to_numpy(leaf), dtype_of(leaf))
@@ -53,6 +55,21 @@ def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, 
     if any(gradient is None for gradient in gradients):
         raise RuntimeError("paddle.grad returned None in place of a gradient")
     return gradients
+
+
+def handing_back(output: Any, gradient: Any) -> Any:
+    """Paddle makes a gradient contiguous if a caller passes it, and leaves it a view if a later layer returns it."""
+
+    class LaterLayer(paddle.autograd.PyLayer):  # type: ignore[misc]
+        @staticmethod
+        def forward(context: Any, value: Any) -> Any:
+            return value.clone()
+
+        @staticmethod
+        def backward(context: Any, contiguous_copy: Any) -> Any:
+            return gradient
+
+    return LaterLayer.apply(output)
 
 
 def synchronize() -> None:

@@ -125,6 +125,9 @@ def _is_right_in(coarser: FloatFormat, observed: Array, expected: Bounded) -> bo
     # With the safety factor, a half-precision bound would excuse real faults.
     safety = SAFETY if coarser.name == "float32" else 1
     bound = tolerance(expected, coarser, safety)
+    if expected.whole and np.array_equal(np.rint(observed), observed):
+        # Sums of small integers are exact until the result is rounded or cut off. Their bound would excuse a lost term.
+        bound = np.minimum(bound, 2 * coarser.roundoff * np.abs(expected.value))
     return not mismatches(observed, expected.value, bound, np.inf, expected.may_be_nan).any()
 
 

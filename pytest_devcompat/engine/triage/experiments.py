@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from pytest_devcompat.engine.checking.outcome import Outcomes, last_outcome
+from pytest_devcompat.engine.checking.outcome import Outcomes, OwnFault, last_outcome
 from pytest_devcompat.engine.context import ProbeContext
 from pytest_devcompat.engine.execution.session import DeviceSession
 from pytest_devcompat.engine.planning.sample import Sample
@@ -20,10 +20,14 @@ FORKS_FOR_A_START = 5
 def attempt(session: DeviceSession, failure: Failure, sample: Sample) -> Outcomes:
     """Runs a relative of the failing case, in the way that would show the same failure."""
     backward = failure.phase == "backward"
-    if failure.outcome.costs_worker:
-        with session.life.isolated():
-            return session.run(sample, backward=backward, check=True)
-    return session.run(sample, backward=backward, fresh=failure.needs_new_worker)
+    try:
+        if failure.outcome.costs_worker:
+            with session.life.isolated():
+                return session.run(sample, backward=backward, check=True)
+        return session.run(sample, backward=backward, fresh=failure.needs_new_worker)
+    except OwnFault:
+        # A relative may lie where no cell goes, such as the gradient at an infinity. That must not void the finding.
+        return {}
 
 
 def run_alone(session: DeviceSession, sample: Sample) -> Outcomes:

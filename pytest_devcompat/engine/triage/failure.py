@@ -74,6 +74,8 @@ class Failure:
 
     def shown_by(self, outcomes: Outcomes) -> Outcome | None:
         """The outcome among these that is the same failure again, if there is one."""
+        if not outcomes:
+            return None
         # A death can come late, so its phase may vary.
         outcome = last_outcome(outcomes) if self.outcome.verdict == "crash" else outcomes.get(self.phase)
         if outcome and outcome.signature == self.outcome.signature:

@@ -23,6 +23,8 @@ from pytest_devcompat.privacy import scrub
 
 MOST_CASES = 0.9
 """An error that shows in this share of a cell's cases is called steady."""
+SHARED_ROUNDINGS = 8
+"""A factor that all values of a case share, such as the denominator of a softmax, is off by no more than this."""
 _CONDITION_BY_BLAME = {
     Blame.HISTORY: "only after other cases in the same process",
     Blame.VICTIM: "and the damage shows in a later case",
@@ -118,11 +120,15 @@ def _explain_imprecision(
 
 
 def _steady_bias(failure: Failure, group: FailureGroup, cases: int) -> float | None:
-    factor = bias(group.relative_errors) if group.cases > 1 else None
+    factor = bias(group.relative_errors)
     if not factor:
         return None
     coarser_dtype = failure.outcome.detail
-    if abs(factor) > FORMATS[coarser_dtype].roundoff:
+    roundings = abs(factor) / FORMATS[coarser_dtype].roundoff
+    if group.cases == 1:
+        # The values of one case may share a factor that was rounded a few times. A large cell has few cases.
+        return factor if failure.sample.probe.is_large and roundings > SHARED_ROUNDINGS else None
+    if roundings > 1:
         return factor
     # A smaller bias may be a constant that was merely rounded, such as 1/9, which shows only in some cases.
     # A constant that float64 code holds as float32 shows in every case, but is lost precision all the same.

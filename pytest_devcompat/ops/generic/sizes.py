@@ -18,6 +18,8 @@ from pytest_devcompat.ops.record import Call, Op
 
 LONG_LENGTHS = (65_543, 32_771, 16_387, 8_197, 4_099, 2_053, 1_031, 521, 259, 131, 67, 35)
 """Each lies just past a power of two, and is no multiple of a vector's width. The longest affordable one is used."""
+SHORTEST_TAIL = 3
+"""So many elements at least are left over when one of those lengths is cut into vectors."""
 TRIAL_LENGTHS = (16, 32, 48)
 SHORTEST_EVEN_LENGTH = 4
 LONGEST_EVEN_LENGTH = 256
@@ -42,7 +44,15 @@ class MarkedFill(Fill):
     def small(self, shape: Sequence[int], scale: float = 1) -> Array:
         array = super().small(_affordable(shape), scale)
         if array.size > 1:
-            array.flat[-1] = 4 * scale
+            tail = SHORTEST_TAIL if array.shape[-1] > LONGEST_EVEN_LENGTH else 1
+            array.flat[-tail:] = 4 * scale
+        return array
+
+    def sprinkled(self, array: Array, specials: Sequence[float], share: float = 0.3) -> Array:
+        tail = array.flat[-SHORTEST_TAIL:]
+        array = super().sprinkled(array, specials, share)
+        if array.size > LONGEST_EVEN_LENGTH:
+            array.flat[-SHORTEST_TAIL:] = tail
         return array
 
     def positive(self, shape: Sequence[int], scale: float = 1) -> Array:

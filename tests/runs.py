@@ -19,6 +19,8 @@ SCHEMA = json.loads((Path(pytest_devcompat.__file__).parent / "matrix" / "schema
 VALIDATOR = jsonschema.validators.validator_for(SCHEMA)(SCHEMA)
 PADDLE_CPU = ("--device=cpu", "--devcompat-framework=paddle")
 BOTH = "--devcompat-framework=paddle,mindspore"
+OWN_VARIANTS = ("-m", "not generic")
+"""For tests of the machinery, which gain nothing from more cells."""
 CORE_OPS = "--devcompat-op=cold_start,*pool?d,*softmax,cross_entropy,nll_loss,load_state_dict,widen*,resume_optimizer"
 """Pooling, softmax with its losses, and parameters: for tests that cannot afford the whole catalogue."""
 

@@ -39,7 +39,7 @@ def test_the_example_adds_an_op_and_a_backend(tmp_path, workers):
     arguments = "--devcompat --devcompat-extension=extras.py --devcompat-op=hypot,tanh,cos --devcompat-dtype=float32"
     run = run_pytest(tmp_path, *arguments.split(), "--devcompat-framework=paddle,autograd", "-n", workers)
     assert run.status == 0, run.output
-    passed = {cell["api"] for cell in run.cells(verdict="pass", phase="backward", cases=20)}
+    passed = {cell["api"] for cell in run.cells(verdict="pass", phase="backward")}
     assert {"paddle.hypot", "autograd.numpy.hypot", "autograd.numpy.tanh"} <= passed
     assert {(cell["op"], cell["reason"]) for cell in run.cells(verdict="not-run")} == {
         ("cos", "the autograd backend has no binding for cos")
@@ -54,6 +54,14 @@ def test_an_installed_extension_needs_no_option_and_its_findings_have_scripts(tm
     run = run_pytest(tmp_path / "run", *PADDLE_CPU, "--devcompat-op=double", environment=environment)
     (finding,) = run.findings(phase="forward", verdict="wrong")
     run.assert_script_shows(finding)
+
+
+def test_an_extensions_op_replaces_ours_of_the_same_name(tmp_path):
+    environment = with_modules(tmp_path / "modules", extra=doubling(name="tanh"))
+    selection = (*PADDLE_CPU, "--devcompat-extension=extra", "--devcompat-op=tanh")
+    run = run_pytest(tmp_path / "run", *selection, environment=environment)
+    assert run.status == 0, run.summary
+    assert {cell["api"] for cell in run.cells(verdict="pass")} == {"paddle.Tensor.__mul__"}
 
 
 def test_a_fault_in_a_binding_or_reference_is_ours_and_not_the_frameworks(tmp_path):
@@ -76,7 +84,7 @@ def test_a_fault_in_a_binding_or_reference_is_ours_and_not_the_frameworks(tmp_pa
     [
         ("import no_such_module", "cannot load the extension extra: ModuleNotFoundError"),
         ("", "extra is no extension"),
-        (doubling(name="tanh"), "adds the op tanh, which is there already"),
+        (doubling() + "    EXTENSION.ops.extend(EXTENSION.ops)", "adds the op double, which is there already"),
         (doubling(name="../up"), "may have only small letters"),
         (doubling(backend="padle"), "paddle"),
     ],

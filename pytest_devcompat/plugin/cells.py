@@ -25,6 +25,8 @@ from pytest_devcompat.reports.summary import describe
 from pytest_devcompat.runs.closing_lines import shown
 
 FIXTURE = "devcompat_cell"
+GENERIC = "generic"
+"""The mark of a cell in a generic variant."""
 MARKER = "devcompat_cells"
 
 
@@ -119,12 +121,14 @@ class CellTests:
         self._config.addinivalue_line("markers", f"{MARKER}(suite, ops): the built-in cells that a test stands for")
         suites = {variant.suite or op.suite for op in catalogue.OPS.values() for variant in op.variants}
         other_kinds = {target.device.kind for target in self._plan.targets} - set(DEVICE_MARKERS)
-        for name in (*sorted(suites), SUITE, *registry.NAMES, *MODES, *PHASES, *other_kinds):
+        for name in (*sorted(suites), SUITE, *registry.NAMES, *MODES, *PHASES, *other_kinds, GENERIC):
             self._config.addinivalue_line("markers", f"{name}: built-in cells, for selecting with -m")
 
     def _parameter(self, probe: Probe, phase: str) -> object:
         target = probe.target
-        marks = (target.device.kind, target.backend.name, probe.suite, probe.mode, phase)
+        marks = [target.device.kind, target.backend.name, probe.suite, probe.mode, phase]
+        if probe.variant.transformation:
+            marks.append(GENERIC)
         return pytest.param(
             CellUnderTest(probe, phase, self),
             id="-".join((target.label, str(target.device), *probe.key(phase)[1:])),

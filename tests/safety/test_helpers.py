@@ -5,7 +5,7 @@ import json
 import pytest
 from model_check.scripts import on_script, paddle_script
 from plugin.repos import run_repo
-from runs import PADDLE_CPU, run_pytest, with_paddle_patched
+from runs import OWN_VARIANTS, PADDLE_CPU, run_pytest, with_paddle_patched
 
 BROKEN_ARITHMETIC = """
     def broken(*arguments):
@@ -21,7 +21,7 @@ BROKEN_VIEWS = """
     paddle.stack = stack
     F.relu6 = lambda x: x * 3
 """
-EAGER = (*PADDLE_CPU, "--devcompat-dtype=float32", "--devcompat-mode=eager")
+EAGER = (*OWN_VARIANTS, *PADDLE_CPU, "--devcompat-dtype=float32", "--devcompat-mode=eager")
 
 
 def test_an_optimizers_cell_depends_on_no_other_op(tmp_path):

@@ -5,9 +5,9 @@ import sys
 
 import fake_npu_smi
 import pytest
-from runs import run_pytest
+from runs import OWN_VARIANTS, run_pytest
 
-SOFTMAX = ("--devcompat-op=softmax", "--devcompat-dtype=float32", "--devcompat-mode=eager")
+SOFTMAX = (*OWN_VARIANTS, "--devcompat-op=softmax", "--devcompat-dtype=float32", "--devcompat-mode=eager")
 PADDLE = "--devcompat-framework=paddle"
 
 

@@ -3,11 +3,17 @@
 import textwrap
 
 import pytest
-from runs import PADDLE_CPU, run_pytest
+from runs import OWN_VARIANTS, PADDLE_CPU, run_pytest
 
 from pytest_devcompat.engine.scheduling.dispatcher import ATTEMPTS
 
-SELECTION = (*PADDLE_CPU, "--devcompat-op=relu,log_softmax", "--devcompat-dtype=float32", "--devcompat-mode=eager")
+SELECTION = (
+    *OWN_VARIANTS,
+    *PADDLE_CPU,
+    "--devcompat-op=relu,log_softmax",
+    "--devcompat-dtype=float32",
+    "--devcompat-mode=eager",
+)
 DEATHS = {
     "killed": "os.kill(os.getpid(), signal.SIGKILL)",
     "out of memory": "raise MemoryError",

@@ -1,9 +1,15 @@
 """Identical cards share one queue, on the emulated npu."""
 
 import pytest
-from runs import run_pytest
+from runs import OWN_VARIANTS, run_pytest
 
-SOFTMAX = ("--device=npu", "--devcompat-framework=paddle", "--devcompat-op=softmax", "--devcompat-mode=eager")
+SOFTMAX = (
+    *OWN_VARIANTS,
+    "--device=npu",
+    "--devcompat-framework=paddle",
+    "--devcompat-op=softmax",
+    "--devcompat-mode=eager",
+)
 SLOW_FIRST_CARD = "softmax compile=0.02 card=0"
 """With this, the other cards are sure to get some of the first card's jobs."""
 

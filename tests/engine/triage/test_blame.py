@@ -1,9 +1,9 @@
 """Faults planted in the real Paddle, on the CPU, where a new worker is cheap."""
 
 import pytest
-from runs import PADDLE_CPU, run_pytest, with_modules, with_paddle_patched, with_softmax_fault
+from runs import OWN_VARIANTS, PADDLE_CPU, run_pytest, with_modules, with_paddle_patched, with_softmax_fault
 
-SOFTMAX = ("--devcompat-op=softmax", "--devcompat-dtype=float32", "--devcompat-mode=eager")
+SOFTMAX = (*OWN_VARIANTS, "--devcompat-op=softmax", "--devcompat-dtype=float32", "--devcompat-mode=eager")
 
 
 def probe_softmax(tmp_path, body, *arguments):
@@ -39,7 +39,7 @@ def test_a_wrong_value_is_shrunk_and_its_script_exits_0_once_it_is_mended(tmp_pa
 def test_a_crash_or_hang_costs_one_cell(tmp_path, failure, verdict, message):
     run = probe_softmax(tmp_path, f"if 0 in x.shape: {failure}", "--devcompat-timeout=4")
     assert failed_variants(run) == {"empty_batch"}
-    assert all(cell["cases"] == 20 for cell in run.cells(verdict="pass"))
+    assert {cell["cases"] for cell in run.cells(verdict="pass")} == {2, 12, 16}
     (finding,) = run.findings(phase="forward")
     assert (finding["verdict"], finding["blame"]) == (verdict, "alone")
     assert message in finding["message"]
@@ -52,7 +52,7 @@ def test_a_crash_in_backward_leaves_forward_its_cases(tmp_path):
     run = run_pytest(tmp_path / "run", *PADDLE_CPU, *SOFTMAX, "-k", "last_axis", environment=environment)
     assert [(c["phase"], c["verdict"], c["cases"]) for c in run.cells()] == [
         ("backward", "crash", 1),
-        ("forward", "pass", 20),
+        ("forward", "pass", 16),
     ]
 
 

@@ -1,10 +1,10 @@
 """Faults planted in the emulated npu's kernels."""
 
 import pytest
-from runs import run_pytest
+from runs import OWN_VARIANTS, run_pytest
 
 PADDLE = "--devcompat-framework=paddle"
-NPU = ("--device=npu:0", PADDLE)
+NPU = (*OWN_VARIANTS, "--device=npu:0", PADDLE)
 FLOAT32 = "--devcompat-dtype=float32"
 ASYMMETRIC_STRIDES = "pool2d_grad raise=AvgPoolGrad_dose_not_support_Asymmetric_strides pooling_type=avg uneven=strides"
 

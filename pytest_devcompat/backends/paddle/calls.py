@@ -44,12 +44,14 @@ def compiled(function: Any) -> Any:
 
 def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
     leaves = [getattr(op, "parameters", {}).get(position, inputs[position]) for position in trainable]
-    if getattr(op, "accumulates", False):
-        for leaf in leaves:
-            leaf.grad = tensor(to_numpy(leaf), dtype_of(leaf))
-        paddle.autograd.backward(outputs[: len(upstream)], upstream)
-        return [leaf.grad for leaf in leaves]
-    gradients = paddle.grad(outputs[: len(upstream)], leaves, upstream)
+    # A backward pass that raises can leave gradients switched off for the whole process. The block switches them back.
+    with paddle.set_grad_enabled(True):
+        if getattr(op, "accumulates", False):
+            for leaf in leaves:
+                leaf.grad = tensor(to_numpy(leaf), dtype_of(leaf))
+            paddle.autograd.backward(outputs[: len(upstream)], upstream)
+            return [leaf.grad for leaf in leaves]
+        gradients = paddle.grad(outputs[: len(upstream)], leaves, upstream)
     if any(gradient is None for gradient in gradients):
         raise RuntimeError("paddle.grad returned None in place of a gradient")
     return gradients

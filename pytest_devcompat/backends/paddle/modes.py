@@ -86,6 +86,8 @@ def second_gradients(op: Any, inputs: Any, trainable: Any, upstream: Any, direct
         variable.stop_gradient = False
     outputs = op(*inputs)
     outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
-    first = paddle.grad(outputs[: len(upstream)], leaves, upstream, create_graph=True)
-    second = paddle.grad(first, variables, directions, allow_unused=True)
+    # A backward pass that raises can leave gradients switched off for the whole process. The block switches them back.
+    with paddle.set_grad_enabled(True):
+        first = paddle.grad(outputs[: len(upstream)], leaves, upstream, create_graph=True)
+        second = paddle.grad(first, variables, directions, allow_unused=True)
     return [paddle.zeros_like(variable) if slope is None else slope for variable, slope in zip(variables, second)]

@@ -23,7 +23,7 @@ from pytest_devcompat.ops.common import (
     variants,
     with_specials,
 )
-from pytest_devcompat.ops.dtypes import EVERY_DTYPE, FLOATS, INTEGERS_AND_BOOL, NUMBERS, SIGNED, Array
+from pytest_devcompat.ops.dtypes import EVERY_DTYPE, FLOATS, FORMATS, INTEGERS_AND_BOOL, NUMBERS, SIGNED, Array
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Call, Op, Variant
 
@@ -202,7 +202,9 @@ def atan2(x: Bounded, y: Bounded) -> Bounded:
 
 def logaddexp(x: Bounded, y: Bounded) -> Bounded:
     larger = np.maximum(x.value, y.value)
-    return ((x - larger).exp() + (y - larger).exp()).log() + larger
+    # A vectorised exp clamps its argument, and so stays near the smallest normal float32 where it should give 0.
+    floor = FORMATS["float32"].smallest_normal / FORMATS["float32"].roundoff
+    return ((x - larger).exp(floor) + (y - larger).exp(floor)).log() + larger
 
 
 def isclose(attrs: Attributes, x: Bounded, y: Bounded) -> Bounded:

@@ -157,6 +157,7 @@ def _short_vectors(fill: Fill, shape: list[int]) -> Array:
 
 
 def _vectors_and_signs(choices: Choices, fill: Fill, attrs: Attributes, shape: list[int]) -> dict[str, Array]:
+    attrs.epsilon = choices.convention("length_epsilon", LENGTH_EPSILON)
     return {
         "x": _short_vectors(fill, shape),
         "y": _short_vectors(fill, shape),
@@ -165,7 +166,7 @@ def _vectors_and_signs(choices: Choices, fill: Fill, attrs: Attributes, shape: l
 
 
 def cosine_embedding(attrs: Attributes, x: Bounded, y: Bounded, sign: Bounded) -> Bounded:
-    squared_lengths = (fn.square(x).sum(1) + LENGTH_EPSILON) * (fn.square(y).sum(1) + LENGTH_EPSILON)
+    squared_lengths = (fn.square(x).sum(1) + attrs.epsilon) * (fn.square(y).sum(1) + attrs.epsilon)
     similarity = (x * y).sum(1) / squared_lengths.sqrt()
     return select(sign.value > 0, 1 - similarity, fn.relu(similarity - attrs.margin))
 

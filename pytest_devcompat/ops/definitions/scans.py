@@ -63,7 +63,9 @@ def cumprod(attrs: Attributes, rows: Bounded) -> Bounded:
 
 def logcumsumexp(attrs: Attributes, rows: Bounded) -> Bounded:
     # Kernels apply logaddexp step by step, and each step is rounded at the size of the result.
-    error_of_steps = np.sqrt(rows.shape[-1]) * np.abs(rows.value).max(-1, keepdims=True, initial=0)
+    length = rows.shape[-1]
+    largest_result = np.abs(rows.value).max(-1, keepdims=True, initial=0) + np.log(max(length, 1))
+    error_of_steps = np.sqrt(length) * largest_result
     return cumsum(attrs, rows.allowing(error_of_steps).exp()).log()
 
 

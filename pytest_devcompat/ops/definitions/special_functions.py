@@ -14,7 +14,7 @@ from pytest_devcompat.ops.bounded import Bounded, select
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import INFINITIES, NONFINITE, choose_shape, variants
 from pytest_devcompat.ops.definitions import unary
-from pytest_devcompat.ops.dtypes import FLOATS, SIGNED, Array
+from pytest_devcompat.ops.dtypes import FLOATS, FORMATS, SIGNED, Array
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.record import Attributes, Call, Op
 
@@ -135,7 +135,18 @@ def sinc(x: Bounded) -> Bounded:
     is_zero = np.asarray(x.value == 0)
     angle = x * math.pi
     divisor = select(is_zero, 1, angle)
-    return select(is_zero, 1 - fn.square(angle) / 6, fn.sin(divisor) / divisor)
+    return select(is_zero, 1 - fn.square(angle) / 6, _sine_of_rounded_angle(divisor) / divisor)
+
+
+def _cosine_of_rounded_angle(angle: Bounded) -> Bounded:
+    """At a peak the angle's error counts only by its square, which matters for an angle of a million in float32."""
+    return fn.cos(angle).allowing(np.square(angle.error) * FORMATS["float32"].roundoff / 2)
+
+
+def _sine_of_rounded_angle(angle: Bounded) -> Bounded:
+    sine = fn.sin(angle)
+    parents = [(angle, lambda grad: grad * _cosine_of_rounded_angle(angle))]
+    return Bounded(sine.value, sine.error, False, parents, sine.variance)
 
 
 def frac(x: Bounded) -> Bounded:

@@ -137,8 +137,12 @@ table.bind_each(
     soft_margin_loss="F.soft_margin_loss(x, sign, {reduction!r})",
     margin_ranking_loss="F.margin_ranking_loss(x, y, sign, {margin}, {reduction!r})",
     hinge_embedding_loss="F.hinge_embedding_loss(x, sign, {margin}, {reduction!r})",
-    cosine_embedding_loss="F.cosine_embedding_loss(x, y, sign, {margin}, {reduction!r})",
     triplet_margin_loss="F.triplet_margin_loss(x, y, z, {margin}, {order}, 0.0, reduction={reduction!r})",
     cosine_similarity="F.cosine_similarity(x, y, {axis})",
     ctc_loss="F.ctc_loss(x, label, lengths, label_lengths, {blank}, {reduction!r})",
+)
+table.bind(
+    "cosine_embedding_loss",
+    "F.cosine_embedding_loss(x, y, sign, {margin}, {reduction!r})",
+    conventions={"length_epsilon": 1e-11},
 )

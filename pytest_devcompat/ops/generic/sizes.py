@@ -121,6 +121,9 @@ class Large(Stretching):
         long = theme["long"]
         short = with_short_axes(op, case)
         short |= {name: value for name, value in theme.items() if name != "long"}
+        if not _has_whole_results(op, short):
+            # Terms such as exp(x) would then have only a few values, whose roundings add up in one direction.
+            short["data"] = "reals"
         length = _largest_affordable(op, short, long) if len(long) > 1 else _longest_affordable(op, short, long[0])
         yield short | dict.fromkeys(long, length)
 
@@ -131,6 +134,11 @@ def with_short_axes(op: Op, case: Case) -> Case:
     words = [name for name, value in case.items() if is_length(name) and isinstance(value, str)]
     short = dict.fromkeys([*lengths, *profile_of(op).lengths], OTHER_LENGTH)
     return {**case, **PLAINEST_STRUCTURE, **dict.fromkeys(words), **short}
+
+
+def _has_whole_results(op: Op, case: Case) -> bool:
+    call, _ = op.call(Choices(case, stretches=True), case["seed"], op.dtypes[0])
+    return all(output.whole for output in run_forward(op, call).outputs)
 
 
 def _longest_affordable(op: Op, case: Case, name: str) -> int:

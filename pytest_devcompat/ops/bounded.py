@@ -416,6 +416,10 @@ def gradients(seeds: Sequence[tuple[Bounded, Bounded]], leaves: Sequence[Bounded
     return [totals[leaf] if leaf in totals else Bounded.constant(np.zeros(leaf.shape)) for leaf in leaves]
 
 
+def depends_on(outputs: Sequence[Bounded], leaf: Bounded) -> bool:
+    return any(output is leaf for output in outputs) or bool(_nodes_between([leaf], outputs))
+
+
 def _nodes_between(leaves: Sequence[Bounded], outputs: Sequence[Bounded]) -> list[Bounded]:
     """The values that depend on a leaf and lead to an output. Each comes after its parents in the list.
 

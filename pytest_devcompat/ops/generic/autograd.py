@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from pytest_devcompat.ops.choices import Choices
+from pytest_devcompat.ops.bounded import depends_on
+from pytest_devcompat.ops.choices import Case, Choices
 from pytest_devcompat.ops.dtypes import FORMATS
 from pytest_devcompat.ops.expectation import run_forward
 from pytest_devcompat.ops.fill import Fill
+from pytest_devcompat.ops.generic.layouts import with_wide_axes
 from pytest_devcompat.ops.generic.profile import profile_of
-from pytest_devcompat.ops.generic.transformation import Theme, Transformation, require, require_ordinary
+from pytest_devcompat.ops.generic.transformation import Theme, Transformation, freeze_all_but, require, require_ordinary
 from pytest_devcompat.ops.record import Call, Op
 from pytest_devcompat.ops.usage import Usage
 
@@ -37,6 +39,11 @@ class FrozenInput(Transformation):
             themes += [{"frozen": f"all but {name}"} for name in operands]
         return themes
 
+    def candidates(self, op: Op, case: Case, theme: Theme) -> Iterator[Case]:
+        """Along a shorter axis, a normalisation has a gradient of nearly 0, which would hide a wrong factor."""
+        yield {**with_wide_axes(case, least=3), **theme}
+        yield {**case, **theme}
+
     def change(self, op: Op, choices: Choices, fill: Fill, call: Call) -> None:
         require_ordinary(call)
         trainable_if = {"none": list(call.trainable)}
@@ -45,7 +52,7 @@ class FrozenInput(Transformation):
                 trainable_if[name] = [other for other in call.trainable if other != name]
             for name in call.trainable:
                 trainable_if[f"all but {name}"] = [name]
-        call.trainable = trainable_if[choices.pick("frozen", tuple(trainable_if))]
+        freeze_all_but(call, trainable_if[choices.pick("frozen", tuple(trainable_if))])
 
 
 class BackwardSetups(Transformation):
@@ -78,6 +85,11 @@ class BackwardSetups(Transformation):
             accumulates=choices.flag("accumulates"),
             used_output=used_output if isinstance(used_output, int) else None,
         )
+        if call.usage.used_output is not None:
+            # Frameworks refuse to give the gradient of an input that takes no part in the loss.
+            forward = run_forward(op, call)
+            call.trainable = [name for name in call.trainable if depends_on(forward.outputs, forward.leaves[name])]
+            require(call.trainable, "gradient")
 
     def _float_outputs(self, op: Op, call: Call) -> int:
         """How many of the outputs can be the only one that is used."""

@@ -19,7 +19,7 @@ from pytest_devcompat.ops.expectation import Expectation, expect, run_forward
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.generic.profile import profile_of
 from pytest_devcompat.ops.generic.sizes import with_short_axes
-from pytest_devcompat.ops.generic.transformation import Theme, Transformation, require, require_ordinary
+from pytest_devcompat.ops.generic.transformation import Theme, Transformation, freeze_all_but, require, require_ordinary
 from pytest_devcompat.ops.record import Call, Op
 from pytest_devcompat.ops.summing import LONGEST_RUN
 from pytest_devcompat.ops.usage import Copies, Usage
@@ -91,7 +91,7 @@ class Huge(Transformation):
         # The gradient of a weight would be a sum over all the copies.
         trainable = [each for each in call.trainable if axes[each] is not None]
         require(trainable or not call.trainable or not op.differentiable, name)
-        call.trainable = trainable
+        freeze_all_but(call, trainable)
 
     def expect(self, op: Op, call: Call, fill: Fill, order: int) -> Expectation:
         copies = call.usage.copies

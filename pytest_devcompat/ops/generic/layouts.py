@@ -52,9 +52,10 @@ def _filler(array: Array, dtype: str) -> float:
     return 1 if dtype == "bool" else FILLER
 
 
-def with_wide_axes(case: Case) -> Case:
+def with_wide_axes(case: Case, least: int = 2) -> Case:
     """Along an axis of length 1, every stride gives the same elements."""
-    return {name: 2 if is_length(name) and type(value) is int and value == 1 else value for name, value in case.items()}
+    short = [name for name, value in case.items() if is_length(name) and type(value) is int and 0 < value < least]
+    return {**case, **dict.fromkeys(short, least)}
 
 
 class Views(Transformation):

@@ -94,6 +94,13 @@ def require_ordinary(call: Call) -> None:
     require(not call.invalid and not call.strided, "input")
 
 
+def freeze_all_but(call: Call, trainable: Sequence[str]) -> None:
+    """The facts say which inputs have lost their gradient, in the same words for every variant that does this."""
+    frozen = {f"{name}_is_frozen": name not in trainable for name in call.trainable}
+    call.facts = {**call.facts, **frozen, "has_frozen_input": any(frozen.values())}
+    call.trainable = trainable
+
+
 def require_finite(expected: Expectation, dtype: str) -> Expectation:
     """For a variant that changes values. They may have left the op's domain, or made its results overflow."""
     largest = DTYPES[dtype].largest / HEADROOM if dtype in FORMATS else np.inf

@@ -90,7 +90,12 @@ BACKEND = Backend(
         *model_bindings(PROGRAMS, "paddle.nn.Layer"),
     ),
     modes=MODES,
-    refusals={"unsupported-dtype": r"does not have 'paddle\.\w+' op registered"},
+    refusals={
+        "unsupported-dtype": r"does not have 'paddle\.\w+' op registered",
+        "unsupported-attribute": r"y must be scalar type, but received"
+        r"|bitwise_\w+\(\): argument '[xy]' \(position \d\) must be Tensor, but got int"
+        r"|Expected the stride of last dimension of input\(X\) to be 1",
+    },
     devices=Devices(
         environment=environment,
         every_card=every_card,

@@ -113,6 +113,21 @@ def bent(x: Bounded, point: float) -> Bounded:
     return Bounded(x.value, x.error, x.whole, [(x, pullback)], x.variance)
 
 
+def divided_out(factors: Bounded) -> Bounded:
+    """The same values, for a product whose gradient a kernel may find by dividing the product by each factor.
+
+    The second gradient of such a kernel has two terms that cancel. Each is the first gradient divided by the factor.
+    """
+
+    def pullback(grad: Bounded) -> Bounded:
+        terms = np.where(factors.value == 0, 0.0, (np.abs(grad.value) + grad.error) / np.abs(factors.value))
+        zeros = np.zeros(factors.shape)
+        parents = [(grad, lambda second: second), (factors, lambda second: Bounded(zeros, terms * abs(second.value)))]
+        return Bounded(grad.value, grad.error, grad.whole, parents, grad.variance)
+
+    return Bounded(factors.value, factors.error, factors.whole, [(factors, pullback)], factors.variance)
+
+
 def absolute(x: Bounded) -> Bounded:
     x = kinked(x, 0)
     return select(x.value < 0, -x, x)

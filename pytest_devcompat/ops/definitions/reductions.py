@@ -146,6 +146,7 @@ def prod(attrs: Attributes, rows: Bounded) -> Bounded:
     ones = Bounded.constant(np.ones((*rows.shape[:-1], 1)))
     if rows.shape[-1] == 0:
         return concatenate([rows, ones], -1)
+    rows = fn.divided_out(rows)
     while rows.shape[-1] > 1:
         if rows.shape[-1] % 2 == 1:
             rows = concatenate([rows, ones], -1)

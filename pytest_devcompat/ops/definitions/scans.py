@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from pytest_devcompat.ops import functions as fn
 from pytest_devcompat.ops.bounded import Bounded, concatenate
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import (
@@ -52,6 +53,7 @@ def cumsum(attrs: Attributes, rows: Bounded) -> Bounded:
 
 def cumprod(attrs: Attributes, rows: Bounded) -> Bounded:
     """After each round, an element is the product of the last `reach` inputs up to it. Each round doubles `reach`."""
+    rows = fn.divided_out(rows)
     reach = 1
     while reach < rows.shape[-1]:
         finished = rows[..., :reach]

@@ -177,7 +177,10 @@ def logsumexp(attrs: Attributes, rows: Bounded) -> Bounded:
 
 def var(attrs: Attributes, rows: Bounded) -> Bounded:
     count = rows.shape[-1]
-    return fn.variance(rows, -1) * (count / (count - attrs.correction))
+    # A small mean is lost when it is taken from the elements. Those roundings all go one way, so they do not cancel
+    # in the part of the gradient that passes through the mean.
+    lost_mean = np.abs(rows.value).sum(-1, keepdims=True) / max(count, 1)
+    return fn.variance(rows.allowing(lost_mean), -1) * (count / (count - attrs.correction))
 
 
 def std(attrs: Attributes, rows: Bounded) -> Bounded:

@@ -65,7 +65,9 @@ def cumprod(attrs: Attributes, rows: Bounded) -> Bounded:
 
 def logcumsumexp(attrs: Attributes, rows: Bounded) -> Bounded:
     # Kernels apply logaddexp step by step, and each step is rounded at the size of the result.
-    error_of_steps = np.sqrt(rows.shape[-1]) * np.abs(rows.value).max(-1, keepdims=True, initial=0)
+    # In a long row, the last result is larger than any element.
+    sizes = np.maximum(np.abs(rows.value), np.logaddexp.accumulate(rows.value, -1))
+    error_of_steps = np.sqrt(rows.shape[-1]) * sizes.max(-1, keepdims=True, initial=0)
     return cumsum(attrs, rows.allowing(error_of_steps).exp()).log()
 
 

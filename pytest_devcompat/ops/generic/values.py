@@ -28,6 +28,8 @@ _FULL_ROWS = {"rank": 2, "size_0": 2, "size_1": 33, "scale": 1, "data": "reals"}
 """Kernels treat whole vectors and the elements that are left over with different code."""
 _FULL_OF_NAN = ("nansum", "nanmean", "isnan", "isinf", "isfinite", "nan_to_num")
 """Their own cases hold NaN and infinities, so they have none with only finite values."""
+_PRODUCTS = ("prod", "cumprod")
+"""A kernel may divide the result by a factor to find the gradient, so the result must not underflow."""
 _FACTS_THAT_SCALE = ("logit_spread", "sum_of_logit_gaps")
 
 
@@ -71,6 +73,9 @@ class ExtremeValues(Transformation):
         narrower = [dtype for dtype in call.output_dtypes.values() if dtype in FORMATS]
         for dtype in narrower:
             require_finite(expected, dtype)
+        if op.name in _PRODUCTS:
+            sizes = np.abs(expected.outputs[0].value)
+            require(((sizes == 0) | (sizes > fill.dtype.smallest_normal * HEADROOM)).all(), "values")
         return replace(expected, outputs=_rounded_once(op, call, fill, expected.outputs))
 
 

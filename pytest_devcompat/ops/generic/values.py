@@ -75,7 +75,7 @@ class ExtremeValues(Transformation):
             require_finite(expected, dtype)
         if op.name in _PRODUCTS:
             sizes = np.abs(expected.outputs[0].value)
-            require(((sizes == 0) | (sizes > fill.dtype.smallest_normal * HEADROOM)).all(), "values")
+            require(((sizes == 0) | (sizes > FORMATS[fill.dtype.name].smallest_normal * HEADROOM)).all(), "values")
         return replace(expected, outputs=_rounded_once(op, call, fill, expected.outputs))
 
 
@@ -83,6 +83,9 @@ def _scale_x(fill: Fill, call: Call, exponent: int) -> None:
     require(not fill.integer_dtype, "dtype")
     x = call.inputs["x"].astype(np.float64) * 2.0**exponent
     require(not (np.isfinite(x) & (np.abs(x) >= fill.dtype.largest)).any(), "values")
+    if exponent < 0:
+        # A device may read a subnormal number as 0, and then an op such as sign or log has two right answers.
+        x = np.sign(x) * np.maximum(np.abs(x), FORMATS[fill.dtype.name].smallest_normal)
     call.inputs["x"] = fill.rounded(x)
     scaled_facts = {name: call.facts[name] * 2.0**exponent for name in _FACTS_THAT_SCALE if name in call.facts}
     call.facts = {**call.facts, **scaled_facts}

@@ -65,7 +65,9 @@ _RUN_FIRST = ("cold_start", "avg_pool2d", "cross_entropy", "conv2d")
 def _with_narrow_integers(op: Op) -> Op:
     """An op that computes with int32 values gets int8 and int16 too. Indices and random ranges would not fit them."""
     has_integers = "int32" in op.dtypes or "int64" in op.dtypes
-    if not has_integers or op.suite in ("random", "creation") or op.name == "one_hot" or "int8" in op.dtypes:
+    # In these two ops, the cell's dtype is only that of the result.
+    is_left_out = op.suite in ("random", "creation") or op.name in ("one_hot", "int_mm")
+    if not has_integers or is_left_out or "int8" in op.dtypes:
         return op
     return replace(op, dtypes=(*op.dtypes, *NARROW_INTEGERS))
 

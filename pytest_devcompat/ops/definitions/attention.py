@@ -94,6 +94,12 @@ def _additive_mask(choices: Choices, fill: Fill, attrs: Attributes) -> Array:
     return fill.rounded(np.where(is_hidden, MASKED_SCORE, fill.small(shape, 0.5)))
 
 
+def _masked(scores: Bounded, allowed: Array) -> Bounded:
+    """A hidden score ends far below all the others, however large the scores are."""
+    largest = np.max(np.abs(scores.value), initial=0, where=np.isfinite(scores.value))
+    return scores + np.where(allowed, 0, MASKED_SCORE - 2 * np.ceil(largest))
+
+
 def attention(
     x: Bounded,
     key: Bounded,
@@ -107,7 +113,7 @@ def attention(
     if bias is not None:
         scores = scores + bias
     if allowed is not None:
-        scores = scores + np.where(allowed, 0, MASKED_SCORE)
+        scores = _masked(scores, allowed)
     return softmax(Attributes(axis=-1), scores) @ value
 
 
@@ -189,7 +195,7 @@ def build_masked_softmax(choices: Choices, fill: Fill) -> Call:
 
 
 def masked_softmax(attrs: Attributes, x: Bounded, allowed: Array) -> Bounded:
-    scores = x * attrs.scale + np.where(allowed, 0, MASKED_SCORE)
+    scores = _masked(x * attrs.scale, allowed)
     return softmax(Attributes(axis=-1), scores)
 
 

@@ -71,12 +71,15 @@ def compiled(function: Any) -> Any:
 
 def backward(op: Any, inputs: Any, outputs: Any, trainable: Any, upstream: Any, graph: bool) -> list[Any]:
     leaves = [getattr(op, "parameters", {}).get(position, inputs[position]) for position in trainable]
+    # An output that depends only on frozen inputs takes no upstream gradient.
+    pairs = [(output, gradient) for output, gradient in zip(outputs, upstream) if output.requires_grad]
+    outputs, upstream = zip(*pairs) if pairs else (outputs[: len(upstream)], upstream)
     if getattr(op, "accumulates", False):
         for leaf in leaves:
             leaf.grad = leaf.detach().clone()
-        torch.autograd.backward(outputs[: len(upstream)], upstream)
+        torch.autograd.backward(outputs, upstream)
         return [leaf.grad for leaf in leaves]
-    return list(torch.autograd.grad(outputs[: len(upstream)], leaves, upstream))
+    return list(torch.autograd.grad(outputs, leaves, upstream))
 
 
 def synchronize() -> None:

@@ -86,6 +86,9 @@ class Huge(Transformation):
         count = choices.size("copies", 1, 1)
         are_summed = choices.flag("copies_are_summed")
         require(fill.integers or not are_summed, "data")
+        if are_summed:
+            # A product of signs is the same for one copy and for three, and so for any odd number, but not for two.
+            count |= 1
         call.usage = Usage(copies=Copies(count, axes, longer.attributes, are_summed))
         call.facts = {**call.facts, "elements": count * max(sizes), "longest_axis": count * choices.chosen[name]}
         # The gradient of a weight would be a sum over all the copies.

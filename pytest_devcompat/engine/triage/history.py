@@ -20,21 +20,24 @@ SHORT_TAILS = (4, 32)
 
 def blame_history(context: ProbeContext, failure: Failure, earlier: Sequence[Step]) -> Failure:
     """For a case that passes alone, however often it is repeated. `earlier` had run before it when it failed."""
-    for length in _tail_lengths(context, failure, len(earlier)):
-        tail: list[Sample] = [CatalogueSample(step.probe, step.case, UNPINNED) for step in earlier[-length:]]
+    for steps in _histories_to_try(context, failure, earlier):
+        tail: list[Sample] = [CatalogueSample(step.probe, step.case, UNPINNED) for step in steps]
         if _brings_it_on(context, failure, tail):
             return with_history(context, failure, _cut_down(context, failure, tail))
     return replace(failure, blame=Blame.SEEN_ONCE)
 
 
-def _tail_lengths(context: ProbeContext, failure: Failure, whole: int) -> list[int]:
-    """How many of the latest cases to run before the failing one, in each attempt."""
-    if not whole:
+def _histories_to_try(context: ProbeContext, failure: Failure, earlier: Sequence[Step]) -> list[Sequence[Step]]:
+    """The cases to run before the failing one, in each attempt."""
+    if not earlier:
         return []
     # Damage that ends the process may lie far back, and a short tail that happens to show it would hide its cause.
     if failure.outcome.costs_worker or not context.session.life.restarts_cheaply:
-        return [whole]
-    return [*(length for length in SHORT_TAILS if length < whole), whole]
+        return [earlier]
+    # A kernel's own state can outlast thousands of cases of other ops, which would be slow to bisect.
+    of_same_op = [step for step in earlier if step.probe.op is failure.sample.probe.op]
+    parts = [*(earlier[-length:] for length in SHORT_TAILS), of_same_op]
+    return [*(part for part in parts if 0 < len(part) < len(earlier)), earlier]
 
 
 def with_history(context: ProbeContext, failure: Failure, history: Sequence[Sample]) -> Failure:

@@ -18,7 +18,7 @@ HEADING = "# The callee of each further form of an op. tests/backends/find_call_
 OTHER_ARGUMENTS = {
     "torch": set(),
     "paddle": set(),
-    "mindspore": set(),
+    "mindspore": {"ops.reshape_", "x.addcdiv", "x.prod", "x.searchsorted"},
 }
 """These have the name of the op's function, but document other arguments or another meaning."""
 BY_OTHER_NAMES = {"torch": {"out": {"narrow": "torch.narrow_copy", "permute": "torch.permute_copy"}}}

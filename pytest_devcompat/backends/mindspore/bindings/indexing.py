@@ -21,7 +21,8 @@ table.bind_each(
     nonzero="ops.nonzero(x)",
     one_hot="ops.one_hot(index, {classes})",
 )
-table.bind("index_add", "x.index_add({axis}, index, source)", limits=INT32_INDICES)
+# This method is documented to update its tensor, so it gets a copy.
+table.bind("index_add", "(x * 1).index_add({axis}, index, source)", "x.index_add", limits=INT32_INDICES)
 table.bind("index_fill", "ops.index_fill(x, {axis}, index, {value})", limits=INT32_INDICES)
 table.bind("index_put", "x.index_put((index, column), source, {accumulate})")
 table.bind("take", "x.take(index)")

@@ -16,7 +16,7 @@ from pytest_devcompat.ops.record import Attributes
 
 HEADING = "# The callee of each further form of an op. tests/backends/find_call_forms.py writes this file.\n"
 OTHER_ARGUMENTS = {
-    "torch": set(),
+    "torch": {"x.solve"},
     "paddle": set(),
     "mindspore": {"ops.reshape_", "x.addcdiv", "x.prod", "x.searchsorted"},
 }

@@ -69,15 +69,27 @@ def _generic_samples(context: ProbeContext, probe: Probe, folder: Path) -> Itera
     themes = probe.transformation.themes(probe.op, probe.dtype)
     made = []
     for number, theme in enumerate(itertools.islice(itertools.cycle(themes), probe.case_count)):
+        chosen = None
         for case in generic.candidates(probe.op, probe.transformation, theme, own_cases, first=number):
             try:
                 sample = CatalogueSample(probe, case)
             except Inapplicable:
                 continue
-            if sample.case not in made and _shows_theme(sample, case) and not _is_plainly_hazardous(context, sample):
-                made.append(sample.case)
-                yield sample
+            if sample.case in made or not _shows_theme(sample, case) or _is_plainly_hazardous(context, sample):
+                continue
+            if probe.transformation.is_large or not _fails_plainly(context, sample):
+                chosen = sample
                 break
+            chosen = chosen or sample
+        if chosen:
+            made.append(chosen.case)
+            yield chosen
+
+
+def _fails_plainly(context: ProbeContext, sample: Sample) -> bool:
+    """Such a case would waste its theme on a known defect, so it is taken only if there is no other."""
+    plain = sample.plain() if context.defects.certain_in(sample) else None
+    return plain is not None and bool(context.defects.certain_in(plain))
 
 
 def _shows_theme(sample: CatalogueSample, case: Case) -> bool:

@@ -50,15 +50,19 @@ class KnownDefects:
         """The defects that should show in this case every time. If the case passes, they may be gone."""
         if sample.is_empty:
             return []
-        reliable = [
-            each
-            for each in self._of_api(sample)
-            if not (each.needs_history or each.intermittent or each.rare or each.slow)
-        ]
+        certain = self.certain_in(sample)
         # What a generic variant adds can hide a defect of the plain call, as a frozen input hides its wrong gradient.
         if sample.probe.variant.transformation:
-            reliable = [defect for defect in reliable if "variant" in defect.when]
-        return [defect for defect in reliable if defect.covers(sample.values)]
+            return [defect for defect in certain if "variant" in defect.when]
+        return certain
+
+    def certain_in(self, sample: Sample) -> list[KnownDefect]:
+        """The defects that cover this case, and that show in every case that they cover."""
+        return [
+            each
+            for each in self._of_api(sample)
+            if not (each.needs_history or each.intermittent or each.rare or each.slow) and each.covers(sample.values)
+        ]
 
     def _of_api(self, sample: Sample) -> list[KnownDefect]:
         binding = sample.probe.binding

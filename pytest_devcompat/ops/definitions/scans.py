@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from pytest_devcompat.ops import functions as fn
 from pytest_devcompat.ops.bounded import Bounded, concatenate
 from pytest_devcompat.ops.choices import Choices
 from pytest_devcompat.ops.common import (
@@ -52,6 +53,7 @@ def cumsum(attrs: Attributes, rows: Bounded) -> Bounded:
 
 def cumprod(attrs: Attributes, rows: Bounded) -> Bounded:
     """After each round, an element is the product of the last `reach` inputs up to it. Each round doubles `reach`."""
+    rows = fn.divided_out(rows)
     reach = 1
     while reach < rows.shape[-1]:
         finished = rows[..., :reach]
@@ -63,7 +65,9 @@ def cumprod(attrs: Attributes, rows: Bounded) -> Bounded:
 
 def logcumsumexp(attrs: Attributes, rows: Bounded) -> Bounded:
     # Kernels apply logaddexp step by step, and each step is rounded at the size of the result.
-    error_of_steps = np.sqrt(rows.shape[-1]) * np.abs(rows.value).max(-1, keepdims=True, initial=0)
+    # In a long row, the last result is larger than any element.
+    sizes = np.maximum(np.abs(rows.value), np.logaddexp.accumulate(rows.value, -1))
+    error_of_steps = np.sqrt(rows.shape[-1]) * sizes.max(-1, keepdims=True, initial=0)
     return cumsum(attrs, rows.allowing(error_of_steps).exp()).log()
 
 

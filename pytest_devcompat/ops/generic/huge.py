@@ -19,7 +19,7 @@ from pytest_devcompat.ops.expectation import Expectation, expect, run_forward
 from pytest_devcompat.ops.fill import Fill
 from pytest_devcompat.ops.generic.profile import profile_of
 from pytest_devcompat.ops.generic.sizes import with_short_axes
-from pytest_devcompat.ops.generic.transformation import Theme, Transformation, require, require_ordinary
+from pytest_devcompat.ops.generic.transformation import Theme, Transformation, freeze_all_but, require, require_ordinary
 from pytest_devcompat.ops.record import Call, Op
 from pytest_devcompat.ops.summing import LONGEST_RUN
 from pytest_devcompat.ops.usage import Copies, Usage
@@ -86,12 +86,15 @@ class Huge(Transformation):
         count = choices.size("copies", 1, 1)
         are_summed = choices.flag("copies_are_summed")
         require(fill.integers or not are_summed, "data")
+        if are_summed:
+            # A product of signs is the same for one copy and for three, and so for any odd number, but not for two.
+            count |= 1
         call.usage = Usage(copies=Copies(count, axes, longer.attributes, are_summed))
         call.facts = {**call.facts, "elements": count * max(sizes), "longest_axis": count * choices.chosen[name]}
         # The gradient of a weight would be a sum over all the copies.
         trainable = [each for each in call.trainable if axes[each] is not None]
         require(trainable or not call.trainable or not op.differentiable, name)
-        call.trainable = trainable
+        freeze_all_but(call, trainable)
 
     def expect(self, op: Op, call: Call, fill: Fill, order: int) -> Expectation:
         copies = call.usage.copies

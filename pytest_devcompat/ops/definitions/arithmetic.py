@@ -47,7 +47,8 @@ def _often_zero(fill: Fill, shape: Sequence[int]) -> Array:
 
 
 def _with_common_factors(fill: Fill, shape: Sequence[int]) -> Array:
-    return fill.rounded(fill.values(shape) * 6)
+    """The multiples must still fit into int8."""
+    return fill.rounded(np.fmod(fill.values(shape), fill.dtype.largest // 6) * 6)
 
 
 def _shift_counts(fill: Fill, shape: Sequence[int], most: int) -> Array:

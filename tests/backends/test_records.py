@@ -22,8 +22,10 @@ def test_every_op_has_a_main_api(backend):
 
 @every_backend
 def test_known_defects_are_explained_and_name_real_apis(backend):
+    in_forms = [backend.binding_in_form(op, form) for op in OPS for form in ("method", "operator", "in_place", "out")]
+    bindings = [*backend.bindings, *filter(None, in_forms)]
     for defect in backend.known_defects:
-        assert any(defect.concerns(binding.api) for binding in backend.bindings), defect.id
+        assert any(defect.concerns(binding.api) for binding in bindings), defect.id
         assert set(defect.verdicts) <= set(FINDING_VERDICTS)
         assert defect.evidence
         assert defect.when or defect.symptom, "it would hide every failure of its APIs"

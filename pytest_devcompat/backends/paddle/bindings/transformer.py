@@ -67,7 +67,11 @@ def multi_head_attention(attrs: Attributes) -> Code:
     return Code(f"return layer(x, memory, memory, {mask})", "\n".join(setup))
 
 
-ADDITIVE_MASK = "(allowed.astype(x.dtype) - 1) * 1e4"
+def scores_and_mask(attrs: Attributes) -> tuple[str, str]:
+    """The mask must outweigh any score, and fit float16 where that may be used."""
+    size = "1e4" if attrs.dtype == "float16" or attrs.mode == "amp" else "1e30"
+    return f"x * {attrs.scale}", f"(allowed.astype(x.dtype) - 1) * {size}"
+
 
 table.bind("scaled_dot_product_attention", attention, "F.scaled_dot_product_attention")
 table.bind(
@@ -78,10 +82,11 @@ table.bind(
     limits={"masking": ("none", "causal"), "head_width": multiple_of(8)},
 )
 table.bind("multi_head_attention", multi_head_attention, "nn.MultiHeadAttention")
-table.bind("masked_softmax", f"F.softmax(x * {{scale}} + {ADDITIVE_MASK}, -1)")
+table.bind("masked_softmax", lambda attrs: "F.softmax({} + {}, -1)".format(*scores_and_mask(attrs)), "F.softmax")
 table.bind(
     "masked_softmax",
-    f"paddle.incubate.softmax_mask_fuse(x * {{scale}}, {ADDITIVE_MASK})",
+    lambda attrs: "paddle.incubate.softmax_mask_fuse({}, {})".format(*scores_and_mask(attrs)),
+    "paddle.incubate.softmax_mask_fuse",
     suffix="fused",
     limits={"queries": multiple_of(32), "keys": lambda keys, chosen: 32 <= keys < 8192 and keys % 32 == 0},
 )

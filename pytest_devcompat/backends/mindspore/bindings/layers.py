@@ -151,8 +151,15 @@ table.bind("instance_norm", instance_norm, "nn.InstanceNorm2d", limits=CHANNELS_
 table.bind("layer_norm", layer_norm, "nn.LayerNorm")
 table.bind("group_norm", "ops.group_norm(x, {groups}, {weight}, {bias}, {eps})", limits=CHANNELS_FIRST_ONLY)
 table.bind("rms_norm", "ops.rms_norm(x, weight, {eps})[0]")
-# Its epsilon bounds the square of the norm, and the default of 1e-4 would reach small inputs.
-table.bind("normalize", "ops.L2Normalize({axis}, epsilon=1e-24)(x)", limits={"order": 2})
+
+
+def normalize(attrs: Attributes) -> str:
+    """The epsilon bounds the norm's square, so its default would reach small inputs. It must not round to 0."""
+    epsilon = 1e-7 if attrs.dtype == "float16" else 1e-24
+    return f"ops.L2Normalize({attrs.axis}, epsilon={epsilon})(x)"
+
+
+table.bind("normalize", normalize, "ops.L2Normalize", limits={"order": 2})
 table.bind("local_response_norm", local_response_norm, "ops.lrn", limits=CHANNELS_FIRST_ONLY | {"spatial_axes": 2})
 
 

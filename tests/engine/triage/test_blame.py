@@ -52,7 +52,7 @@ def test_a_crash_in_backward_leaves_forward_its_cases(tmp_path):
     run = run_pytest(tmp_path / "run", *PADDLE_CPU, *SOFTMAX, "-k", "last_axis", environment=environment)
     assert [(c["phase"], c["verdict"], c["cases"]) for c in run.cells()] == [
         ("backward", "crash", 1),
-        ("forward", "pass", 16),
+        ("forward", "pass", 12),
     ]
 
 

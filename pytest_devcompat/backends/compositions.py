@@ -88,3 +88,9 @@ def box_decoding(concatenate: str, exp: str) -> Callable[[Attributes], Code]:
         f"half_sides = 0.5 * {exp}(x[:, 2:] * {{size_variance}}) * sides",
         f"return {concatenate}([centres - half_sides, centres + half_sides], -1)",
     )
+
+
+def additive_mask(attrs: Attributes) -> str:
+    """It must outweigh any score, and fit float16 where that may be used."""
+    size = "1e4" if attrs.dtype == "float16" or attrs.mode == "amp" else "1e30"
+    return f"(allowed.astype(x.dtype) - 1) * {size}"

@@ -69,6 +69,9 @@ class Binding:
     origin: str = ""
     """For a call form that was derived from another binding, that binding's API. Its known defects apply here too."""
 
+    def runs_on(self, kind: str) -> bool:
+        return not self.devices or kind in self.devices
+
     @classmethod
     def absent(cls, op: str) -> Binding:
         """Returns a placeholder for the `not-run` cells of an op that a backend does not bind."""

@@ -82,6 +82,8 @@ class HistoryStep(Record, kw_only=True):
     api: str = _always_written("")
     dtype: str
     case: dict[str, Any]
+    second_order: bool = False
+    """True if it computed the gradient of the gradient."""
 
 
 class OtherCard(Record, kw_only=True):

@@ -32,7 +32,7 @@ def catalogue_probes(target: Target, settings: Settings) -> Iterator[Probe]:
             bindings = bindings[:1]
             variants = variants[:1]
         for binding in bindings:
-            if not _is_on_device(target, binding):
+            if not binding.runs_on(target.device.kind):
                 continue
             for variant in variants:
                 yield from _probes_of_variant(target, settings, op, binding, variant)
@@ -61,7 +61,7 @@ def _generic_bindings(target: Target, op: Op, variant: Variant) -> list[Binding]
         return []
     if transformation.needs_views(op) and not backend.syntax.has_views:
         return []
-    bindings = [binding for binding in backend.bindings_of(op.name) if _is_on_device(target, binding)]
+    bindings = [binding for binding in backend.bindings_of(op.name) if binding.runs_on(target.device.kind)]
     if not transformation.call_form:
         return [binding for binding in bindings if transformation.for_further_apis or not binding.suffix]
     if op.suite == "extensions":  # The backend's forms of that name are those of our own op.
@@ -71,10 +71,6 @@ def _generic_bindings(target: Target, op: Op, variant: Variant) -> list[Binding]
     if not binding or (variant.name == "operator" and binding.api == binding.origin):
         return []
     return [binding]
-
-
-def _is_on_device(target: Target, binding: Binding) -> bool:
-    return not binding.devices or target.device.kind in binding.devices
 
 
 def _probes_of_variant(

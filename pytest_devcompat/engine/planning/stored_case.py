@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_devcompat.backends.record import Binding
 from pytest_devcompat.engine.planning.catalogue_sample import SHAPE_CHANGES, CatalogueSample
-from pytest_devcompat.engine.planning.probe import FORMS, Probe
+from pytest_devcompat.engine.planning.probe import FORMS, SECOND_ORDER, Probe
 from pytest_devcompat.engine.planning.sample import UNPINNED
 from pytest_devcompat.engine.target import Target
 from pytest_devcompat.matrix.records import Cell, HistoryStep
@@ -53,6 +53,8 @@ def earlier_sample(probe: Probe, step: HistoryStep) -> CatalogueSample:
     op = _op(step.op)
     if SHAPE_CHANGES in step.case:
         mode, form = "graph", ""
+    elif step.second_order:
+        mode, form = "eager", SECOND_ORDER
     elif op is probe.op and probe.mode != "graph":
         mode, form = probe.mode, probe.form
     else:

@@ -10,6 +10,7 @@ from pytest_devcompat.engine.checking.accuracy import bias
 from pytest_devcompat.engine.checking.tally import Seen
 from pytest_devcompat.engine.context import ProbeContext
 from pytest_devcompat.engine.planning.budget import OutOfTime
+from pytest_devcompat.engine.planning.probe import SECOND_ORDER
 from pytest_devcompat.engine.planning.sample import Sample
 from pytest_devcompat.engine.triage.conditions import find_condition
 from pytest_devcompat.engine.triage.cpu_replay import OnCpu, on_cpu
@@ -125,9 +126,11 @@ def _steady_bias(failure: Failure, group: FailureGroup, cases: int) -> float | N
         return None
     coarser_dtype = failure.outcome.detail
     roundings = abs(factor) / FORMATS[coarser_dtype].roundoff
+    if failure.sample.probe.is_large:
+        # Its largest values lie close together, and so share the error of an approximation or of a rounded factor.
+        return factor if roundings > SHARED_ROUNDINGS else None
     if group.cases == 1:
-        # The values of one case may share a factor that was rounded a few times. A large cell has few cases.
-        return factor if failure.sample.probe.is_large and roundings > SHARED_ROUNDINGS else None
+        return None
     if roundings > 1:
         return factor
     # A smaller bias may be a constant that was merely rounded, such as 1/9, which shows only in some cases.
@@ -148,10 +151,15 @@ def _history(failure: Failure) -> list[HistoryStep]:
     samples = list(failure.history)
     if failure.blame is Blame.VICTIM:
         samples.append(failure.sample)
-    return [
-        HistoryStep(op=sample.probe.op.name, api=sample.probe.binding.api, dtype=sample.probe.dtype, case=sample.case)
-        for sample in samples
-    ]
+    return list(map(_history_step, samples))
+
+
+def _history_step(sample: Sample) -> HistoryStep:
+    probe = sample.probe
+    is_second_order = probe.form == SECOND_ORDER
+    return HistoryStep(
+        op=probe.op.name, api=probe.binding.api, dtype=probe.dtype, case=sample.case, second_order=is_second_order
+    )
 
 
 def _write_script(context: ProbeContext, failure: Failure) -> str:

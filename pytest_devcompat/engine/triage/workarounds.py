@@ -72,7 +72,8 @@ def _candidates(failure: Failure, may_compile: bool) -> Iterator[_Workaround]:
             yield _Workaround(f"call {probe.binding.origin}", _plain_call)
         return
     for binding in probe.target.backend.bindings_of(probe.op.name):
-        if binding is not probe.binding and binding.conventions == probe.binding.conventions:
+        is_alike = binding is not probe.binding and binding.conventions == probe.binding.conventions
+        if is_alike and binding.runs_on(probe.target.device.kind):
             yield _Workaround(f"call {binding.api}", partial(_through_api, binding))
     if probe.mode == "amp":
         yield _moving("turn mixed precision off", mode="eager", form="", dtype="float32")

@@ -6,6 +6,7 @@ from pytest_devcompat.backends.compositions import (
     ASCEND_ROTARY_LIMITS,
     NO_ADDITIVE_MASK,
     NPU,
+    additive_mask,
     loop_over_experts,
     multiple_of,
     residual_rms_norm,
@@ -56,6 +57,10 @@ def multi_head_attention(attrs: Attributes) -> Code:
     return Code(f"return layer(x, memory, memory, attn_mask={mask}, need_weights=False)[0]", "\n".join(setup))
 
 
+def masked_softmax(attrs: Attributes) -> str:
+    return f"ops.softmax(x * {attrs.scale} + {additive_mask(attrs)}, -1)"
+
+
 table.bind("scaled_dot_product_attention", attention, "ops.flash_attention_score", limits=NO_ADDITIVE_MASK)
 table.bind(
     "scaled_dot_product_attention",
@@ -66,7 +71,7 @@ table.bind(
     devices=NPU,
 )
 table.bind("multi_head_attention", multi_head_attention, "nn.MultiheadAttention")
-table.bind("masked_softmax", "ops.softmax(x * {scale} + (allowed.astype(x.dtype) - 1) * 1e4, -1)")
+table.bind("masked_softmax", masked_softmax, "ops.softmax")
 table.bind(
     "kv_cache_update",
     statements("cache = x.copy()", "cache[sequences, positions] = update", "return cache"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pytest_devcompat.backends.compositions import (
     GPU,
     INFERENCE_ONLY,
+    additive_mask,
     loop_over_experts,
     multiple_of,
     residual_rms_norm,
@@ -68,9 +69,7 @@ def multi_head_attention(attrs: Attributes) -> Code:
 
 
 def scores_and_mask(attrs: Attributes) -> tuple[str, str]:
-    """The mask must outweigh any score, and fit float16 where that may be used."""
-    size = "1e4" if attrs.dtype == "float16" or attrs.mode == "amp" else "1e30"
-    return f"x * {attrs.scale}", f"(allowed.astype(x.dtype) - 1) * {size}"
+    return f"x * {attrs.scale}", additive_mask(attrs)
 
 
 table.bind("scaled_dot_product_attention", attention, "F.scaled_dot_product_attention")

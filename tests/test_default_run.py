@@ -55,7 +55,7 @@ def test_every_finding_but_a_plain_refusal_is_a_traced_defect(run):
 
 def test_a_pass_rests_on_the_promised_number_of_cases(run):
     cells = run.cells(op="softmax", verdict="pass", mode="eager", phase="forward", variant="last_axis")
-    assert {(cell["api"].split(".")[0], cell["cases"]) for cell in cells} == {("paddle", 12), ("mindspore", 6)}
+    assert {(cell["api"].split(".")[0], cell["cases"]) for cell in cells} == {("paddle", 20), ("mindspore", 20)}
     assert {cell["cases"] for cell in run.cells(verdict="pass") if cell["mode"] != "eager"} == {2}
 
 

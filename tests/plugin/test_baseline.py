@@ -53,7 +53,7 @@ def test_a_fix_is_proven_by_its_stored_case_and_a_relapse_fails(faulty, tmp_path
     )
     assert (run.status, changes(run)) == (1, [("regression", "pass", "wrong")]), run.output
     assert "REGRESSION softmax forward: pass -> wrong" in run.summary
-    assert [own["cases"] for own in run.cells()] == [24, 24]
+    assert [own["cases"] for own in run.cells()] == [40, 40]
     (failed,) = ElementTree.parse(run.folder / "junit.xml").findall(".//testcase[failure]")
     assert {"name": "verdict", "value": "wrong"} in [entry.attrib for entry in failed.iter("property")]
 

@@ -41,7 +41,7 @@ def test_naming_a_mode_runs_it_in_every_selected_cell(tmp_path):
 
 @pytest.mark.parametrize(
     ("option", "cases"),
-    [("--devcompat-seed=7", 16), pytest.param("--devcompat-level=deep", 200, marks=pytest.mark.slow)],
+    [("--devcompat-seed=7", 20), pytest.param("--devcompat-level=deep", 200, marks=pytest.mark.slow)],
 )
 def test_drawn_cases_are_saved(tmp_path, option, cases):
     run = run_pytest(tmp_path, *PADDLE_CPU, "--devcompat-op=cold_start", option)

@@ -103,7 +103,7 @@ class Backend:
     more_defects: Sequence[Path] = ()
     """Files of known defects, besides those in the folder's `known_defects/`."""
     has_slow_cpu: bool = False
-    """True if a tiny case takes so long on the CPU that the default level runs half as many of them there."""
+    """True if a tiny case takes so long on the CPU that the default level runs fewer of them there, in some suites."""
     call_forms: CallForms = field(default_factory=CallForms)
     devices: Devices = field(default_factory=Devices)
     fallbacks: Fallbacks = field(default_factory=Fallbacks)

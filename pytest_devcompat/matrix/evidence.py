@@ -80,6 +80,8 @@ def _options(selection: Selection, name: str) -> list[_Option]:
 def _has_nothing_on_the_card(target: Target, cells: Sequence[Cell]) -> bool:
     if target.device == "cpu" or any(cell.computed_on_device for cell in cells):
         return False
+    if any(cell.reason_kind is NotRun.DEVICE_DOWN for cell in cells):
+        return False  # The run has that problem already, with its true cause.
     verdicts = {cell.verdict for cell in cells}
     return "fallback" in verdicts or verdicts <= {"unsupported", "not-run"}
 

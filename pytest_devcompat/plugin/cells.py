@@ -12,7 +12,7 @@ import pytest
 from pytest_devcompat.backends import registry
 from pytest_devcompat.comparison.gate import Gate
 from pytest_devcompat.engine.planning.plan import Plan
-from pytest_devcompat.engine.planning.probe import Probe
+from pytest_devcompat.engine.planning.probe import SECOND_ORDER, Probe
 from pytest_devcompat.matrix.records import Cell, CellKey
 from pytest_devcompat.model_check.variants import SUITE
 from pytest_devcompat.ops import catalogue
@@ -26,7 +26,7 @@ from pytest_devcompat.runs.closing_lines import shown
 
 FIXTURE = "devcompat_cell"
 GENERIC = "generic"
-"""The mark of a cell in a generic variant."""
+"""The mark of a cell in a generic variant, or of a second gradient."""
 MARKER = "devcompat_cells"
 
 
@@ -127,7 +127,7 @@ class CellTests:
     def _parameter(self, probe: Probe, phase: str) -> object:
         target = probe.target
         marks = [target.device.kind, target.backend.name, probe.suite, probe.mode, phase]
-        if probe.variant.transformation:
+        if probe.variant.transformation or probe.form == SECOND_ORDER:
             marks.append(GENERIC)
         return pytest.param(
             CellUnderTest(probe, phase, self),

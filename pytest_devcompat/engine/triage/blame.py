@@ -87,7 +87,8 @@ def _may_skip_new_worker(context: ProbeContext, failure: Failure) -> bool:
     if failure.known and not failure.known.intermittent:
         return True
     if failure.outcome.verdict == "unsupported" and not context.session.on_card:
-        return True
+        # An error that earlier cases have brought about can be worded like the refusal of an argument.
+        return failure.outcome.symptom == "unsupported-op" or not context.session.life.restarts_cheaply
     if context.precedent_of(failure).blame not in (Blame.ALONE, Blame.INTERMITTENT):
         return False
     return failure.known is not None or not context.session.life.restarts_cheaply

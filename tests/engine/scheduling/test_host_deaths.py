@@ -21,9 +21,9 @@ DEATHS = {
 
 
 def run_with_deaths(folder, death, times):
-    """The reference of log_softmax dies the first so many times that a host process calls it."""
+    """The reference of log_softmax dies the first so many times that it is called for a case."""
     extension = f"""
-        import os, pathlib, signal, sys
+        import os, pathlib, signal, traceback
         from pytest_devcompat.extension import Extension
         from pytest_devcompat.ops.definitions import softmax
 
@@ -31,7 +31,8 @@ def run_with_deaths(folder, death, times):
 
         def dying(x, axis):
             deaths = pathlib.Path({str(folder / "deaths")!r})
-            if "host.main" in str(sys.orig_argv) and len(deaths.read_text()) < {times}:
+            is_planning = any(frame.name == "profile_of" for frame in traceback.extract_stack())
+            if not is_planning and len(deaths.read_text()) < {times}:
                 deaths.write_text(deaths.read_text() + "x")
                 {death}
             return real(x, axis)

@@ -146,7 +146,7 @@ def test_a_fault_in_a_reference_is_reported_as_ours_and_costs_only_its_op(tmp_pa
         EXTENSION = Extension()
     """
     environment = with_modules(tmp_path / "modules", breaking=breaking)
-    arguments = ("--devcompat-extension=breaking", "--devcompat-op=*softmax", "--devcompat-level=smoke")
+    arguments = ("--devcompat-extension=breaking", "--devcompat-op=softmax,log_softmax", "--devcompat-level=smoke")
     run = run_pytest(tmp_path / "run", *PADDLE_CPU, *arguments, environment=environment)
     assert {(cell["op"], cell["verdict"]) for cell in run.cells()} == {("log_softmax", "not-run"), ("softmax", "pass")}
     assert (run.status, len(run.matrix["problems"])) == (1, 1)

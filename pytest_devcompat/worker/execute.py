@@ -7,7 +7,6 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence
 
-from pytest_devcompat.worker.compare import is_same
 from pytest_devcompat.worker.copies import copied, folded
 from pytest_devcompat.worker.loading import is_fault_of_source, load_from_file, load_in_memory
 
@@ -153,6 +152,8 @@ def _with_copies(change: Callable[..., Any], arrays: list[Any], axes: Sequence[i
 
 def _watch_inputs(calls: Calls, case: Case, forward: _Forward, reply: Reply) -> None:
     """Puts into the reply which inputs the phase has changed. They are not watched after that."""
+    from pytest_devcompat.worker.compare import is_same  # It needs NumPy, which a bare interpreter lacks.
+
     changed = []
     for position in case.watched:
         now = calls.to_numpy(forward.inputs[position])

@@ -6,7 +6,7 @@ def test_a_script_with_arguments_a_device_and_no_end(tmp_path):
     before = "assert sys.argv[1:] == ['--steps', 'a b']; paddle.set_device('gpu:1'); paddle.seed(1)"
     needs, run = traced(tmp_path, paddle_script(before), "--", "--steps", "a b")
     calls = {call.get("op"): call for call in needs["calls"]}
-    assert (needs["steps"], set(calls)) == (3, {"linear", "relu", "sum", "sgd", None})
+    assert (needs["steps"], set(calls)) == (3, {"linear", "relu", "sum", "sgd", "full"})
     assert calls["linear"]["backward"]
     assert calls["linear"]["places"] == [{"layer": "0", "line": "train.py:10", "made": "train.py:6"}]
     assert "picks the device gpu:1" in run.stdout

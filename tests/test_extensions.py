@@ -52,7 +52,7 @@ def test_an_installed_extension_needs_no_option_and_its_findings_have_scripts(tm
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: extra\nVersion: 1.0\n")
     (metadata / "entry_points.txt").write_text("[pytest_devcompat.extensions]\nextra = extra\n")
     run = run_pytest(tmp_path / "run", *PADDLE_CPU, "--devcompat-op=double", environment=environment)
-    (finding,) = run.findings(phase="forward", verdict="wrong")
+    (finding,) = run.findings(variant="plain", phase="forward", verdict="wrong")
     run.assert_script_shows(finding)
 
 

@@ -14,7 +14,7 @@ from pytest_devcompat.matrix.reasons import NotRun, Reason
 from pytest_devcompat.ops import catalogue
 from pytest_devcompat.ops.choices import Choices, Inapplicable
 from pytest_devcompat.ops.dtypes import HALVES, RARE_DTYPES
-from pytest_devcompat.ops.generic.profile import profile_of
+from pytest_devcompat.ops.generic.profile import has_profile, profile_of
 from pytest_devcompat.ops.generic.variants import generic_variants
 from pytest_devcompat.ops.record import Op, Variant
 
@@ -157,6 +157,7 @@ def _wants_second_order(target: Target, op: Op, dtype: str) -> bool:
         dtype in SECOND_ORDER_DTYPES[target.record.level]
         and target.backend.mode_details.has_second_order
         and len(op.phases) > 1
+        and has_profile(op)
         and not profile_of(op).is_complex
     )
 

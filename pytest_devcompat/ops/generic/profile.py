@@ -50,6 +50,15 @@ def _is_ordinary(op: Op, variant: Variant) -> bool:
     return all(variant.pins.get(name, value) == value for name, value in _ORDINARY.items())
 
 
+def has_profile(op: Op) -> bool:
+    """False if the op's generator or reference raises. Its own cells report that, and the other ops still run."""
+    try:
+        profile_of(op)
+    except Exception:
+        return False
+    return True
+
+
 @cache
 def profile_of(op: Op) -> Profile:
     """Looks at the op's plainest case, and at a full one that has every optional input."""

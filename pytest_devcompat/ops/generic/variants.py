@@ -14,7 +14,7 @@ from pytest_devcompat.ops.generic.huge import Giant, Huge
 from pytest_devcompat.ops.generic.layouts import SameTensor, Views
 from pytest_devcompat.ops.generic.model_calls import ModelCalls
 from pytest_devcompat.ops.generic.operands import MixedDtypes, NoAxes, PythonNumber
-from pytest_devcompat.ops.generic.profile import ordinary_variants
+from pytest_devcompat.ops.generic.profile import has_profile, ordinary_variants
 from pytest_devcompat.ops.generic.sizes import HighRank, Large
 from pytest_devcompat.ops.generic.transformation import Theme, Transformation
 from pytest_devcompat.ops.generic.values import ExtremeValues, LargeIntegers, SpecialValues
@@ -54,7 +54,7 @@ _SUITES_LEFT_OUT = ("cold_start", "models", "parameters", "random")
 
 @cache
 def generic_variants(op: Op) -> list[Variant]:
-    if op.suite in _SUITES_LEFT_OUT or op.needs_cold_process:
+    if op.suite in _SUITES_LEFT_OUT or op.needs_cold_process or not has_profile(op):
         return []
     own_names = {variant.name for variant in op.variants}
     variants = []

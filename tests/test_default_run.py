@@ -96,3 +96,10 @@ def test_one_command_gives_one_matrix_of_four_frameworks(tmp_path, needs_mindspo
     run = run_pytest(tmp_path, "--device=cpu", "--devcompat-level=smoke", "--devcompat-op=conv2d")
     frameworks = {run.matrix["targets"][cell["target"]]["framework"] for cell in run.cells(verdict="pass")}
     assert (run.status, frameworks) == (0, {"paddle", "mindspore", "torch", "tensorflow"})
+
+
+def test_a_refused_second_gradient_leaves_mindspore_fit_for_later_cases(tmp_path, needs_mindspore):
+    selection = "--devcompat-op=gelu", "--devcompat-dtype=float32", "--devcompat-jobs=1", "-k", "second_order or views"
+    run = run_pytest(tmp_path, "--device=cpu", "--devcompat-framework=mindspore", *selection)
+    assert run.findings(variant="any_shape.second_order"), "its triage tries mint.gelu, which has no kernel"
+    assert [finding for finding in run.findings() if "as index" in finding["message"]] == []

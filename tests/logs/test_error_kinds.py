@@ -44,3 +44,7 @@ def test_the_cause_of_a_death_is_picked_from_the_noise():
     log = "I1225 init.cc] loading\nCall aclrtMalloc(ptr) failed : 207001 at file runtime.cc\nbye\n"
     assert telling_line(log).startswith("Call aclrtMalloc")
     assert telling_line("I1225 init.cc] loading\n") == ""
+
+
+def test_a_complaint_about_an_index_is_no_refusal():
+    assert kind_of("TypeError: Only support integers, slices(`:`) and tuple as index, but got 0") == "other"

@@ -48,6 +48,11 @@ def second_gradients(op: Any, inputs: Any, trainable: Any, upstream: Any, direct
         first = ops.GradOperation(get_all=True)(outputs_along_upstream)(*arguments)
         return sum((first[position] * direction).sum() for position, direction in zip(trainable, directions))
 
-    second = ops.GradOperation(get_all=True)(gradients_along_directions)(*inputs, *upstream)
+    try:
+        second = ops.GradOperation(get_all=True)(gradients_along_directions)(*inputs, *upstream)
+    except Exception:
+        # An error in a nested gradient leaves a state in which later ops fail, such as any index that is an int.
+        ms.common.api._pynative_executor.clear_res()
+        raise
     of_inputs = [second[position] for position in trainable]
     return of_inputs + list(second[count:])

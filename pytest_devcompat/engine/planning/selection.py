@@ -171,6 +171,8 @@ def _suits_its_form(probe: Probe) -> bool:
         code = CatalogueSample(probe, {"seed": 0}).code
     except Inapplicable:
         return False
+    except Exception:
+        return True  # The cell meets the same fault of a reference or binding, and reports it.
     # The second gradient is taken for inputs, and not for the parameters of a layer.
     return not (probe.form == SECOND_ORDER and code.parameters)
 

@@ -31,7 +31,7 @@ def run_with_deaths(folder, death, times):
 
         def dying(x, axis):
             deaths = pathlib.Path({str(folder / "deaths")!r})
-            is_planning = any(frame.name == "profile_of" for frame in traceback.extract_stack())
+            is_planning = any(frame.filename.endswith("selection.py") for frame in traceback.extract_stack())
             if not is_planning and len(deaths.read_text()) < {times}:
                 deaths.write_text(deaths.read_text() + "x")
                 {death}

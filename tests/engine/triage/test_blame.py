@@ -39,7 +39,7 @@ def test_a_wrong_value_is_shrunk_and_its_script_exits_0_once_it_is_mended(tmp_pa
 def test_a_crash_or_hang_costs_one_cell(tmp_path, failure, verdict, message):
     run = probe_softmax(tmp_path, f"if 0 in x.shape: {failure}", "--devcompat-timeout=4")
     assert failed_variants(run) == {"empty_batch"}
-    assert {cell["cases"] for cell in run.cells(verdict="pass")} == {2, 20}
+    assert {cell["cases"] for cell in run.cells(verdict="pass")} == {20}
     (finding,) = run.findings(phase="forward")
     assert (finding["verdict"], finding["blame"]) == (verdict, "alone")
     assert message in finding["message"]

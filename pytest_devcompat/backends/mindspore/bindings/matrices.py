@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from pytest_devcompat.backends.compositions import statements
 from pytest_devcompat.backends.mindspore.naming import MODULES
 from pytest_devcompat.backends.record import Code
 from pytest_devcompat.backends.table import Table, fill_in
@@ -31,20 +32,19 @@ table.bind_each(
 table.bind("slogdet", "ops.stack(ops.slogdet(x))", "ops.slogdet")
 
 
-def qr(attrs: Attributes) -> Code:
-    statements = [
-        "q, r = ops.qr(x)",
-        "signs = ops.sign(ops.diagonal(ops.stop_gradient(r), 0, -2, -1))",
-        "return q * signs.unsqueeze(-2), r * signs.unsqueeze(-1)",
-    ]
-    return Code("\n".join(statements))
-
-
 def svd(attrs: Attributes) -> Code:
     return Code("s, u, v = ops.svd(x)\nreturn u * u[..., :1, :], s, v * u[..., :1, :]")
 
 
-table.bind("qr", qr, "ops.qr")
+table.bind(
+    "qr",
+    statements(
+        "q, r = ops.qr(x)",
+        "signs = ops.sign(ops.diagonal(ops.stop_gradient(r), 0, -2, -1))",
+        "return q * signs.unsqueeze(-2), r * signs.unsqueeze(-1)",
+    ),
+    "ops.qr",
+)
 table.bind("svd", svd, "ops.svd")
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from pytest_devcompat.backends.compositions import statements
 from pytest_devcompat.backends.paddle.naming import MODULES
-from pytest_devcompat.backends.record import Code
 from pytest_devcompat.backends.table import Table
 from pytest_devcompat.ops.record import Attributes
 
@@ -35,32 +35,29 @@ def bilinear(attrs: Attributes) -> str:
     return f"F.bilinear(x, y, weight, {bias})"
 
 
-def qr(attrs: Attributes) -> Code:
-    statements = [
+table.bind("bilinear", bilinear, "F.bilinear")
+table.bind(
+    "qr",
+    statements(
         "q, r = paddle.linalg.qr(x)",
         "signs = paddle.sign(paddle.diagonal(r.detach(), 0, -2, -1))",
         "return q * signs.unsqueeze(-2), r * signs.unsqueeze(-1)",
-    ]
-    return Code("\n".join(statements))
-
-
-def svd(attrs: Attributes) -> Code:
-    statements = [
+    ),
+    "paddle.linalg.qr",
+)
+table.bind(
+    "svd",
+    statements(
         "u, s, vh = paddle.linalg.svd(x)",
         "return u * u[..., :1, :], s, paddle.moveaxis(vh, -1, -2) * u[..., :1, :]",
-    ]
-    return Code("\n".join(statements))
-
-
-def eigh(attrs: Attributes) -> Code:
-    statements = [
-        f"values, vectors = paddle.linalg.eigh((x + paddle.moveaxis(x, -1, -2)) * 0.5, {attrs.triangle!r})",
+    ),
+    "paddle.linalg.svd",
+)
+table.bind(
+    "eigh",
+    statements(
+        "values, vectors = paddle.linalg.eigh((x + paddle.moveaxis(x, -1, -2)) * 0.5, {triangle!r})",
         "return values, vectors * vectors[..., :1, :]",
-    ]
-    return Code("\n".join(statements))
-
-
-table.bind("bilinear", bilinear, "F.bilinear")
-table.bind("qr", qr, "paddle.linalg.qr")
-table.bind("svd", svd, "paddle.linalg.svd")
-table.bind("eigh", eigh, "paddle.linalg.eigh")
+    ),
+    "paddle.linalg.eigh",
+)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from pytest_devcompat.backends.record import Code
+from pytest_devcompat.backends.compositions import statements
 from pytest_devcompat.backends.table import Table
 from pytest_devcompat.backends.torch.naming import MODULES
-from pytest_devcompat.ops.record import Attributes
 
 table = Table(MODULES)
 BINDINGS = table.bindings
@@ -30,31 +29,28 @@ table.bind_each(
 table.bind("slogdet", "torch.stack(torch.linalg.slogdet(x))", "torch.linalg.slogdet")
 
 
-def qr(attrs: Attributes) -> Code:
-    statements = [
+table.bind(
+    "qr",
+    statements(
         "q, r = torch.linalg.qr(x)",
         "signs = r.diagonal(0, -2, -1).sign()",
         "return q * signs[..., None, :], r * signs[..., None]",
-    ]
-    return Code("\n".join(statements))
-
-
-def svd(attrs: Attributes) -> Code:
-    statements = [
+    ),
+    "torch.linalg.qr",
+)
+table.bind(
+    "svd",
+    statements(
         "u, s, vh = torch.linalg.svd(x, full_matrices=False)",
         "return u * u[..., :1, :], s, vh.mT * u[..., :1, :]",
-    ]
-    return Code("\n".join(statements))
-
-
-def eigh(attrs: Attributes) -> Code:
-    statements = [
-        f"values, vectors = torch.linalg.eigh((x + x.mT) * 0.5, {attrs.triangle!r})",
+    ),
+    "torch.linalg.svd",
+)
+table.bind(
+    "eigh",
+    statements(
+        "values, vectors = torch.linalg.eigh((x + x.mT) * 0.5, {triangle!r})",
         "return values, vectors * vectors[..., :1, :]",
-    ]
-    return Code("\n".join(statements))
-
-
-table.bind("qr", qr, "torch.linalg.qr")
-table.bind("svd", svd, "torch.linalg.svd")
-table.bind("eigh", eigh, "torch.linalg.eigh")
+    ),
+    "torch.linalg.eigh",
+)
